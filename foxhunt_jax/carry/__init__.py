@@ -1,0 +1,1 @@
+"""Statistics that a learner carries from step to step, and across the fold boundary."""

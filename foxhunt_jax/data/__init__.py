@@ -1,0 +1,1 @@
+"""Files to checked bars, rolls and features."""

@@ -1,0 +1,1 @@
+"""The trading rule: one pure function advances one account by one bar."""

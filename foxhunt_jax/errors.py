@@ -1,0 +1,13 @@
+"""The one exception that a user can cure."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the cure; the command line prints it and exits with 2."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The choice that `word` was most likely meant to be."""
+    return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]

@@ -1,0 +1,1 @@
+"""Walk-forward training: folds, the driver and checkpoints."""
