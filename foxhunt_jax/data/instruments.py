@@ -1,0 +1,135 @@
+"""What is traded: its size, its costs and its exchange's clock."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from foxhunt_jax.errors import InputError, nearest
+from foxhunt_jax.section import Section
+
+MONEY_UNIT = Decimal("0.0001")
+
+
+def known_zone(name: str) -> str:
+    """`name`, if the time zone database has it."""
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        suggestion = nearest(name.upper() if len(name) <= 4 else name, sorted(available_timezones()))
+        raise InputError(f"{name!r} is not a time zone; the nearest is {suggestion!r}") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(known_zone)]
+Symbol = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1)]
+Clock = Annotated[str, StringConstraints(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
+
+
+class InstrumentConfig(Section):
+    """The `[instrument]` table. A key left out takes the value of the symbol's preset."""
+
+    symbol: Symbol | None = None
+    """The root, such as "ES". It picks a preset; any other name needs the size and cost keys given."""
+    multiplier: float | None = Field(None, gt=0)
+    """Dollars per point of price, for one contract."""
+    tick_size: float | None = Field(None, gt=0)
+    """The smallest step of price, in points."""
+    margin_pct: float | None = Field(None, ge=0, le=1)
+    """Margin as a share of notional; 0 for no margin cap."""
+    commission: float | None = Field(None, ge=0)
+    """Dollars per contract per side, fees included."""
+    slippage_ticks: int | None = Field(None, ge=0)
+    """Ticks lost on every market fill."""
+    timezone: Zone | None = None
+    """The exchange's time zone; CME's unless given."""
+    day_start: Clock | None = None
+    """When a trading day starts on the exchange's clock, as "HH:MM"; CME's unless given."""
+
+
+class Instrument(Section):
+    """The keys of `InstrumentConfig`, all resolved."""
+
+    symbol: Symbol
+    multiplier: float = Field(gt=0)
+    tick_size: float = Field(gt=0)
+    margin_pct: float = Field(ge=0, le=1)
+    commission: float = Field(ge=0)
+    slippage_ticks: int = Field(ge=0)
+    timezone: Zone
+    day_start: Clock
+
+    @property
+    def tick_value(self) -> float:
+        """Dollars per tick, for one contract."""
+        return float(_decimal(self.tick_size) * _decimal(self.multiplier))
+
+    def overridden(self, config: InstrumentConfig) -> "Instrument":
+        """This instrument under `config`, which may change its costs but not how its bars were read."""
+        given = config.model_dump(exclude_none=True)
+        for key in ("symbol", "tick_size", "timezone", "day_start"):
+            if key in given and given[key] != getattr(self, key):
+                raise InputError(
+                    f"instrument.{key} is {given[key]!r}, but the bars were read with {getattr(self, key)!r}. "
+                    "Load the bars with the same instrument, or leave the key out."
+                )
+        return _with_exact_money(self.model_dump() | given)
+
+
+def _preset(multiplier: float, tick_size: float, slippage_ticks: int = 1) -> dict[str, float]:
+    costs = {"margin_pct": 0.06, "commission": 2.25, "slippage_ticks": slippage_ticks}
+    return {"multiplier": multiplier, "tick_size": tick_size, **costs}
+
+
+CME = {"timezone": "America/Chicago", "day_start": "17:00"}
+PRESETS = {
+    "ES": _preset(50, 0.25),
+    "MES": _preset(5, 0.25),
+    "NQ": _preset(20, 0.25, slippage_ticks=2),
+    "MNQ": _preset(2, 0.25, slippage_ticks=2),
+    "YM": _preset(5, 1),
+    "MYM": _preset(0.5, 1),
+    "RTY": _preset(50, 0.1),
+    "M2K": _preset(5, 0.1),
+    "CL": _preset(1000, 0.01),
+    "MCL": _preset(100, 0.01),
+    "GC": _preset(100, 0.1),
+    "MGC": _preset(10, 0.1),
+    "ZN": _preset(1000, 1 / 64),
+    "ZB": _preset(1000, 1 / 32),
+    "6E": _preset(125_000, 0.00005),
+}
+
+
+def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None) -> Instrument:
+    """The instrument that the user or the file names, with `config` laid over its preset."""
+    symbol = config.symbol or file_symbol
+    if symbol is None:
+        raise InputError(f"The bars name no instrument. Give it with --instrument: one of {', '.join(PRESETS)}.")
+    if file_symbol not in (None, symbol):
+        raise InputError(f"The bars are of {file_symbol}, not {symbol}. Use --instrument {file_symbol}.")
+    keys = {"symbol": symbol, **CME, **PRESETS.get(symbol, {}), **config.model_dump(exclude_none=True)}
+    if missing := [f"instrument.{key}" for key in Instrument.model_fields if key not in keys]:
+        raise InputError(
+            f"{symbol} has no preset (the nearest is {nearest(symbol, PRESETS)}). To trade it, set {', '.join(missing)}."
+        )
+    return _with_exact_money(keys)
+
+
+def _with_exact_money(keys: dict[str, Any]) -> Instrument:
+    instrument = Instrument(**keys)
+    amounts = {"tick_size × instrument.multiplier": instrument.tick_value, "commission": instrument.commission}
+    for name, dollars in amounts.items():
+        units = _decimal(dollars) / MONEY_UNIT
+        if units != units.to_integral_value():
+            raise InputError(
+                f"instrument.{name} is ${dollars}, but money is kept exactly, in units of ${MONEY_UNIT}. "
+                "Give a whole multiple of that."
+            )
+    return instrument
+
+
+def _decimal(number: float) -> Decimal:
+    """The number as it was typed: 0.1, not the float nearest to it."""
+    return Decimal(repr(number))
