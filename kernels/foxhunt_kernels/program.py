@@ -1,0 +1,139 @@
+"""A scalar JAX function as a flat list of operations, ready to be written in another language."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Jaxpr, Literal
+
+T = TypeVar("T")
+
+
+def rarely(condition: Any, update: Callable[[T], T], tree: T) -> T:
+    """`update(tree)` where `condition` holds, else `tree`.
+
+    To JAX this is a plain `where`. A kernel skips `update` altogether when none of its neighbouring lanes needs it.
+    """
+
+    def skippable(condition: Any, tree: T) -> T:
+        return jax.tree.map(lambda new, old: old if new is old else jnp.where(condition, new, old), update(tree), tree)
+
+    return jax.jit(skippable)(condition, tree)
+
+
+class Value(NamedTuple):
+    name: str  # empty for a constant
+    dtype: str  # bool, int32 or float32
+    constant: Any = None
+
+
+class Operation(NamedTuple):
+    result: Value
+    primitive: str
+    operands: tuple[Value, ...]
+
+
+class Branch(NamedTuple):
+    """What `rarely` traces to. Each merge is a `select_n(condition, old, new)`, with `new` from the body."""
+
+    body: tuple["Operation | Branch", ...]
+    merges: tuple[Operation, ...]
+
+    @property
+    def condition(self) -> Value:
+        return self.merges[0].operands[0]
+
+
+Statement = Operation | Branch
+
+
+class Program(NamedTuple):
+    inputs: tuple[Value, ...]
+    body: tuple[Statement, ...]
+    outputs: tuple[Value, ...]
+
+
+class _Scope:
+    """Collects statements, and gives a repeated operation the value that it had before."""
+
+    def __init__(self, numbers: Iterable[int], known: dict[Any, Value]) -> None:
+        self.numbers, self.known = iter(numbers), dict(known)
+        self.statements: list[Statement] = []
+
+    def apply(self, primitive: str, operands: tuple[Value, ...], dtype: str) -> Value:
+        if primitive == "convert_element_type" and operands[0].dtype == dtype:
+            return operands[0]
+        key = (primitive, operands, dtype)
+        if key not in self.known:
+            self.known[key] = Value(f"v{next(self.numbers)}", dtype)
+            self.statements.append(Operation(self.known[key], primitive, operands))
+        return self.known[key]
+
+    def inline(self, closed: Any, arguments: Sequence[Value]) -> list[Value]:
+        jaxpr: Jaxpr = getattr(closed, "jaxpr", closed)
+        values = dict(zip(jaxpr.invars, arguments, strict=True))
+
+        def read(atom: Any) -> Value:
+            if atom.aval.shape:
+                raise TypeError(f"A kernel's function works on scalars alone, and this one has a {atom.aval}.")
+            is_constant = isinstance(atom, Literal)
+            return Value("", atom.aval.dtype.name, np.asarray(atom.val).item()) if is_constant else values[atom]
+
+        for equation in jaxpr.eqns:
+            operands = tuple(map(read, equation.invars))
+            if equation.primitive.name != "jit":
+                results = [self.apply(equation.primitive.name, operands, equation.outvars[0].aval.dtype.name)]
+            elif equation.params["name"] == "skippable":
+                results = self.branch(equation.params["jaxpr"], operands)
+            else:
+                results = self.inline(equation.params["jaxpr"], operands)
+            values.update(zip(equation.outvars, results, strict=True))
+        return list(map(read, jaxpr.outvars))
+
+    def branch(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
+        inner = _Scope(self.numbers, self.known)
+        results = inner.inline(jaxpr, arguments)
+        merges = tuple(s for s in inner.statements if isinstance(s, Operation) and s.result in results)
+        if merges:
+            self.statements.append(Branch(tuple(s for s in inner.statements if s not in merges), merges))
+        return results
+
+
+def trace(function: Callable[..., Sequence[Any]], dtypes: Sequence[str]) -> Program:
+    """The program of `function(*scalars) -> scalars`."""
+    inputs = tuple(Value(f"x{i}", dtype) for i, dtype in enumerate(dtypes))
+    scope = _Scope(itertools.count(), {})
+    outputs = scope.inline(jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct((), dtype) for dtype in dtypes)), inputs)
+    return Program(inputs, prune(scope.statements, set(outputs)), tuple(outputs))
+
+
+def prune(body: Sequence[Statement], live: set[Value]) -> tuple[Statement, ...]:
+    """The statements that the `live` values depend on. Every value that those read is added to `live`."""
+    kept: list[Statement] = []
+    for statement in reversed(body):
+        if isinstance(statement, Branch):
+            merges = tuple(merge for merge in statement.merges if merge.result in live)
+            live.update(operand for merge in merges for operand in merge.operands)
+            if merges:
+                kept.append(Branch(prune(statement.body, live), merges))
+        elif statement.result in live:
+            live.update(statement.operands)
+            kept.append(statement)
+    return tuple(reversed(kept))
+
+
+def freeze_unread_state(program: Program, carried: int, wanted: Iterable[int]) -> Program:
+    """Stops updating those of the first `carried` values that nothing `wanted` or recorded will ever depend on."""
+    state, updates, recorded = program.inputs[:carried], program.outputs[:carried], program.outputs[carried:]
+    needed = set(wanted)
+    while True:
+        live = {*recorded, *(updates[i] for i in needed)}
+        body = prune(program.body, live)
+        read = {i for i, value in enumerate(state) if value in live}
+        if read <= needed:
+            outputs = (updates[i] if i in needed else state[i] for i in range(carried))
+            return Program(program.inputs, body, (*outputs, *recorded))
+        needed |= read
