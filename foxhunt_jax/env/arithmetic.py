@@ -1,0 +1,50 @@
+"""float32 arithmetic that gives the same bits on every back end, for the numbers that feed a decision.
+
+Compilers differ on whether they fuse `a * b + c`, and GPUs divide approximately.
+"""
+
+import jax.numpy as jnp
+from chex import Array
+
+from foxhunt_kernels import rarely
+
+_LARGEST_QUOTIENT = 2.0**20  # an approximate division is off by less than 1 up to here
+
+
+def unfused(product: Array) -> Array:
+    """`product`, rounded before it enters a sum."""
+    return jnp.minimum(product, 3e38)
+
+
+def quotient(dividend: Array, divisor: Array) -> Array:
+    """`floor(dividend / divisor)` as int32, for operands that are not negative. It saturates near 2²⁰."""
+    divisor = jnp.maximum(divisor, 1e-30)
+    estimate = jnp.int32(jnp.minimum(dividend / divisor, _LARGEST_QUOTIENT))
+    is_low, is_high = jnp.float32(estimate + 1) * divisor <= dividend, jnp.float32(estimate) * divisor > dividend
+    return estimate + jnp.int32(is_low) - jnp.int32(is_high)
+
+
+def reciprocal(count: Array) -> Array:
+    """`1 / count`, for a count from 1 to 100,000: the first bits by `quotient`, the rest by Newton's method."""
+    divisor = jnp.float32(count)
+
+    def refine(estimate: Array) -> Array:
+        return estimate + unfused(estimate * (1 - unfused(divisor * estimate)))
+
+    estimate = refine(jnp.float32(quotient(jnp.float32(_LARGEST_QUOTIENT), divisor)) * (1 / _LARGEST_QUOTIENT))
+    return rarely(count > 256, lambda estimate: refine(refine(estimate)), estimate)
+
+
+def rounded_ratio(numerator: Array, denominator: Array) -> Array:
+    """`numerator / denominator` of two int32, rounded half away from zero. The denominator is positive."""
+    size = quotient(jnp.float32(2 * jnp.abs(numerator) + denominator), jnp.float32(2 * denominator))
+    return jnp.where(numerator < 0, -size, size)
+
+
+def move_toward(mean: Array, sample: Array, weight: Array | float) -> Array:
+    return mean + unfused(weight * (sample - mean))
+
+
+def sign(x: Array) -> Array:
+    """Of an int32."""
+    return jnp.clip(x, -1, 1)

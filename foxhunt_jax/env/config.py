@@ -1,0 +1,96 @@
+"""The `[experience]` table: the account, its limits and its reward."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from foxhunt_jax.section import Section
+
+MAX_CONTRACTS = 100_000
+MAX_CAPITAL = 1_000_000_000
+_HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d) *[-\u2013] *([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)")
+
+
+def _whole_units(dollars: float) -> float:
+    if Decimal(repr(dollars)) * 10_000 % 1:
+        raise ValueError(f"money is held in steps of $0.0001; the nearest valid value is {dollars:.4f}")
+    return dollars
+
+
+Dollars = Annotated[float, Field(ge=0, le=MAX_CAPITAL), AfterValidator(_whole_units)]
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+
+
+class ExperienceConfig(Section):
+    initial_capital: Annotated[Dollars, Field(gt=0)] = 250_000
+    """The account's starting equity, in dollars."""
+    max_position: Annotated[int, Field(ge=1, le=MAX_CONTRACTS)] | Literal["none"] = 4
+    """The most contracts to hold. With "none", given positions are not capped and a learner holds one per level."""
+    exposure_levels: Annotated[int, Field(ge=3, le=41)] = 9
+    """How many sizes a learner chooses from, from fully short to fully long. Odd, so that flat is one."""
+    min_hold_bars: Count = 5
+    """Bars before a trade may be closed or reversed. 0: no hold."""
+    hold_mask: Literal["freeze", "same_side"] = "freeze"
+    """What a learner may choose during the hold: only its present size, or any size on the same side."""
+    trailing_stop_base_dist: Annotated[float, Field(ge=0, le=1)] = 0.005
+    """How far the close may fall back from the trade's best, as a share of the price. 0: no stop."""
+    capital_floor: Annotated[float, Field(ge=0, lt=1)] = 0.75
+    """The share of peak equity under which the account is liquidated. 0: no floor."""
+    kelly_fraction: Annotated[float, Field(ge=0, le=10)] = 0.5
+    """The share of the Kelly size that caps a position. 0: no cap."""
+    kelly_min_trades: Count = 20
+    """Closed trades before the Kelly cap applies."""
+    session_loss_limit: Annotated[float, Field(ge=0, le=1)] = 0.05
+    """The share of the day's opening equity whose loss halts trading for the day. 0: no limit."""
+    loss_streak_limit: Count = 8
+    """Losing trades in a row that start a cooldown. 0: no cooldown."""
+    cooldown_bars: Count = 10
+    """How long a cooldown keeps the account flat. 0: no cooldown."""
+    reward: Literal["dense", "trade"] = "dense"
+    """Pay each bar's change in equity, or each trade's result when it closes."""
+    hold_scale: Literal["gains", "both"] = "gains"
+    """Which results shrink in the reward when a trade is cut short of its hold."""
+    on_breach: Literal["restart", "stop"] = "restart"
+    """After a floor breach, a backtest goes on with the equity that is left, or stays flat."""
+    daily_loss_usd: Dollars = 0
+    """The loss that halts trading for the day. 0: no limit."""
+    max_drawdown_usd: Dollars = 0
+    """The fall from peak equity past which the account is liquidated. 0: no limit."""
+    trading_hours: str = "all"
+    """Such as "08:30-15:00", in exchange time. The account is flat in bars that open outside them."""
+
+    @field_validator("exposure_levels")
+    @classmethod
+    def _is_odd(cls, levels: int) -> int:
+        if levels % 2 == 0:
+            raise ValueError(f"must be odd; the nearest valid values are {levels - 1} and {levels + 1}")
+        return levels
+
+    @field_validator("trading_hours")
+    @classmethod
+    def _is_a_span(cls, hours: str) -> str:
+        span = trading_seconds(hours)
+        if span and span[0] == span[1]:
+            raise ValueError('starts when it ends; write "all" to trade around the clock')
+        return hours
+
+    @property
+    def contract_limit(self) -> int:
+        return MAX_CONTRACTS if self.max_position == "none" else self.max_position
+
+    def for_learner(self) -> "ExperienceConfig":
+        """The same settings, with the finite `max_position` that exposure levels need."""
+        uncapped = self.max_position == "none"
+        return self.model_copy(update={"max_position": self.exposure_levels // 2}) if uncapped else self
+
+
+def trading_seconds(hours: str) -> tuple[int, int] | None:
+    """When trading starts and ends, in seconds after the exchange's midnight. None for "all"."""
+    if hours.strip().lower() == "all":
+        return None
+    if not (match := _HOURS.fullmatch(hours.strip())):
+        raise ValueError('must be "all" or a span such as "08:30-15:00"')
+    start_hour, start_minute, end_hour, end_minute = map(int, match.groups())
+    return 3600 * start_hour + 60 * start_minute, 3600 * end_hour + 60 * end_minute

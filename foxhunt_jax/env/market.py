@@ -1,0 +1,49 @@
+"""Bars as the step reads them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from chex import Array
+
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.env.config import ExperienceConfig, trading_seconds
+
+
+class Bar(NamedTuple):
+    """Bar t+1, which a step consumes, with the two things that it needs of bar t. Prices are shifted ticks."""
+
+    previous_close: Array  # i32[]
+    level: Array  # i32[], the absolute unshifted close of bar t
+    open: Array  # i32[]
+    high: Array  # i32[]
+    low: Array  # i32[]
+    close: Array  # i32[]
+    size_cap: Array  # i32[], contracts; 0 forces the account flat
+    is_roll: Array  # bool[]
+    starts_day: Array  # bool[]
+    is_last: Array  # bool[], of the episode
+
+
+def in_trading_hours(second_of_day: np.ndarray, hours: str) -> np.ndarray:
+    if (span := trading_seconds(hours)) is None:
+        return np.ones(np.shape(second_of_day), bool)
+    has_started, has_not_ended = second_of_day >= span[0], second_of_day < span[1]
+    return has_started & has_not_ended if span[0] < span[1] else has_started | has_not_ended
+
+
+def make_steps(bars: Bars, config: ExperienceConfig) -> Bar:
+    """One episode over all of `bars`. Row t is the step that follows the decision at the close of bar t."""
+    is_last = np.zeros(len(bars) - 1, bool)
+    is_last[-1:] = True
+    return Bar(
+        previous_close=bars.close[:-1],
+        level=np.abs(bars.close[:-1] + bars.shift[:-1]),
+        open=bars.open[1:],
+        high=bars.high[1:],
+        low=bars.low[1:],
+        close=bars.close[1:],
+        size_cap=in_trading_hours(bars.second_of_day[1:], config.trading_hours) * np.int32(config.contract_limit),
+        is_roll=bars.is_roll[1:],
+        starts_day=bars.trading_day[1:] != bars.trading_day[:-1],
+        is_last=is_last,
+    )

@@ -1,0 +1,69 @@
+"""The rule with a policy's scores in place of an order: the functions that `foxhunt_kernels.act` runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chex import Array
+
+from foxhunt_jax.env.actions import Action, Mask, best_action, hold_mask, to_order
+from foxhunt_jax.env.limits import kelly_cap
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.money import Money
+from foxhunt_jax.env.observation import PortfolioFeatures, observe
+from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.state import Portfolio
+from foxhunt_jax.env.step import Ledger, step, step_ledger
+
+
+class Transition(NamedTuple):
+    features: PortfolioFeatures  # when the action was chosen
+    mask: Mask
+    action: Action
+    reward: Array  # f32[], dollars
+    position_before: Array  # i32[]
+    position: Array  # i32[], from the fill to the close
+    terminated: Array  # bool[]
+
+
+def step_action(portfolio: Portfolio, inputs: tuple[Action, Bar], rules: Rules) -> tuple[Portfolio, Transition]:
+    """A training step, with all that a learner needs to know of it."""
+    (action, bar), account = inputs, portfolio.account
+    features, mask = observe(portfolio, bar.previous_close, bar.level, rules), hold_mask(account, rules)
+    portfolio, outcome = step(portfolio, to_order(action, account.position, rules), bar, rules)
+    return portfolio, Transition(
+        features, mask, action, outcome.reward, account.position, outcome.position, outcome.breached
+    )
+
+
+def observe_lane(portfolio: Portfolio, inputs: tuple[Bar, Sequence[Array]], rules: Rules) -> PortfolioFeatures:
+    return observe(portfolio, inputs[0].previous_close, inputs[0].level, rules)
+
+
+def step_sampled(
+    portfolio: Portfolio, inputs: tuple[Bar, Sequence[Array]], rules: Rules, scores: Sequence[Array]
+) -> tuple[Portfolio, Transition]:
+    """Adds noise to each score and takes the best. With Gumbel noise, that samples the softmax of each branch."""
+    bar, noise = inputs
+    noisy = [score + offset for score, offset in zip(scores, noise, strict=True)]
+    return step_action(portfolio, (best_action(noisy, hold_mask(portfolio.account, rules)), bar), rules)
+
+
+def observe_ledger(ledger: Ledger, bar: Bar, rules: Rules) -> PortfolioFeatures:
+    return observe(ledger.portfolio, bar.previous_close, bar.level, rules)
+
+
+def greedy_order(portfolio: Portfolio, scores: Sequence[Array], rules: Rules) -> Order:
+    return to_order(best_action(scores, hold_mask(portfolio.account, rules)), portfolio.account.position, rules)
+
+
+class Decision(NamedTuple):
+    order: Order
+    kelly_cap: Array  # i32[], when the order was placed
+    value: Money  # at the close of the bar that it worked in
+
+
+def step_greedy(ledger: Ledger, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Ledger, Decision]:
+    order, cap = greedy_order(ledger.portfolio, scores, rules), kelly_cap(ledger.portfolio, rules)
+    ledger, outcome = step_ledger(ledger, order, bar, rules)
+    return ledger, Decision(order, cap, outcome.value)

@@ -1,0 +1,105 @@
+"""The settings as the step reads them: traced numbers, so that changing one compiles nothing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from chex import Array
+
+from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.env import money
+from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.money import Money
+
+# float32 cannot hold 0.005 or 0.05, and round settings meet round prices exactly. So each share is moved by more
+# than its rounding error, toward the side on which the rule puts a tie.
+_TIE_BREAK = 2.0**-22
+_NEVER = np.int32(2**31 - 1)
+_UNREACHABLE_USD = 2_000_000_000
+
+
+class Rules(NamedTuple):
+    """A limit that is off in every lane is None, and is compiled out. Where it is off in some, it is out of reach."""
+
+    initial_capital: Money
+    tick_value: Money
+    commission: Money
+    slippage_ticks: Array  # i32[]
+    max_position: Array  # i32[], contracts
+    flat_exposure: Array  # i32[], the middle exposure level
+    min_hold_bars: Array  # i32[]
+    hold_freezes: Array  # bool[]; else the hold allows any size on the same side
+    pays_per_trade: Array  # bool[]
+    scales_losses: Array  # bool[]
+    stops_on_breach: Array  # bool[]
+    margin_per_tick: Array | None  # f32[], units of money for each tick of the price level
+    stop_distance: Array | None  # f32[], share of the price level
+    drawdown_share: Array | None  # f32[], of peak equity
+    max_drawdown: Money | None
+    kelly_fraction: Array | None  # f32[]
+    kelly_min_trades: Array | None  # i32[]
+    session_loss_share: Array | None  # f32[], of the day's opening equity
+    daily_loss: Money | None
+    loss_streak_limit: Array | None  # i32[]
+    cooldown_bars: Array  # i32[]
+
+
+# No comparison with NaN holds.
+_OUT_OF_REACH: dict[str, Any] = {
+    "margin_per_tick": np.float32(0),
+    "stop_distance": np.float32("nan"),
+    "drawdown_share": np.float32("nan"),
+    "max_drawdown": money.from_dollars(_UNREACHABLE_USD),
+    "kelly_fraction": np.float32(0),
+    "kelly_min_trades": _NEVER,
+    "session_loss_share": np.float32("nan"),
+    "daily_loss": money.from_dollars(_UNREACHABLE_USD),
+    "loss_streak_limit": _NEVER,
+}
+
+
+def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
+    def share(value: float, ties: int) -> np.float32 | None:
+        return np.float32(value * (1 + ties * _TIE_BREAK)) if value else None
+
+    def dollars(value: float) -> Money | None:
+        return money.from_dollars(value) if value else None
+
+    return Rules(
+        initial_capital=money.from_dollars(config.initial_capital),
+        tick_value=money.from_dollars(instrument.tick_value),
+        commission=money.from_dollars(instrument.commission),
+        slippage_ticks=np.int32(instrument.slippage_ticks),
+        max_position=np.int32(config.contract_limit),
+        flat_exposure=np.int32(config.exposure_levels // 2),
+        min_hold_bars=np.int32(config.min_hold_bars),
+        hold_freezes=np.bool_(config.hold_mask == "freeze"),
+        pays_per_trade=np.bool_(config.reward == "trade"),
+        scales_losses=np.bool_(config.hold_scale == "both"),
+        stops_on_breach=np.bool_(config.on_breach == "stop"),
+        margin_per_tick=share(instrument.margin_pct * instrument.tick_value * money.UNITS_PER_DOLLAR, -1),
+        stop_distance=share(config.trailing_stop_base_dist, +1),
+        drawdown_share=share(1 - config.capital_floor, +1) if config.capital_floor else None,
+        max_drawdown=dollars(config.max_drawdown_usd),
+        kelly_fraction=share(config.kelly_fraction, +1),
+        kelly_min_trades=np.int32(max(config.kelly_min_trades, 1)) if config.kelly_fraction else None,
+        session_loss_share=share(config.session_loss_limit, -1),
+        daily_loss=dollars(config.daily_loss_usd),
+        loss_streak_limit=np.int32(config.loss_streak_limit)
+        if config.loss_streak_limit * config.cooldown_bars
+        else None,
+        cooldown_bars=np.int32(config.cooldown_bars),
+    )
+
+
+def stack_rules(lanes: Sequence[Rules]) -> Rules:
+    """Rules that differ by lane."""
+
+    def stack(name: str, values: Sequence[Any]) -> Any:
+        if all(value is None for value in values):
+            return None
+        filled = [_OUT_OF_REACH[name] if value is None else value for value in values]
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
+
+    return Rules(*map(stack, Rules._fields, zip(*lanes, strict=True)))
