@@ -1,0 +1,43 @@
+"""Foxhunt: does a learned policy make money on these futures bars, out of sample and after costs?"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from foxhunt_jax.config import Config as Config
+    from foxhunt_jax.data.bars import Bars as Bars
+    from foxhunt_jax.data.load import inspect_bars as inspect_bars
+    from foxhunt_jax.data.load import load_bars as load_bars
+    from foxhunt_jax.data.synthetic import named_market as named_market
+    from foxhunt_jax.errors import InputError as InputError
+    from foxhunt_jax.evaluation.backtest import backtest as backtest
+    from foxhunt_jax.evaluation.sweep import sweep as sweep
+    from foxhunt_jax.training.demo import demo as demo
+    from foxhunt_jax.training.run import Run as Run
+    from foxhunt_jax.training.walk_forward import train as train
+
+# Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
+_MODULES = {
+    "Bars": "data.bars",
+    "Config": "config",
+    "InputError": "errors",
+    "Run": "training.run",
+    "backtest": "evaluation.backtest",
+    "demo": "training.demo",
+    "inspect_bars": "data.load",
+    "load_bars": "data.load",
+    "named_market": "data.synthetic",
+    "sweep": "evaluation.sweep",
+    "train": "training.walk_forward",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,9 +1,46 @@
 """What every section of the config shares."""
 
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from foxhunt_jax.errors import InputError, nearest
 
 
 class Section(BaseModel):
     """A table of the config: immutable, hashable, and strict about keys. A field's docstring is its manual entry."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def checked(cls, keys: Mapping[str, Any]) -> Self:
+        """The section with these keys. The first that is wrong is refused, with the nearest valid one named."""
+        try:
+            return cls.model_validate(keys)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0], list(cls.dotted_keys()))) from None
+
+    @classmethod
+    def dotted_keys(cls) -> Iterator[str]:
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Section):
+                yield from (f"{name}.{key}" for key in field.default.dotted_keys())
+            else:
+                yield name
+
+
+def _explain(problem: Mapping[str, Any], keys: list[str]) -> str:
+    name, value = ".".join(map(str, problem["loc"])), problem["input"]
+    if problem["type"] == "extra_forbidden":
+        name += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
+        moved = [key for key in keys if key.rpartition(".")[2] == name.rpartition(".")[2]]
+        return f"{name} is not a key of the config. The nearest is {nearest(name, moved or keys)}."
+    name = next((key for key in keys if f"{name}.".startswith(f"{key}.")), name)
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
+    if isinstance(value, dict):
+        return f"{message}."
+    bound = next((limit for kind, limit in problem.get("ctx", {}).items() if kind in ("ge", "le")), None)
+    return f"{name} cannot be {value!r}: {message}." + (
+        "" if bound is None else f" The nearest valid value is {bound}."
+    )

@@ -1,0 +1,69 @@
+"""The `[network]`, `[learner]` and `[ppo]` tables."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from foxhunt_jax.section import Section
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+
+
+class NetworkConfig(Section):
+    width: Annotated[int, Field(ge=4, le=1024)] = 32
+    """Units in each layer of the market tower."""
+    blocks: Annotated[int, Field(ge=0, le=16)] = 1
+    """Residual blocks in the tower."""
+    head_width: Annotated[int, Field(ge=4, le=256)] = 32
+    """Units in the hidden layer that combines the tower's output with the portfolio."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The tower's dropout rate at the start of training. It falls to 0 by the end."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the tower and the rollouts in training. Evaluation is always in float32."""
+
+
+class LearnerConfig(Section):
+    lanes: Annotated[int, Field(ge=1, le=2**20)] = 128
+    """Episodes that run side by side."""
+    rollout_bars: Annotated[int, Field(ge=1, le=4096)] = 64
+    """Bars that every lane acts for between updates."""
+    episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
+    """The length of a training episode, a multiple of `rollout_bars`. It needs enough trades to meet the Kelly cap."""
+    discount: Annotated[float, Field(ge=0, lt=1)] = 0.98
+    """The weight of the next bar's value."""
+    entropy_coefficient: Weight = 0.01
+    """The weight of the policy's entropy in the loss."""
+    gradient_clip_norm: Annotated[float, Field(gt=0, le=1e6)] = 10.0
+    """The largest norm of an update's whole gradient."""
+    forecast_weight: Share = 1.0
+    """How far a training reward takes the forecast price move in place of the realised one. 0: not at all."""
+    online_rate_scale: Share = 0.02
+    """The learning rate during online evaluation, as a share of the rate at the start of training."""
+
+    @model_validator(mode="after")
+    def _episodes_end_with_a_rollout(self) -> Self:
+        if self.episode_bars % self.rollout_bars:
+            valid = max(round(self.episode_bars / self.rollout_bars), 1) * self.rollout_bars
+            raise ValueError(f"learner.episode_bars must be a multiple of learner.rollout_bars; the nearest is {valid}")
+        return self
+
+
+class PPOConfig(Section):
+    learning_rate: Rate = 3e-3
+    """At the start of training. It falls to 0 by the end."""
+    gae_lambda: Share = 0.8
+    """How far an advantage looks ahead before it trusts the value head."""
+    clip_epsilon: Rate = 0.2
+    """How far one update may move the probability of an action."""
+    value_coefficient: Weight = 0.5
+    """The weight of the value loss."""
+    epochs: Annotated[int, Field(ge=1, le=64)] = 2
+    """Passes over each rollout."""
+    minibatches: Annotated[int, Field(ge=1, le=1024)] = 8
+    """Gradient steps in each pass. It must divide `learner.lanes`."""
+    extra_entropy: Weight = 0.1
+    """Added to the entropy coefficient at first. Without it the policy settles early on one or two contracts."""
+    extra_entropy_span: Rate = 0.8
+    """The share of training over which the extra entropy fades out."""

@@ -1,0 +1,81 @@
+"""The whole config. Each section, with its defaults, lives beside the code that it steers."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
+from foxhunt_jax.carry.config import NormalizerConfig
+from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.instruments import InstrumentConfig
+from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.section import Section
+from foxhunt_jax.training.config import TrainConfig
+
+PROFILES = ("default", "smoketest", "production", "plain")
+
+
+class Config(Section):
+    instrument: InstrumentConfig = InstrumentConfig()
+    data: DataConfig = DataConfig()
+    experience: ExperienceConfig = ExperienceConfig()
+    network: NetworkConfig = NetworkConfig()
+    learner: LearnerConfig = LearnerConfig()
+    normalizer: NormalizerConfig = NormalizerConfig()
+    ppo: PPOConfig = PPOConfig()
+    train: TrainConfig = TrainConfig()
+    eval: EvalConfig = EvalConfig()
+
+    @classmethod
+    def load(cls, source: str | Path = "default", overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Config":
+        """A profile or a TOML file, under overrides such as `{"train.folds": 2}` or `["train.folds=2"]`."""
+        return cls.checked(_overridden(_read_toml(source), overrides))
+
+    def override(self, overrides: Mapping[str, Any] | Iterable[str]) -> "Config":
+        """A copy with some keys changed, given as to `load`."""
+        return self.checked(_overridden(self.model_dump(exclude_none=True), overrides))
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+
+def as_config(config: Config | str | Path) -> Config:
+    return config if isinstance(config, Config) else Config.load(config)
+
+
+def _read_toml(source: str | Path) -> dict[str, Any]:
+    file = resources.files(__package__) / "profiles" / f"{source}.toml" if source in PROFILES else Path(source)
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        cure = f"Give a TOML file or one of the profiles {', '.join(PROFILES)}."
+        raise InputError(f"The config {source} cannot be read: {error.strerror}. {cure}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"The config {source} is not TOML in UTF-8: {error}. Correct it there.") from None
+
+
+def _overridden(tables: dict[str, Any], overrides: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
+    for name, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+        section, dot, key = name.partition(".")
+        if not dot:
+            tables[section] = value
+        elif isinstance(table := tables.setdefault(section, {}), dict):
+            table[key] = value
+    return tables
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """Reads `section.key=value`. A value that is not TOML, such as a bare word, is a string."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"{text!r} sets nothing. Write it as section.key=value, such as train.folds=2.")
+    try:
+        return name, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, value

@@ -1,0 +1,56 @@
+"""What a backtest gives back."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.step import Outcome
+from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.terms import Terms
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """One continuous account."""
+
+    bars: Bars
+    terms: Terms
+    orders: Order  # [bars], as requested at each close
+    steps: Bar  # [bars - 1]
+    outcomes: Outcome  # [bars - 1]
+    trades: pd.DataFrame
+    equity: pd.DataFrame
+
+    @cached_property
+    def daily_returns(self) -> np.ndarray:
+        equity = self.equity["equity"].to_numpy()
+        return statistics.daily_returns(equity[statistics.ends_day(self.bars)], equity[0])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        equity = self.equity["equity"].to_numpy()
+        closed = np.count_nonzero(self.outcomes.exited.bars_held) + np.count_nonzero(self.outcomes.liquidated.bars_held)
+        return {
+            "total_pnl_usd": round(float(equity[-1] - equity[0]), 4),
+            "n_trades": int(closed),
+            "floor_breaches": int(self.outcomes.breached.sum()),
+            "n_eval_trades_dropped": int(closed) - len(self.trades),
+            "sharpe": float(statistics.sharpe(self.daily_returns)),
+            "max_drawdown": statistics.max_drawdown(equity),
+            "backend": self.terms.backend,
+        }
+
+    def save(self, out: str | Path) -> None:
+        out = Path(out)
+        out.mkdir(parents=True, exist_ok=True)
+        self.trades.to_csv(out / "trades.csv", index=False)
+        self.equity.to_parquet(out / "equity.parquet", index=False)
+        (out / "eval_summary.json").write_text(json.dumps(self.summary, indent=2))

@@ -1,0 +1,116 @@
+"""Many strategies through the rule at once, one in each lane, with no trade logs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from chex import Array
+
+import foxhunt_kernels as kernels
+from foxhunt_jax.config import Config, as_config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.env import money
+from foxhunt_jax.env.config import MAX_CONTRACTS
+from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.money import Money
+from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.state import in_lanes
+from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
+from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, make_terms
+
+# A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.
+MAX_DAILY_RECORDS = 2**22
+MAX_DEVICE_REQUESTS = 2**28
+
+
+class Tally(NamedTuple):
+    trades: Array  # i32[]
+    peak: Array  # f32[], equity in units of money, across restarts
+    trough: Array  # f32[], the least share of its peak that equity has been
+    deepest_debt: Array  # f32[], the lowest equity
+    largest_position: Array  # i32[]
+
+
+class Sweep(NamedTuple):
+    """The results of a sweep, as arrays whose last axis is the lanes."""
+
+    closing_equity: np.ndarray  # [days, lanes], dollars
+    trades: np.ndarray
+    breaches: np.ndarray
+    max_drawdown: np.ndarray
+
+
+def sweep(bars: Bars, positions: Any, config: Config | str | Path = "plain", *, backend: str = "auto") -> pd.DataFrame:
+    """Trades each column of `positions`, `[bars, strategies]`, and gives a row of results for each."""
+    config = as_config(config)
+    terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
+    steps, capital = make_steps(bars, terms.experience), terms.experience.initial_capital
+    orders = Order(given.request, given.order_type, given.urgency)
+    batches = [_table(sweep_orders(bars, batch, steps, terms), capital) for batch in _batches(bars, orders, terms)]
+    table = pd.concat(batches).set_axis(pd.Index(given.names, name="strategy"))
+    table.attrs["backend"] = terms.backend
+    return table
+
+
+def _batches(bars: Bars, orders: Order, terms: Terms) -> Iterator[Order]:
+    lanes = MAX_DAILY_RECORDS // int(statistics.ends_day(bars).sum())
+    lanes = max(lanes if terms.backend == "numba" else min(lanes, MAX_DEVICE_REQUESTS // len(bars)), 1)
+    for start in range(0, orders.request.shape[1], lanes):
+        yield orders._replace(request=orders.request[:, start : start + lanes])
+
+
+def _table(results: Sweep, capital: float) -> pd.DataFrame:
+    columns = {
+        "total_pnl_usd": (results.closing_equity[-1] - capital).round(4),
+        "sharpe": statistics.sharpe(statistics.daily_returns(results.closing_equity, capital)),
+        "max_drawdown": results.max_drawdown,
+        "n_trades": results.trades,
+        "floor_breaches": results.breaches,
+    }
+    return pd.DataFrame(columns)
+
+
+def _step(state: tuple[Ledger, Tally], inputs: tuple[Order, Bar], rules: Rules) -> tuple[tuple[Ledger, Tally], Money]:
+    (ledger, tally), (order, bar) = state, inputs
+    ledger, outcome = step_ledger(ledger, order, bar, rules)
+    equity = money.approximate(outcome.value)
+    peak = jnp.maximum(tally.peak, equity)
+    tally = Tally(
+        trades=tally.trades + jnp.minimum(outcome.exited.bars_held, 1) + jnp.minimum(outcome.liquidated.bars_held, 1),
+        peak=peak,
+        trough=jnp.minimum(tally.trough, equity / peak),
+        deepest_debt=jnp.minimum(tally.deepest_debt, equity),
+        largest_position=jnp.maximum(tally.largest_position, jnp.abs(outcome.position)),
+    )
+    return (ledger, tally), outcome.value
+
+
+def _totals(state: tuple[Ledger, Tally]) -> tuple[Array, Tally]:
+    return state[0].breaches, state[1]
+
+
+def sweep_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> Sweep:
+    """The leaves of `orders` are `[bars, lanes]`, or `[bars]` where all lanes share them."""
+    rules, ends_day = terms.rules, statistics.ends_day(bars)
+    lanes = max(leaf.shape[1] for leaf in orders if leaf.ndim == 2)
+    if terms.backend != "numba" and orders.request.dtype.itemsize > 2:  # JAX would wrap an int64 as it narrows it
+        orders = orders._replace(request=orders.request.clip(max=2 * MAX_CONTRACTS).clip(min=-2 * MAX_CONTRACTS))
+    capital = np.float32(money.to_units(rules.initial_capital))
+    start = open_ledger(rules.initial_capital), Tally(np.int32(0), capital, np.float32(1), capital, np.int32(0))
+    inputs = jax.tree.map(lambda leaf: leaf[:-1], orders), steps
+    totals, closing = kernels.replay(
+        _step, in_lanes(start, lanes), inputs, rules, backend=terms.backend, record_at=ends_day[1:], keep=_totals
+    )
+    breaches, tally = jax.device_get(totals)
+    extreme = max(tally.peak.max(), -tally.deepest_debt.min()) / money.UNITS_PER_DOLLAR
+    check_exact(steps, terms.instrument, int(tally.largest_position.max()), extreme)
+    equity = money.to_units(closing) / money.UNITS_PER_DOLLAR
+    if ends_day[0]:  # a first day of one bar has no step
+        equity = np.insert(equity, 0, terms.experience.initial_capital, axis=0)
+    return Sweep(equity, tally.trades, breaches, 1 - tally.trough.astype(np.float64))

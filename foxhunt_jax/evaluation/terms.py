@@ -1,0 +1,59 @@
+"""The terms on which bars are traded, and the sizes up to which the money stays exact."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.config import Config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.data.positions import Positions, load_positions
+from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.rules import Rules, make_rules
+from foxhunt_jax.errors import InputError
+
+# Two equities and one bar's change, all at their limits, still fit the limbs. So the first bar past a limit shows it.
+MAX_EQUITY_USD = 1_500_000_000
+MAX_BAR_USD = 400_000_000
+
+
+class Terms(NamedTuple):
+    instrument: Instrument
+    experience: ExperienceConfig
+    backend: str
+
+    @property
+    def rules(self) -> Rules:
+        return make_rules(self.instrument, self.experience)
+
+
+def make_terms(bars: Bars, config: Config, backend: str) -> Terms:
+    if len(bars) < 2:
+        raise InputError(f"There are {len(bars)} bars, and an order needs a next bar to fill in. Give at least 2.")
+    return Terms(bars.instrument.overridden(config.instrument), config.experience, prepare_backend(backend))
+
+
+def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
+    """Stamps are read as they were for the bars, unless the config says otherwise."""
+    stated = config.data.model_dump(exclude_defaults=True)
+    return load_positions(source, bars, timezone=stated.get("positions_timezone"), stamp=stated.get("positions_stamp"))
+
+
+def check_exact(steps: Bar, instrument: Instrument, contracts: int, equity_usd: float) -> None:
+    """Refuses a job whose largest position or equity could have wrapped the money's limbs."""
+    moves = (np.subtract(steps.open, steps.previous_close), np.subtract(steps.close, steps.open))
+    largest_move = max(max(int(move.max()), -int(move.min())) for move in moves)
+    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
+    ticks = contracts * (4 * largest_move + 5 * instrument.slippage_ticks + 4)
+    if ticks >= 2**31 or ticks * instrument.tick_value + 5 * contracts * instrument.commission > MAX_BAR_USD:
+        raise InputError(
+            f"With {contracts:,} contracts and moves of up to {largest_move:,} ticks, one bar could pass the limit of "
+            f"${MAX_BAR_USD:,} up to which money is exact. Trade fewer contracts, or check the prices and costs."
+        )
+    if equity_usd > MAX_EQUITY_USD:
+        raise InputError(
+            f"Equity passes ±${MAX_EQUITY_USD:,}, the limit up to which money is exact. "
+            "Lower experience.initial_capital or the positions."
+        )

@@ -1,0 +1,35 @@
+"""Runs each test that asks for `backend` on all of them. With no GPU, Triton's kernels run in its interpreter."""
+
+import importlib.util
+import os
+
+import pytest
+
+import foxhunt_kernels as kernels
+from foxhunt_kernels import backends
+
+HAS_GPU = backends.has_nvidia_gpu()
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported
+
+
+def interpret_triton(monkeypatch):
+    if importlib.util.find_spec("jax_triton") is None:
+        pytest.skip("needs the `kernels` dependency group")
+    from tests.kernels import interpreter
+
+    monkeypatch.setattr("jax_triton.triton_call", interpreter.triton_call)
+    monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: True)
+
+
+@pytest.fixture(params=kernels.BACKENDS)
+def backend(request, monkeypatch):
+    if request.param == "triton" and not HAS_GPU:
+        interpret_triton(monkeypatch)
+    return request.param
+
+
+@pytest.fixture
+def is_interpreted(backend):
+    """The interpreter takes milliseconds a bar, so long inputs are for the compiled back ends."""
+    return backend == "triton" and not HAS_GPU
