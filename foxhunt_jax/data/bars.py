@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.instruments import Instrument
 
 
@@ -29,6 +30,8 @@ class Bars:
     trading_day: NDArray[np.datetime64]  # the date that each bar's session is named for
     second_of_day: NDArray[np.int32]  # the exchange's wall clock at the open
     columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # the file's other numeric columns
+    read_with: DataConfig = field(default_factory=DataConfig)  # positions are read with the same settings
+    warnings: tuple[str, ...] = ()  # what the user should know before trusting a result
 
     def __len__(self) -> int:
         return len(self.time)

@@ -1,0 +1,150 @@
+"""Every source's rows, of one root, in one order and on one clock."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from foxhunt_jax.data import checks, clock
+from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.contracts import choose_root, contract_in_name, identify
+from foxhunt_jax.data.files import read_tables
+from foxhunt_jax.data.rows import EXTRA, PRICES, Source, locate, read_rows
+from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.data.table import check_shape
+from foxhunt_jax.errors import InputError
+
+ENOUGH_TO_TELL = 100  # rows, before a file's own bar size is believed over that of the others
+
+
+@dataclass
+class Journal:
+    """What was read, assumed and dropped on the way to bars."""
+
+    sources: list[Source]
+    dropped: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> str:
+        others = f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else ""
+        return self.sources[0].name + others
+
+    def where(self, row: int) -> str:
+        return locate(self.sources, row)
+
+    def kept(self, before: pd.DataFrame, after: pd.DataFrame, reason: str) -> pd.DataFrame:
+        self.dropped[reason] += len(before) - len(after)
+        return after
+
+
+def gather(source: Any, symbol: str | None, config: DataConfig) -> tuple[pd.DataFrame, str | None, int, Journal]:
+    """The rows with their `contract`, their root, the bar size in nanoseconds, and the journal so far."""
+    parts, journal = _read_parts(source, config)
+    step = _bar_size(parts, journal)
+    parts = [_at_opens(part, about, step) for part, about in zip(parts, journal.sources, strict=True)]
+    rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
+    checks.check_ranges(rows, journal.where)
+    compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
+    return journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated"), root, step, journal
+
+
+def _read_parts(source: Any, config: DataConfig) -> tuple[list[pd.DataFrame], Journal]:
+    parts, journal, length = [], Journal([]), 0
+    for table in read_tables(source, config.decimal):
+        part, about = read_rows(table, config)
+        parts.append(part.set_axis(part.index + length))
+        journal.sources.append(about)
+        journal.dropped += about.dropped
+        journal.warnings += about.notes
+        check_shape(journal.files, rows=(length := length + about.length))
+    if len({about.zone is None for about in journal.sources}) > 1:
+        raise ask_for_zone(journal)
+    return parts, journal
+
+
+def ask_for_zone(journal: Journal) -> InputError:
+    about = next(about for about in journal.sources if about.zone is None)
+    hint = f" {about.vendor.name}'s is usually {about.vendor.usual_zone}." if about.vendor.usual_zone else ""
+    return InputError(
+        f"{about.name}: the times have no time zone. Give it with --timezone, such as UTC or America/Chicago.{hint}"
+    )
+
+
+def _bar_size(parts: list[pd.DataFrame], journal: Journal) -> int:
+    times = [part["time"].to_numpy() for part in parts]
+    step = clock.usual_step(times[0] if len(times) == 1 else np.concatenate(times))
+    if step is None:
+        raise InputError(f"{journal.files}: there is only one time, so the bar size is unknown. Give more bars.")
+    if step % SECOND:
+        raise InputError(f"{journal.files}: the rows are {step / SECOND:g} s apart. Give bars of whole seconds.")
+    for time, about in zip(times, journal.sources, strict=True):
+        if len(times) > 1 and _is_another_size(time, about, step):
+            raise InputError(
+                f"{about.name}: its bars are not of {step // SECOND} s like the others. Give files of one bar size."
+            )
+    return step
+
+
+def _is_another_size(time: clock.Times, about: Source, step: int) -> bool:
+    """A thinly traded contract skips bars, but some of its bars are still adjacent."""
+    steps = np.diff(clock.distinct_times(time))
+    if about.is_dates and step < DAY:
+        return len(steps) > 0
+    is_coarser = len(steps) > 10 and (steps == steps.min()).mean() > 0.5 and steps.min() > step
+    return bool(is_coarser or (len(steps) > ENOUGH_TO_TELL and (clock.usual_step(time) or step) < step))
+
+
+def _at_opens(part: pd.DataFrame, about: Source, step: int) -> pd.DataFrame:
+    if about.stamp == "open" or about.is_dates:
+        return part
+    return part.assign(time=clock.opens_of(part["time"].to_numpy(), step))
+
+
+def _named_by_file(parts: list[pd.DataFrame], journal: Journal, symbol: str | None) -> list[pd.DataFrame]:
+    """With a file for each contract, the names of the files stand in for a contract column."""
+    names = [contract_in_name(about.name, symbol) for about in journal.sources]
+    return [
+        part.assign(label=_relabelled(part["label"].array, name)) if name else part
+        for part, name in zip(parts, names, strict=True)
+    ]
+
+
+def _relabelled(labels: pd.Categorical, name: str) -> pd.Categorical:
+    """Only rows that say nothing of their contract take the file's name."""
+    (symbol, *rest), *others = (label.split("\t") for label in labels.categories)
+    is_silent = not others and not any(rest) and name.startswith(symbol.upper()) and not symbol[-1:].isdigit()
+    return labels.rename_categories([f"{symbol}\t{name}\t\t"]) if is_silent else labels
+
+
+def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(parts) == 1:
+        return parts[0]
+    labels = union_categoricals([part["label"] for part in parts])
+    return pd.concat([part.drop(columns="label") for part in parts], join="inner").assign(label=labels)
+
+
+def _of_one_root(rows: pd.DataFrame, symbol: str | None, journal: Journal) -> tuple[pd.DataFrame, str | None]:
+    codes, contracts = identify(rows)
+    first_outright = np.array([contract.is_outright for contract in contracts]).argmax()
+    root = choose_root(contracts, symbol, journal.where(rows.index[(codes == first_outright).argmax()]))
+    is_spread = np.array([not contract.is_outright for contract in contracts])
+    is_foreign = np.array([contract.root not in ("", root) for contract in contracts]) & ~is_spread
+    is_kept = ~is_spread & ~is_foreign
+    if not is_kept.any():
+        raise InputError(f"{journal.files}: there are only spreads and options. Give the bars of outright contracts.")
+    kept = sorted({(c.expiry, c.name) for c, keep in zip(contracts, is_kept, strict=True) if keep})
+    names = pd.Index([name for _, name in kept if name], dtype="str")
+    numbers = names.get_indexer([contract.name for contract in contracts])
+    if len(names) and (is_nameless := (numbers < 0) & is_kept).any():
+        row = rows.index[is_nameless[codes].argmax()]
+        raise InputError(f"{journal.where(row)}: this row names no contract, but others do. Give every row its symbol.")
+    contract = pd.Categorical.from_codes(numbers.astype(np.int32)[codes], names, validate=False)
+    rows = rows.drop(columns="label").assign(contract=contract)
+    if is_kept.all():
+        return rows, root
+    journal.dropped.update({"of spreads": int(is_spread[codes].sum()), "of other roots": int(is_foreign[codes].sum())})
+    return rows[is_kept[codes]], root

@@ -1,0 +1,69 @@
+"""Files or frames to checked bars."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from foxhunt_jax.data import clock
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.instruments import Instrument, InstrumentConfig
+from foxhunt_jax.data.report import Report, describe, warnings
+from foxhunt_jax.data.rows import EXTRA, PRICES
+from foxhunt_jax.data.series import read_series
+from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.errors import InputError, nearest
+
+AnyInstrument = str | InstrumentConfig | Instrument | None
+
+
+def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any) -> Bars:
+    """One continuous series from a path, several paths, a folder, or a pandas or polars frame.
+
+    `instrument` may be left out if the file has symbols. `keys` are those of `DataConfig`, and override `config`.
+    """
+    config = data_config(config, keys)
+    series = read_series(source, _instrument_config(instrument), config, to_trade=True)
+    assert series.instrument is not None
+    rows, time = series.rows, series.rows["time"].to_numpy()
+    return Bars(
+        instrument=series.instrument,
+        bar_seconds=series.step // SECOND,
+        time=clock.index(time),
+        **{name: rows[name].to_numpy() for name in (*PRICES, "shift", "is_roll")},
+        volume=rows["volume"].to_numpy(np.float32),
+        contract=rows["contract"].array.remove_unused_categories(),
+        trading_day=rows["day"].to_numpy().view("M8[D]"),
+        second_of_day=(series.calendar.exchange.wall(time) % DAY // SECOND).astype(np.int32),
+        columns={name.removeprefix(EXTRA): rows[name].to_numpy() for name in rows.columns if name.startswith(EXTRA)},
+        read_with=config,
+        warnings=tuple(warnings(series)),
+    )
+
+
+def inspect_bars(
+    source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any
+) -> Report:
+    """What `load_bars` would read. It needs no zone and no instrument, and warns of hidden rolls without stopping."""
+    return describe(read_series(source, _instrument_config(instrument), data_config(config, keys), to_trade=False))
+
+
+def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:
+    """`config` with those of `keys` that are not None laid over it."""
+    if unknown := sorted(keys.keys() - DataConfig.model_fields.keys()):
+        raise InputError(
+            f"There is no key data.{unknown[0]}; the nearest is {nearest(unknown[0], DataConfig.model_fields)}."
+        )
+    given = {key: value for key, value in keys.items() if value is not None}
+    try:
+        return DataConfig(**(config or DataConfig()).model_dump() | given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"data.{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _instrument_config(instrument: AnyInstrument) -> InstrumentConfig:
+    if isinstance(instrument, Instrument | InstrumentConfig):
+        return InstrumentConfig(**instrument.model_dump())
+    return InstrumentConfig(symbol=(instrument or "").strip() or None)

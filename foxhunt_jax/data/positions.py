@@ -1,0 +1,203 @@
+"""A user's own positions, lined up with the bars."""
+
+import dataclasses
+import difflib
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foxhunt_jax.data import vendors
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.config import DataConfig, Stamp
+from foxhunt_jax.data.files import read_tables
+from foxhunt_jax.data.load import data_config
+from foxhunt_jax.data.numbers import read_numbers
+from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.data.stamps import read_stamps, time_columns, to_utc
+from foxhunt_jax.data.table import Table, distinct_texts, plain
+from foxhunt_jax.errors import InputError
+
+ORDER_TYPES = ("market", "limit", "ioc")
+URGENCIES = ("patient", "normal", "aggressive")
+ORDER_COLUMNS = {"ordertype": (ORDER_TYPES, 0), "urgency": (URGENCIES, 1)}  # the choices, and the default's place
+NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.TIME, *vendors.SYMBOL, *vendors.BOOKKEEPING}
+NOT_WHOLE = "which is not a whole number of contracts. Round it, and write 0 for flat."
+CHUNK = 2**16  # numbers at a time, to stay in the processor's cache
+
+
+class Positions(NamedTuple):
+    """What is requested at the close of each bar."""
+
+    names: tuple[str, ...]
+    request: NDArray[np.integer]  # [bars, strategies], contracts
+    order_type: NDArray[np.int8]  # [bars], a place in ORDER_TYPES
+    urgency: NDArray[np.int8]  # [bars], a place in URGENCIES
+
+
+def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stamp: Stamp | None = None) -> Positions:
+    """Positions from a file, a frame, a Series, or an array [bars] or [bars, strategies].
+
+    A stamped row takes effect at the close of the first bar stamped at or after it, and stands until the next row.
+    Bars are stamped by their opens, however their own file was, unless `stamp` is "close". Times with no zone are in
+    `timezone`, or else in the one given for the bars. An integer array is neither copied nor scanned.
+    """
+    config = data_config(bars.read_with, {"positions_timezone": timezone, "positions_stamp": stamp})
+    if isinstance(source, pd.Series):
+        source = source.to_frame("position")
+    if isinstance(source, pd.DataFrame) and _is_lined_up(source, bars, config):
+        return _from_array(source.to_numpy(), bars)._replace(names=tuple(map(str, source.columns)))
+    if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
+        return _from_array(np.asarray(source), bars)
+    table, *others = read_tables(source, config.decimal)
+    if others:
+        raise InputError(f"{source} holds several files. Give one file of positions.")
+    return _from_table(dataclasses.replace(table, decimal=table.decimal or config.decimal), bars, config)
+
+
+def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
+    """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
+    names = {plain(str(name)) for name in frame.columns}
+    is_plain = not names & NOT_STRATEGIES and (len(names) == 1 or "position" not in names)
+    is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
+    on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
+    return is_plain and is_numeric and (on_bars or frame.index.equals(pd.RangeIndex(len(bars))))
+
+
+def _from_array(array: np.ndarray, bars: Bars) -> Positions:
+    if array.ndim not in (1, 2) or len(array) != len(bars) or not array.size or array.dtype.kind not in "iufb":
+        raise InputError(
+            f"The positions are {array.dtype} of shape {array.shape}, and there are {len(bars):,} bars. "
+            "Give numbers with one row for each bar, or rows with timestamps."
+        )
+    names = ("position",) if array.ndim == 1 else tuple(map(str, range(array.shape[1])))
+    request = array[:, None] if array.ndim == 1 else array
+    if request.dtype.kind in "fb":
+        request = _narrowed(request)
+    return Positions(names, request, *(np.full(len(bars), default, np.int8) for _, default in ORDER_COLUMNS.values()))
+
+
+def _narrowed(numbers: np.ndarray) -> NDArray[np.integer]:
+    """Whole numbers in the smallest type that holds them, laid out in memory as they were."""
+    for kind in (np.int8, np.int32):
+        whole = np.empty_like(numbers, kind)
+        if (bad := _copy_exactly(numbers, whole)) is None:
+            return whole
+    raise InputError(f"The positions, row {bad[0] + 1}, strategy {bad[1]}: {numbers[bad]}, {NOT_WHOLE}")
+
+
+def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | None:
+    """Copies in chunks, and stops with the place of a number that does not survive the copy."""
+    if numbers.flags.f_contiguous and not numbers.flags.c_contiguous:
+        bad = _copy_exactly(numbers.T, whole.T)
+        return bad and (bad[1], bad[0])
+    rows = max(1, CHUNK // numbers.shape[1])
+    for start in range(0, len(numbers), rows):
+        chunk = slice(start, start + rows)
+        with np.errstate(invalid="ignore"):
+            whole[chunk] = numbers[chunk]
+        if (differs := whole[chunk] != numbers[chunk]).any():
+            row, column = np.argwhere(differs)[0]
+            return start + row, column
+    return None
+
+
+def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
+    names = _strategy_columns(table)
+    numbers = [read_numbers(table, name) for name in names]
+    is_used = ~np.isnan(numbers[0])
+    for name in [*names[1:], *time_columns(table)]:
+        is_used |= table.cells[name].is_valid().to_numpy()
+    if not is_used.any():
+        raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
+    for name, column in zip(names, numbers, strict=True):
+        table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
+    orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
+    values = _narrowed(np.nan_to_num(np.column_stack([*numbers, *orders])))
+    before_the_first = [0] * len(names) + [default for _, default in ORDER_COLUMNS.values()]
+    by_bar = np.vstack([values, np.array(before_the_first, values.dtype)])[
+        _standing_rows(table, values, is_used, bars, config)
+    ]
+    order_type, urgency = by_bar[:, -2:].T.astype(np.int8, order="C")
+    return Positions(tuple(name.strip() for name in names), np.ascontiguousarray(by_bar[:, :-2]), order_type, urgency)
+
+
+def _strategy_columns(table: Table) -> list[str]:
+    stamps = time_columns(table)
+    names = [name for name in table.names if plain(name) not in NOT_STRATEGIES and name not in stamps]
+    for name in names:
+        if near := difflib.get_close_matches(plain(name), ORDER_COLUMNS, cutoff=0.7):
+            raise InputError(f"{table.source}: the column {name!r} is nearly {near[0]}. Name it order_type or urgency.")
+    if table.find("position"):  # beside it, other columns are a record of prices, signals and the like
+        return [name for name in names if plain(name).startswith("position")]
+    if not names or table.headerless_row:
+        raise InputError(f"{table.source} has no position column. Give it the header timestamp,position.")
+    return names
+
+
+def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:
+    if (name := table.find(alias)) is None:
+        return np.full(len(table.cells), default, np.int8)
+    codes, texts = distinct_texts(table.cells[name])
+    known = {"": default} | {choice: place for place, choice in enumerate(choices)}
+    places = np.array([known.get(text.lower(), -1) for text in texts], np.int8)[codes]
+    table.refuse_any(name, places < 0, f"which is not one of {', '.join(choices)}. Correct the row.")
+    return places
+
+
+def _standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, config: DataConfig) -> NDArray[np.intp]:
+    """The row that stands at each bar; −1 before the first."""
+    rows = np.flatnonzero(is_used)
+    if not time_columns(table) and table.first_line is None and len(rows) == len(is_used) == len(bars):
+        return rows
+    time = _read_times(table, is_used, bars, config)
+    order = np.argsort(time, kind="stable")
+    rows, time = rows[order], time[order]
+    ties = np.flatnonzero(np.diff(time) == 0)
+    if len(clashes := ties[(values[rows[ties]] != values[rows[ties + 1]]).any(axis=1)]):
+        first, second = (table.place(row) for row in rows[clashes[0] : clashes[0] + 2])
+        raise InputError(f"{second}: a different position has the same time at {first}. Delete one.")
+    stamps = _bar_stamps(bars, config.positions_stamp)
+    if time[0] > stamps[-1] or time[-1] < stamps[0]:
+        span = " to ".join(str(pd.Timestamp(moment, tz="UTC")) for moment in time[[0, -1]])
+        raise InputError(
+            f"{table.source}: the positions, {span}, are all outside the bars, {bars.time[0]} to {bars.time[-1]}. "
+            "Check the files, --timezone, --start and --end."
+        )
+    return np.append(rows, -1)[np.searchsorted(time, stamps, side="right") - 1]
+
+
+def _read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars, config: DataConfig) -> NDArray[np.int64]:
+    stamps = read_stamps(table, is_used, config.date_order)
+    wall, rows = stamps.time[is_used], np.flatnonzero(is_used)
+    if stamps.zone is None and not (wall % DAY).any():
+        if bars.bar_seconds * SECOND >= DAY:
+            return _opens_of_days(wall // DAY, bars)
+        if not stamps.has_clock or len(wall) > 1:  # a position worked out at a day's close would trade that day
+            raise InputError(
+                f"{table.place(rows[0])}: the positions have dates but no times, and the bars are intraday. "
+                "Give the time at which each was known, with its offset if that is midnight."
+            )
+    if (zone := stamps.zone or config.positions_timezone or config.timezone) is None:
+        raise InputError(
+            f"{table.source}: the times have no time zone. Give it with --timezone, or with "
+            "data.positions_timezone if the bars are in another."
+        )
+    return to_utc(table, wall, zone, rows, np.zeros(len(rows), np.int32))
+
+
+def _opens_of_days(days: NDArray[np.int64], bars: Bars) -> NDArray[np.int64]:
+    """Against daily bars a date names a trading day, whenever that opens."""
+    named, opens = bars.trading_day.astype("M8[D]").view(np.int64), bars.time.asi8
+    at = np.searchsorted(named, days).clip(max=len(bars) - 1)
+    return opens[at] + (days - named[at]) * np.where((days < named[0]) | (days > named[-1]), DAY, 1)
+
+
+def _bar_stamps(bars: Bars, stamp: Stamp) -> NDArray[np.int64]:
+    opens = bars.time.asi8
+    if stamp == "open" or bars.bar_seconds * SECOND >= DAY:
+        return opens
+    closes = opens + bars.bar_seconds * SECOND
+    return np.minimum(closes, np.append(opens[1:], closes[-1]))
