@@ -1,5 +1,6 @@
 """One strategy through the rule, bar by bar."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ def backtest(
     if len(given.names) != 1:
         raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep for them all.")
     result = replay_orders(bars, _orders(given), make_steps(bars, terms.experience), terms)
+    result = dataclasses.replace(result, config=config)
     if out is not None:
         result.save(out)
     return result

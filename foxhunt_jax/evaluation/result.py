@@ -1,20 +1,23 @@
 """What a backtest gives back."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.step import Outcome
 from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.evaluation.terms import Terms
+
+if TYPE_CHECKING:
+    from foxhunt_jax.evaluation.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +31,7 @@ class Backtest:
     outcomes: Outcome  # [bars - 1]
     trades: pd.DataFrame
     equity: pd.DataFrame
+    config: Config | None = None  # the whole of it, where more is known than the terms
 
     @cached_property
     def daily_returns(self) -> np.ndarray:
@@ -48,9 +52,13 @@ class Backtest:
             "backend": self.terms.backend,
         }
 
+    @cached_property
+    def study(self) -> "Study":
+        """The full statistics, the verdict and the report, which cost thousands of backtests more."""
+        from foxhunt_jax.evaluation.study import Segment, Study
+
+        config = (self.config or Config()).override({"instrument": self.terms.instrument.model_dump()})
+        return Study([Segment(0, 0, self)], config.model_copy(update={"experience": self.terms.experience}))
+
     def save(self, out: str | Path) -> None:
-        out = Path(out)
-        out.mkdir(parents=True, exist_ok=True)
-        self.trades.to_csv(out / "trades.csv", index=False)
-        self.equity.to_parquet(out / "equity.parquet", index=False)
-        (out / "eval_summary.json").write_text(json.dumps(self.summary, indent=2))
+        self.study.save(out)

@@ -28,3 +28,26 @@ def sharpe(returns: np.ndarray) -> np.ndarray:
 def max_drawdown(equity: np.ndarray) -> float:
     """The deepest fall from a peak, as a share of that peak."""
     return float(1 - np.min(equity / np.maximum.accumulate(equity)))
+
+
+def sortino(returns: np.ndarray) -> float:
+    """As `sharpe`, over the root mean square of the days' losses, in which a winning day counts as 0."""
+    if len(returns) < 2:
+        return np.nan
+    return ratio(np.sqrt(TRADING_DAYS) * returns.mean(), np.sqrt(np.mean(np.minimum(returns, 0) ** 2)))
+
+
+def longest_drawdown(equity: np.ndarray, day: np.ndarray) -> int:
+    """The most trading days from a peak until it was regained, or the bars ended. `day` counts them, by bar."""
+    peaks = np.flatnonzero(equity >= np.maximum.accumulate(equity))
+    ends = np.append(peaks[1:], len(equity))
+    fell = ends - peaks > 1
+    return int(np.max(day[ends[fell].clip(max=len(equity) - 1)] - day[peaks[fell]], initial=0))
+
+
+def profit_factor(pnl: np.ndarray) -> float:
+    return ratio(pnl[pnl > 0].sum(), -pnl[pnl < 0].sum())
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator > 0 else np.nan

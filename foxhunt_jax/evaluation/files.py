@@ -1,0 +1,72 @@
+"""Writing results, so that no file is ever half there and none of anyone else's is lost."""
+
+import json
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.errors import InputError
+
+BACKTEST_MARK = "# The config of a Foxhunt backtest.\n"
+_TRAINING_FILES = ("checkpoints", "train_diag.jsonl")
+_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
+
+
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
+    """Calls `write` on a file beside `path`, which takes its place only when it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            write(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}. Give another folder.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    write_atomically(path, lambda draft: draft.write_text(text, encoding="utf-8"))
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
+    table = table.assign(**{name: _inert(table[name].astype("string")) for name in texts})
+    write_atomically(path, lambda draft: table.to_csv(draft, index=False, header=list(_inert(table.columns))))
+
+
+def _inert(texts: Any) -> Any:
+    return texts.str.replace(_FORMULA, "'", regex=True)
+
+
+def strict(value: Any) -> Any:
+    """`value` in plain Python types, with None for a number that JSON cannot hold."""
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(strict(value), indent=2, allow_nan=False) + "\n")
+
+
+def check_backtest_folder(out: str | Path) -> None:
+    """Refuses any folder but a new one, an empty one, or an earlier backtest's."""
+    out, cure = Path(out), "Give a new or empty folder for the backtest."
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. {cure}")
+    if any((out / name).exists() for name in _TRAINING_FILES):
+        raise InputError(f"{out} holds a training run, whose results would be overwritten. {cure}")
+    names, config = sorted(path.name for path in out.glob("[!.]*")), out / "config.toml"
+    if names and not (config.is_file() and config.read_text("utf-8", "replace").startswith(BACKTEST_MARK)):
+        raise InputError(f"{out} holds files that no backtest wrote, such as {names[0]}. {cure}")

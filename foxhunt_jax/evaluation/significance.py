@@ -1,0 +1,67 @@
+"""How much of a result could be luck: tests on a series of days, and on a matrix of days by trials."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from foxhunt_jax.evaluation.statistics import TRADING_DAYS, sharpe
+
+
+def block_bootstrap(days: np.ndarray, draws: int = 4000, seed: int = 0) -> np.ndarray:
+    """Resamples of `days`, `[days, draws]`, in circular blocks, so that runs of good and bad days survive."""
+    count = len(days)
+    block = max(1, round(count ** (1 / 3)))
+    starts = np.random.default_rng(seed).integers(count, size=(-(-count // block), 1, draws), dtype=np.int32)
+    rows = (starts + np.arange(block, dtype=np.int32)[:, None]).reshape(-1, draws)[:count]
+    return np.take(days, rows, mode="wrap")
+
+
+def expected_best(trials: int) -> float:
+    """The mean of the largest of `trials` standard normals, as Bailey and López de Prado approximate it."""
+    if trials == 1:
+        return 0.0
+    return float(-(1 - np.euler_gamma) * ndtri(1 / trials) - np.euler_gamma * ndtri(1 / (trials * np.e)))
+
+
+def deflated_sharpe(returns: np.ndarray, trials: int | None = None) -> np.ndarray:
+    """The confidence, 0 to 1, that each column of `[days, ...]` beats the luckiest of `trials` with no skill.
+
+    `trials` is the number of columns unless given. They count as independent, which errs toward doubt. Luck's spread
+    is that of a Sharpe ratio measured on this many days, so it needs no record of the trials that were thrown away.
+    """
+    if len(returns) < 3:
+        return np.full(returns.shape[1:], np.nan)
+    daily, root_days = sharpe(returns) / np.sqrt(TRADING_DAYS), np.sqrt(len(returns) - 1)
+    spread = returns.std(axis=0)
+    scores = (returns - returns.mean(axis=0)) / np.where(spread > 0, spread, np.nan)
+    skew, kurtosis = (scores**3).mean(axis=0), (scores**4).mean(axis=0)
+    variance = 1 - skew * daily + (kurtosis - 1) / 4 * daily**2
+    luck = expected_best(returns[0].size if trials is None else trials)
+    return ndtr((daily * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
+
+
+def overfitting_probability(returns: np.ndarray, blocks: int = 12) -> float:
+    """The chance that the best of `[days, trials]` on half of the days is no better than the median on the rest.
+
+    This is combinatorially symmetric cross-validation: every way to pick half of `blocks` runs of days.
+    """
+    blocks = min(blocks, len(returns) // 2) // 2 * 2
+    if blocks < 4 or returns.shape[1] < 2 or np.isnan(returns).any():
+        return np.nan
+    moments = np.array([[(part**power).sum(axis=0) for power in range(3)] for part in np.array_split(returns, blocks)])
+    halves = [np.isin(range(blocks), half) for half in combinations(range(blocks), blocks // 2)]
+    return float(
+        np.mean([_best_falls_behind(moments[half].sum(axis=0), moments[~half].sum(axis=0)) for half in halves])
+    )
+
+
+def _best_falls_behind(chosen_on: np.ndarray, tested_on: np.ndarray) -> bool:
+    later = _merit(tested_on)
+    return bool(later[np.argmax(_merit(chosen_on))] <= np.median(later))
+
+
+def _merit(moments: np.ndarray) -> np.ndarray:
+    """Mean over root mean square, which ranks as the Sharpe ratio does, and puts a flat trial above the losers."""
+    count, total, squares = moments
+    return total / np.sqrt(count * np.where(squares > 0, squares, 1))

@@ -1,0 +1,65 @@
+"""One seed's record: its accounts, one for each fold, laid end to end."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.result import Backtest
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Each account starts afresh, so dollars add up across folds, while returns compound."""
+
+    accounts: Sequence[Backtest]
+
+    @property
+    def capital(self) -> float:
+        return self.accounts[0].terms.experience.initial_capital
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        return pd.concat([account.trades for account in self.accounts], ignore_index=True)
+
+    @cached_property
+    def ends_day(self) -> np.ndarray:
+        """By bar. A day that two folds share is one day."""
+        day = np.concatenate([account.bars.trading_day for account in self.accounts])
+        return np.append(day[1:] != day[:-1], True)
+
+    @cached_property
+    def pnl(self) -> np.ndarray:
+        """Dollars made so far, by bar."""
+        return running_total(self.equity(account) - self.capital for account in self.accounts)
+
+    @cached_property
+    def compounded(self) -> np.ndarray:
+        """By bar, the equity of one account that earned each fold's returns in turn. Nothing follows ruin."""
+        curves = [self.equity(self.accounts[0])]
+        for account in self.accounts[1:]:
+            curves.append(self.equity(account) * (max(curves[-1][-1], 0) / self.capital))
+        return np.concatenate(curves)
+
+    @cached_property
+    def daily_pnl(self) -> np.ndarray:
+        return np.diff(self.pnl[self.ends_day], prepend=0)
+
+    @cached_property
+    def daily_returns(self) -> np.ndarray:
+        return statistics.daily_returns(self.compounded[self.ends_day], self.capital)
+
+    @staticmethod
+    def equity(account: Backtest) -> np.ndarray:
+        return account.equity["equity"].to_numpy()
+
+
+def running_total(curves: Iterable[np.ndarray]) -> np.ndarray:
+    """Joins curves that each start from 0, so that each goes on from the end of the one before."""
+    joined: list[np.ndarray] = []
+    for curve in curves:
+        joined.append(curve + joined[-1][-1] if joined else curve)
+    return np.concatenate(joined)
