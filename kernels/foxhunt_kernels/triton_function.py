@@ -56,7 +56,7 @@ class _Triton:
 
 
 @triton.jit
-def _any(condition: Any) -> Any:
+def _any(condition: tl.tensor) -> tl.tensor:
     if len(condition.shape) == 0:
         result = condition
     else:

@@ -8,13 +8,13 @@ import triton.language as tl
 
 
 @triton.jit
-def _my_lanes(LANES: tl.constexpr, BLOCK: tl.constexpr):
+def _my_lanes(LANES: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
     # Lanes past the end repeat the last one and store the same values, so nothing needs a mask.
     return tl.minimum(tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), LANES - 1)
 
 
 @triton.jit
-def _load(pointers, offset):
+def _load(pointers: tl.tuple, offset: tl.tensor) -> tl.tuple:
     values = ()
     for i in tl.static_range(len(pointers)):
         values = values + (tl.load(pointers[i] + offset),)
@@ -22,21 +22,34 @@ def _load(pointers, offset):
 
 
 @triton.jit
-def _load_bar(shared_inputs, lane_inputs, t, lane, LANES: tl.constexpr):
+def _load_bar(
+    shared_inputs: tl.tuple, lane_inputs: tl.tuple, t: tl.tensor, lane: tl.tensor, LANES: tl.constexpr
+) -> tl.tuple:
     return _load(shared_inputs, t) + _load(lane_inputs, tl.cast(t, tl.int64) * LANES + lane)
 
 
 @triton.jit
-def _store_words(words, values, STRIDE: tl.constexpr):
+def _store_words(words: tl.tensor, values: tl.tuple, STRIDE: tl.constexpr) -> None:
     for i in tl.static_range(len(values)):
         tl.store(words + i * STRIDE, values[i].to(tl.int32, bitcast=values[i].dtype == tl.float32))
 
 
 @triton.jit
 def replay(
-    initial, shared_params, lane_params, shared_inputs, lane_inputs, rows, final, records,
-    STEP: tl.constexpr, BARS: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr, BLOCK: tl.constexpr,
-):  # fmt: skip
+    initial: tl.tuple,
+    shared_params: tl.tuple,
+    lane_params: tl.tuple,
+    shared_inputs: tl.tuple,
+    lane_inputs: tl.tuple,
+    rows: tl.tuple,
+    final: tl.tensor,
+    records: tl.tensor,
+    STEP: tl.constexpr,
+    BARS: tl.constexpr,
+    ROWS: tl.constexpr,
+    LANES: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     lane = _my_lanes(LANES, BLOCK)
     state, params = _load(initial, lane), _load(shared_params, 0) + _load(lane_params, lane)
     bar = _load_bar(shared_inputs, lane_inputs, 0, lane, LANES)
@@ -51,7 +64,7 @@ def replay(
 
 
 @triton.jit
-def _interleave(columns, START: tl.constexpr, STRIDE: tl.constexpr, WIDTH: tl.constexpr):
+def _interleave(columns: tl.tuple, START: tl.constexpr, STRIDE: tl.constexpr, WIDTH: tl.constexpr) -> tl.tensor:
     """Columns START, START + STRIDE, ... of a `[lanes, WIDTH]` matrix, with zeros for those past the last given."""
     if STRIDE < WIDTH:
         even = _interleave(columns, START, 2 * STRIDE, WIDTH)
@@ -65,7 +78,7 @@ def _interleave(columns, START: tl.constexpr, STRIDE: tl.constexpr, WIDTH: tl.co
 
 
 @triton.jit
-def _columns(matrix):
+def _columns(matrix: tl.tensor) -> tl.tuple:
     """The columns of a matrix, as a tuple. Splitting puts each lane's row in one thread, where the step wants it."""
     if matrix.shape[1] == 2:
         result = tl.split(matrix)
@@ -78,22 +91,41 @@ def _columns(matrix):
 
 
 @triton.jit
-def _load_matrix(pointer, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _load_matrix(pointer: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
     return tl.load(pointer + tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :])
 
 
 @triton.jit
-def _load_context(context, t, lane, CONTEXTS: tl.constexpr, HIDDEN: tl.constexpr):
+def _load_context(
+    context: tl.tensor, t: tl.tensor, lane: tl.tensor, CONTEXTS: tl.constexpr, HIDDEN: tl.constexpr
+) -> tl.tensor:
     row = context + tl.cast(t, tl.int64) * CONTEXTS * HIDDEN + tl.arange(0, HIDDEN)[None, :]
     return tl.load(row if CONTEXTS == 1 else row + lane[:, None] * HIDDEN)
 
 
 @triton.jit
 def act(
-    initial, shared_params, lane_params, shared_inputs, lane_inputs, context, mixing, scoring, bias, final, records,
-    OBSERVE: tl.constexpr, STEP: tl.constexpr, BARS: tl.constexpr, LANES: tl.constexpr, BLOCK: tl.constexpr,
-    CONTEXTS: tl.constexpr, FEATURES: tl.constexpr, HIDDEN: tl.constexpr, SCORES: tl.constexpr,
-):  # fmt: skip
+    initial: tl.tuple,
+    shared_params: tl.tuple,
+    lane_params: tl.tuple,
+    shared_inputs: tl.tuple,
+    lane_inputs: tl.tuple,
+    context: tl.tensor,
+    mixing: tl.tensor,
+    scoring: tl.tensor,
+    bias: tl.tensor,
+    final: tl.tensor,
+    records: tl.tensor,
+    OBSERVE: tl.constexpr,
+    STEP: tl.constexpr,
+    BARS: tl.constexpr,
+    LANES: tl.constexpr,
+    BLOCK: tl.constexpr,
+    CONTEXTS: tl.constexpr,
+    FEATURES: tl.constexpr,
+    HIDDEN: tl.constexpr,
+    SCORES: tl.constexpr,
+) -> None:
     lane = _my_lanes(LANES, BLOCK)
     state, params = _load(initial, lane), _load(shared_params, 0) + _load(lane_params, lane)
     w_mixing, w_scoring = _load_matrix(mixing, FEATURES, HIDDEN), _load_matrix(scoring, HIDDEN, SCORES)

@@ -66,7 +66,7 @@ def _pad(array: jax.Array, axes: int) -> jax.Array:
 
 @partial(jax.jit, static_argnames=("observe", "step", "block"))
 def act(
-    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, block: int = SMALLEST_DOT
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, block: int = WARP
 ) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
     traced = trace_step(step, signature, everything, len(head.bias))
