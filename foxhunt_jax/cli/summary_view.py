@@ -17,8 +17,8 @@ STYLES = {"edge": "bold green", "no_edge": "bold red", None: "bold yellow"}
 def show(study: "Study", console: Console) -> None:
     summary = study.summary
     console.print(Text(wording.HEADLINES[summary["verdict"]], STYLES[summary["verdict"]]))
-    console.print(_grid([("•", reason) for reason in summary["reasons"]]), "")
-    console.print(_grid(_rows(summary)))
+    reasons = [("yes" if check.passed else "no", check.sentence) for check in study.verdict.checks]
+    console.print(_grid([*reasons, *(("note", caveat) for caveat in summary["caveats"])]), "", _grid(_rows(summary)))
 
 
 def _rows(summary: dict) -> list[tuple[str, str]]:

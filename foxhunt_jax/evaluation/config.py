@@ -14,3 +14,11 @@ class EvalConfig(Section):
     """Bars over which a policy's size cap rises from one contract to `max_position`, after the fold boundary."""
     significance: Annotated[float, Field(gt=0, le=0.5)] = 0.05
     """The largest chance of calling luck an edge."""
+    trials: Annotated[int, Field(ge=1, le=10**12)] = 1
+    """How many strategies or configs were tried before this one was picked. More of them need a stronger result."""
+    min_days: Annotated[int, Field(ge=5, le=10**5)] = 10
+    """The fewest trading days on which an edge can be told from luck."""
+    min_trades: Annotated[int, Field(ge=1, le=10**9)] = 30
+    """The fewest trades, for the average seed, on which an edge can be told from luck."""
+    null_shifts: Annotated[int, Field(ge=19, le=10**6)] | Literal["auto"] = "auto"
+    """How many time shifts the null test runs at least. "auto" is 2,000, and fewer past half a million bars."""

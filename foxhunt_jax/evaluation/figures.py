@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation import intrabar, statistics
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.track import Track
 
@@ -14,14 +14,18 @@ TOTALS = ("total_pnl_usd", "n_trades", "floor_breaches", "n_eval_trades_dropped"
 
 def track_figures(track: Track) -> Figures:
     totals = {name: round(sum(account.summary[name] for account in track.accounts), 4) for name in TOTALS}
-    return totals | _risk(track) | _trading(track) | _costs(track)
+    return totals | _risk(track) | _trading(track) | _costs(track) | _between_closes(track)
 
 
 def mean_figures(figures: Sequence[Figures]) -> Figures:
     """What is undefined for one seed is undefined for their mean, which would otherwise be of the survivors."""
-    if len(figures) == 1:
-        return dict(figures[0])
-    return {name: float(np.mean([each[name] for each in figures])) for name in figures[0]}
+    columns = {name: [each[name] for each in figures] for name in figures[0]}
+    return {name: values[0] if len(set(values)) == 1 else float(np.mean(values)) for name, values in columns.items()}
+
+
+def spread(values: Sequence[float] | np.ndarray) -> Figures:
+    deviation = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
+    return {"min": float(np.min(values)), "max": float(np.max(values)), "std": deviation}
 
 
 def _risk(track: Track) -> Figures:
@@ -50,3 +54,13 @@ def _trading(track: Track) -> Figures:
 def _costs(track: Track) -> Figures:
     costs = {name: round(float(track.trades[name].sum()), 4) for name in ("commission_usd", "slippage_usd")}
     return {"gross_pnl_usd": round(float(track.pnl[-1]) + sum(costs.values()), 4), **costs}
+
+
+def _between_closes(track: Track) -> Figures:
+    limit_pnl = round(sum(map(intrabar.limit_fill_pnl, track.accounts)), 4)
+    return {
+        "limit_fill_pnl_usd": limit_pnl,
+        "limit_fill_share": ratio(limit_pnl, track.pnl[-1]),
+        "intrabar_floor_breaches": sum(map(intrabar.hidden_floor_breaches, track.accounts)),
+        "intrabar_daily_breaches": sum(map(intrabar.hidden_daily_breaches, track.accounts)),
+    }

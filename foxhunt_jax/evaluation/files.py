@@ -36,7 +36,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text. A named index stays."""
+    table = table.reset_index(drop=table.index.name is None)
     texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
     table = table.assign(**{name: _inert(table[name].astype("string")) for name in texts})
     write_atomically(path, lambda draft: table.to_csv(draft, index=False, header=list(_inert(table.columns))))

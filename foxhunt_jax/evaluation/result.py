@@ -13,10 +13,12 @@ from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.step import Outcome
-from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation import statistics, wording
 from foxhunt_jax.evaluation.terms import Terms
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
     from foxhunt_jax.evaluation.study import Study
 
 
@@ -33,14 +35,18 @@ class Backtest:
     equity: pd.DataFrame
     config: Config | None = None  # the whole of it, where more is known than the terms
 
+    @property
+    def curve(self) -> np.ndarray:
+        """Equity at each close, in dollars."""
+        return self.equity["equity"].to_numpy()
+
     @cached_property
     def daily_returns(self) -> np.ndarray:
-        equity = self.equity["equity"].to_numpy()
-        return statistics.daily_returns(equity[statistics.ends_day(self.bars)], equity[0])
+        return statistics.daily_returns(self.curve[statistics.ends_day(self.bars)], self.curve[0])
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        equity = self.equity["equity"].to_numpy()
+        equity = self.curve
         closed = np.count_nonzero(self.outcomes.exited.bars_held) + np.count_nonzero(self.outcomes.liquidated.bars_held)
         return {
             "total_pnl_usd": round(float(equity[-1] - equity[0]), 4),
@@ -62,3 +68,12 @@ class Backtest:
 
     def save(self, out: str | Path) -> None:
         self.study.save(out)
+
+    def plot(self) -> "Figure":
+        return self.study.plot()
+
+    def __repr__(self) -> str:
+        return wording.as_table(self.summary).to_string(header=False)
+
+    def _repr_html_(self) -> str:
+        return wording.as_table(self.summary).to_html(header=False)

@@ -3,12 +3,13 @@
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from foxhunt_jax.evaluation.statistics import TRADING_DAYS, sharpe
 
 
-def block_bootstrap(days: np.ndarray, draws: int = 4000, seed: int = 0) -> np.ndarray:
+def block_bootstrap(days: np.ndarray, draws: int = 2000, seed: int = 0) -> np.ndarray:
     """Resamples of `days`, `[days, draws]`, in circular blocks, so that runs of good and bad days survive."""
     count = len(days)
     block = max(1, round(count ** (1 / 3)))
@@ -24,28 +25,31 @@ def expected_best(trials: int) -> float:
     return float(-(1 - np.euler_gamma) * ndtri(1 / trials) - np.euler_gamma * ndtri(1 / (trials * np.e)))
 
 
-def deflated_sharpe(returns: np.ndarray, trials: int | None = None) -> np.ndarray:
+def deflated_sharpe(daily: ArrayLike, trials: int | None = None) -> np.ndarray:
     """The confidence, 0 to 1, that each column of `[days, ...]` beats the luckiest of `trials` with no skill.
 
-    `trials` is the number of columns unless given. They count as independent, which errs toward doubt. Luck's spread
-    is that of a Sharpe ratio measured on this many days, so it needs no record of the trials that were thrown away.
+    The days are returns or P&L. `trials` is the number of columns unless given. They count as independent, which errs
+    toward doubt. Luck's spread is that of a Sharpe ratio measured on this many days, so it needs no record of the
+    trials that were thrown away.
     """
+    returns = np.asarray(daily, np.float64)
     if len(returns) < 3:
         return np.full(returns.shape[1:], np.nan)
-    daily, root_days = sharpe(returns) / np.sqrt(TRADING_DAYS), np.sqrt(len(returns) - 1)
+    ratio, root_days = sharpe(returns) / np.sqrt(TRADING_DAYS), np.sqrt(len(returns) - 1)
     spread = returns.std(axis=0)
     scores = (returns - returns.mean(axis=0)) / np.where(spread > 0, spread, np.nan)
     skew, kurtosis = (scores**3).mean(axis=0), (scores**4).mean(axis=0)
-    variance = 1 - skew * daily + (kurtosis - 1) / 4 * daily**2
+    variance = 1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2
     luck = expected_best(returns[0].size if trials is None else trials)
-    return ndtr((daily * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
+    return ndtr((ratio * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
 
 
-def overfitting_probability(returns: np.ndarray, blocks: int = 12) -> float:
+def overfitting_probability(daily: ArrayLike, blocks: int = 12) -> float:
     """The chance that the best of `[days, trials]` on half of the days is no better than the median on the rest.
 
     This is combinatorially symmetric cross-validation: every way to pick half of `blocks` runs of days.
     """
+    returns = np.asarray(daily, np.float64)
     blocks = min(blocks, len(returns) // 2) // 2 * 2
     if blocks < 4 or returns.shape[1] < 2 or np.isnan(returns).any():
         return np.nan

@@ -4,16 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.evaluation import files
-from foxhunt_jax.evaluation.figures import Figures, mean_figures, track_figures
+from foxhunt_jax.evaluation import files, wording
+from foxhunt_jax.evaluation.baselines import baseline_pnl
+from foxhunt_jax.evaluation.evidence import Evidence, gather_evidence
+from foxhunt_jax.evaluation.figures import Figures, mean_figures, spread, track_figures
+from foxhunt_jax.evaluation.null import Null, null_test
 from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.significance import deflated_sharpe
+from foxhunt_jax.evaluation.statistics import ratio
+from foxhunt_jax.evaluation.stress import stress_test
 from foxhunt_jax.evaluation.track import Track
+from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 class Segment(NamedTuple):
@@ -34,7 +44,7 @@ class Study:
     folds: Sequence[Mapping[str, str]] = ()  # each fold's windows, in order; none for a backtest
     train_diag: pd.DataFrame | None = None
     eval_diag: pd.DataFrame | None = None
-    trials: int = 1  # how many configurations a search tried
+    trials: int = 1  # how many configurations a search tried, if more than `eval.trials` says
     data_hash: str | None = None
     in_sample: str | None = None  # why these bars can give no verdict
 
@@ -77,9 +87,22 @@ class Study:
         tables = [getattr(backtest, name).assign(fold=fold, seed=seed) for fold, seed, backtest in self.segments]
         return pd.concat(tables, ignore_index=True)
 
+    @property
+    def all_trials(self) -> int:
+        return max(self.trials, self.config.eval.trials)
+
     @cached_property
     def seed_figures(self) -> list[Figures]:
-        return [track_figures(track) for track in self.tracks]
+        """Whoever reads one seed's figures may pick it, so there every seed of every trial counts as a try."""
+        tries = self.all_trials * len(self.tracks)
+        deflated = [np.nan if self.in_sample else float(deflated_sharpe(each.daily_pnl, tries)) for each in self.tracks]
+        return [track_figures(each) | {"deflated_sharpe": x} for each, x in zip(self.tracks, deflated, strict=True)]
+
+    @cached_property
+    def figures(self) -> Figures:
+        """Means over the seeds. The share is of the means, since a seed with no profit has none."""
+        means = mean_figures(self.seed_figures)
+        return means | {"limit_fill_share": ratio(means["limit_fill_pnl_usd"], means["total_pnl_usd"])}
 
     @cached_property
     def fold_pnl(self) -> np.ndarray:
@@ -87,37 +110,79 @@ class Study:
         return np.array([[each.summary["total_pnl_usd"] for each in track.accounts] for track in self.tracks]).T
 
     @cached_property
+    def baselines(self) -> pd.DataFrame:
+        return baseline_pnl(self.tracks)
+
+    @cached_property
+    def null(self) -> Null:
+        return null_test(self.tracks, self.config.eval)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return gather_evidence(self.tracks, self.null, self.all_trials, self.config.eval.significance)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        if self.in_sample:
+            return Verdict(None, [Check(False, self.in_sample)])
+        return judge(self.figures, self.evidence, self.config.eval)
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """What `eval_summary.json` holds. The figures at the top are means over the seeds; undefined is None."""
-        summary: dict[str, Any] = {
-            **mean_figures(self.seed_figures),
-            "backend": self.segments[0].backtest.terms.backend,
-            "verdict": None if self.in_sample else "no_edge",
-            "reasons": [self.in_sample or "No test of an edge was run."],
+        stress = stress_test(self.tracks)
+        summary = {
+            "verdict": self.verdict.answer,
+            "reasons": [check.sentence for check in self.verdict.checks],
+            "caveats": caveats(self.figures, stress, self.fold_pnl),
             "in_sample": self.in_sample,
+            **self.figures,
+            "backend": self.segments[0].backtest.terms.backend,
+            "evidence": None if self.in_sample else self.evidence._asdict(),
+            "stress": stress,
+            "baselines": self.baselines.sum().round(4).to_dict(),
         }
-        if not self.is_plain:
-            summary["seeds"] = [
-                {"seed": n, **each} for n, each in zip(self.seed_numbers, self.seed_figures, strict=True)
-            ]
-        if self.folds:
-            rows = zip(self.fold_numbers, self.folds, self.fold_pnl, strict=True)
-            summary["folds"] = [{"fold": n, **windows, "total_pnl_usd": pnl.mean()} for n, windows, pnl in rows]
-        return files.strict(summary)
+        return files.strict(summary if self.is_plain else summary | self._parts())
+
+    def _parts(self) -> dict[str, Any]:
+        seeds = [{"seed": n, **each} for n, each in zip(self.seed_numbers, self.seed_figures, strict=True)]
+        by_fold, windows = self.fold_pnl.mean(axis=1), self.folds or [{}] * len(self.fold_numbers)
+        rows = zip(self.fold_numbers, windows, by_fold, strict=True)
+        return {
+            "seeds": seeds,
+            "folds": [{"fold": n, **window, "total_pnl_usd": pnl} for n, window, pnl in rows],
+            "spread": {
+                "seed_pnl_usd": spread(self.fold_pnl.sum(axis=0)),
+                "seed_sharpe": spread([each["sharpe"] for each in seeds]),
+                "fold_pnl_usd": spread(by_fold),
+            },
+        }
 
     def save(self, out: str | Path) -> None:
-        """Writes the summary last, so that a folder which has one has all the rest."""
-        import html
-        import json
+        """Writes the summary last. With no `folds` it is a backtest, which adds its config and needs its own folder."""
+        from foxhunt_jax.evaluation.report.page import render
 
         out = Path(out)
         if not self.folds:
             files.check_backtest_folder(out)
-        summary = self.summary
-        report = f"<!doctype html><meta charset=utf-8><pre>{html.escape(json.dumps(summary, indent=2))}</pre>"
+        report = render(self)
         if not self.folds:
             files.write_text(out / "config.toml", files.BACKTEST_MARK + self.config.to_toml())
         files.write_csv(out / "trades.csv", self.trades)
         files.write_atomically(out / "equity.parquet", lambda draft: self.equity.to_parquet(draft, index=False))
         files.write_text(out / "report.html", report)
-        files.write_json(out / "eval_summary.json", summary)
+        files.write_json(out / "eval_summary.json", self.summary)
+
+    def plot(self) -> "Figure":
+        """P&L by fold and seed, against the baselines."""
+        from foxhunt_jax.evaluation.report.charts import pnl_chart
+
+        return pnl_chart(self)
+
+    def __repr__(self) -> str:
+        return f"Study({wording.counted(len(self.fold_numbers), 'fold')}, {wording.counted(len(self.tracks), 'seed')})"
+
+    def _repr_html_(self) -> str:
+        from foxhunt_jax.evaluation.report.page import verdict_block
+
+        return verdict_block(self) + wording.as_table(self.summary).to_html(header=False)

@@ -48,21 +48,33 @@ class Sweep(NamedTuple):
 
 def sweep(bars: Bars, positions: Any, config: Config | str | Path = "plain", *, backend: str = "auto") -> pd.DataFrame:
     """Trades each column of `positions`, `[bars, strategies]`, and gives a row of results for each."""
-    config = as_config(config)
-    terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
-    steps, capital = make_steps(bars, terms.experience), terms.experience.initial_capital
-    orders = Order(given.request, given.order_type, given.urgency)
-    batches = [_table(sweep_orders(bars, batch, steps, terms), capital) for batch in _batches(bars, orders, terms)]
-    table = pd.concat(batches).set_axis(pd.Index(given.names, name="strategy"))
+    terms, names, batches = _run(bars, positions, as_config(config), backend)
+    table = pd.concat([_table(batch, terms.experience.initial_capital) for batch in batches]).set_axis(names)
     table.attrs["backend"] = terms.backend
     return table
 
 
-def _batches(bars: Bars, orders: Order, terms: Terms) -> Iterator[Order]:
-    lanes = MAX_DAILY_RECORDS // int(statistics.ends_day(bars).sum())
-    lanes = max(lanes if terms.backend == "numba" else min(lanes, MAX_DEVICE_REQUESTS // len(bars)), 1)
-    for start in range(0, orders.request.shape[1], lanes):
-        yield orders._replace(request=orders.request[:, start : start + lanes])
+def sweep_daily_pnl(
+    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, backend: str = "auto"
+) -> pd.DataFrame:
+    """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
+    terms, names, batches = _run(bars, positions, as_config(config), backend)
+    equity = np.hstack([batch.closing_equity for batch in batches])
+    pnl = np.diff(equity, axis=0, prepend=terms.experience.initial_capital).round(4)
+    return pd.DataFrame(pnl, pd.Index(bars.trading_day[statistics.ends_day(bars)], name="trading_day"), names)
+
+
+def lanes_per_batch(trading_day: np.ndarray, backend: str) -> int:
+    lanes = MAX_DAILY_RECORDS // (1 + int(np.count_nonzero(trading_day[1:] != trading_day[:-1])))
+    return max(lanes if backend == "numba" else min(lanes, MAX_DEVICE_REQUESTS // len(trading_day)), 1)
+
+
+def _run(bars: Bars, positions: Any, config: Config, backend: str) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
+    terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
+    steps, lanes = make_steps(bars, terms.experience), lanes_per_batch(bars.trading_day, terms.backend)
+    requests = (given.request[:, start : start + lanes] for start in range(0, len(given.names), lanes))
+    batches = (sweep_orders(bars, Order(each, given.order_type, given.urgency), steps, terms) for each in requests)
+    return terms, pd.Index(given.names, name="strategy"), batches
 
 
 def _table(results: Sweep, capital: float) -> pd.DataFrame:

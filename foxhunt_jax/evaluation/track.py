@@ -26,35 +26,38 @@ class Track:
         return pd.concat([account.trades for account in self.accounts], ignore_index=True)
 
     @cached_property
+    def trading_day(self) -> np.ndarray:
+        return np.concatenate([account.bars.trading_day for account in self.accounts])
+
+    @cached_property
     def ends_day(self) -> np.ndarray:
         """By bar. A day that two folds share is one day."""
-        day = np.concatenate([account.bars.trading_day for account in self.accounts])
-        return np.append(day[1:] != day[:-1], True)
+        return np.append(self.trading_day[1:] != self.trading_day[:-1], True)
+
+    @property
+    def days(self) -> np.ndarray:
+        return self.trading_day[self.ends_day]
 
     @cached_property
     def pnl(self) -> np.ndarray:
         """Dollars made so far, by bar."""
-        return running_total(self.equity(account) - self.capital for account in self.accounts)
+        return running_total(account.curve - self.capital for account in self.accounts)
 
     @cached_property
     def compounded(self) -> np.ndarray:
         """By bar, the equity of one account that earned each fold's returns in turn. Nothing follows ruin."""
-        curves = [self.equity(self.accounts[0])]
+        curves = [self.accounts[0].curve]
         for account in self.accounts[1:]:
-            curves.append(self.equity(account) * (max(curves[-1][-1], 0) / self.capital))
+            curves.append(account.curve * (max(curves[-1][-1], 0) / self.capital))
         return np.concatenate(curves)
 
     @cached_property
     def daily_pnl(self) -> np.ndarray:
-        return np.diff(self.pnl[self.ends_day], prepend=0)
+        return np.diff(self.pnl[self.ends_day], prepend=0).round(4)
 
     @cached_property
     def daily_returns(self) -> np.ndarray:
         return statistics.daily_returns(self.compounded[self.ends_day], self.capital)
-
-    @staticmethod
-    def equity(account: Backtest) -> np.ndarray:
-        return account.equity["equity"].to_numpy()
 
 
 def running_total(curves: Iterable[np.ndarray]) -> np.ndarray:

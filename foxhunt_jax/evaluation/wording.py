@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import pandas as pd
+
 UNDEFINED = "undefined"
 
 
@@ -25,6 +27,15 @@ def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun}{'' if value == 1 else 's'}"
 
 
+def chance(value: float | None) -> str:
+    """Rounded down, so that it never shows as certain, nor as meeting a level that it missed."""
+    return UNDEFINED if value is None or math.isnan(value) else percent(min(math.floor(1000 * value), 999) / 1000)
+
+
+def interval_level(significance: float) -> str:
+    return f"{100 * (1 - 2 * significance):g}%"
+
+
 percent = partial(number, pattern=".1%")
 
 HEADLINES = {"edge": "Edge", "no_edge": "No edge", None: "No verdict: in sample"}
@@ -39,6 +50,7 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "commission_usd": ("Commission", dollars),
     "slippage_usd": ("Slippage", dollars),
     "sortino": ("Sortino ratio", number),
+    "deflated_sharpe": ("Deflated Sharpe ratio", chance),
     "max_drawdown_usd": ("Deepest drawdown, dollars", dollars),
     "longest_drawdown_days": ("Longest drawdown, days", count),
     "profit_factor": ("Profit factor", number),
@@ -46,9 +58,26 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "exposure": ("Bars with a position", percent),
     "turnover": ("Contracts traded a day", count),
     "bars_per_trade": ("Bars per trade", count),
+    "limit_fill_pnl_usd": ("P&L of trades with a limit fill", dollars),
+    "limit_fill_share": ("Their share of the profit", percent),
+    "intrabar_floor_breaches": ("Bars through the floor before the close", count),
+    "intrabar_daily_breaches": ("Bars through the daily limit before the close", count),
+    "doubled_costs_pnl_usd": ("P&L with costs doubled", dollars),
+    "late_fills_pnl_usd": ("P&L with fills a bar late", dollars),
+    "market_orders_pnl_usd": ("P&L with market orders only", dollars),
+    "cost_per_contract_usd": ("Cost paid per contract and side", dollars),
+    "break_even_cost_usd": ("Cost that leaves no profit", dollars),
+    "flat": ("Flat", dollars),
+    "buy_and_hold": ("Buy and hold", dollars),
+    "moving_average_cross": ("Moving-average cross", dollars),
+    "random": ("Random", dollars),
 }
 KEY_FIGURES = tuple(LABELS)[:6]
 
 
 def labelled(figures: dict, names: tuple[str, ...] = tuple(LABELS)) -> dict[str, str]:
-    return {LABELS[name][0]: LABELS[name][1](figures[name]) for name in names}
+    return {LABELS[name][0]: LABELS[name][1](figures[name]) for name in names if name in figures}
+
+
+def as_table(figures: dict) -> pd.DataFrame:
+    return pd.Series(labelled(figures) | {"Back end": figures["backend"]}).to_frame()

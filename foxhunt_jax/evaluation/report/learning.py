@@ -1,0 +1,56 @@
+"""Charts of how the policies learned, and of what they carried over the fold boundary."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from foxhunt_jax.evaluation.report.drawing import AMBER, BLUE, PALETTE, RED, divided, figure, line
+
+POINTS = 20_000  # for all the lines of one chart
+SCALES = {"popart_sigma": ("σ", BLUE), "clamp_cap_pos": ("Clamp on gains", AMBER), "clamp_cap_neg": ("On losses", RED)}
+
+
+def learning_chart(train_diag: pd.DataFrame, column: str, unit: str) -> go.Figure:
+    """A line for each fold and seed, coloured by fold."""
+    colors = dict(zip(sorted(train_diag["fold"].unique()), cycle(PALETTE)))
+    lines = [
+        line(rows["steps"].to_numpy(), rows[column].to_numpy(float), f"Fold {fold}", colors[fold], buckets=buckets)
+        for fold, rows, buckets in _runs(train_diag.dropna(subset=column))
+    ]
+    return figure(_grouped(lines), xaxis_title="training steps", yaxis_title=unit)
+
+
+def boundary_chart(train_diag: pd.DataFrame, eval_diag: pd.DataFrame) -> go.Figure:
+    """Training runs from −100% to 0, and evaluation from 0 to 100%, so that both sides of the boundary show."""
+    before = train_diag.assign(progress=_share_done(train_diag, "steps") - 1)
+    both = pd.concat([before, eval_diag.assign(progress=_share_done(eval_diag, "step"))])
+    lines = [
+        line(rows["progress"].to_numpy(), np.abs(rows[column].to_numpy(float)), name, color, buckets=buckets)
+        for column, (name, color) in SCALES.items()
+        for _, rows, buckets in _runs(both.dropna(subset=column))
+    ]
+    ticks = {"tickvals": [-0.5, 0, 0.5], "ticktext": ["training", "boundary", "evaluation"], "hoverformat": ".0%"}
+    return divided(figure(_grouped(lines), xaxis=ticks, yaxis={"title": "dollars", "rangemode": "tozero"}), [0])
+
+
+def _share_done(diag: pd.DataFrame, column: str) -> pd.Series:
+    return diag[column] / diag.groupby(["fold", "seed"])[column].transform("max").clip(lower=1)
+
+
+def _runs(diag: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame, int]]:
+    """Each fold and seed's rows, with the fold and the buckets that its line may have."""
+    runs = diag.groupby(["fold", "seed"])
+    for (fold, _), rows in runs:
+        yield fold, rows, min(200, max(POINTS // len(runs) // 2, 10))
+
+
+def _grouped(lines: list[go.Scatter]) -> list[go.Scatter]:
+    """Lines of one name share an entry in the legend. One of a single point needs a marker to be seen."""
+    first = {each.name: each for each in reversed(lines)}
+    for each in lines:
+        each.update(legendgroup=each.name, showlegend=each is first[each.name], line_width=1.2, marker_size=4)
+        each.update(mode="lines+markers" if len(each.x) < 20 else "lines")
+    return lines

@@ -1,0 +1,162 @@
+"""What the report says, in the order that a sceptic asks."""
+
+import hashlib
+from collections.abc import Iterator
+from importlib import metadata, resources
+from string import Template
+
+import pandas as pd
+from plotly.offline import get_plotlyjs
+
+from foxhunt_jax.evaluation import wording
+from foxhunt_jax.evaluation.baselines import FAST_BARS, SLOW_BARS, usual_size
+from foxhunt_jax.evaluation.report import charts, learning
+from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
+from foxhunt_jax.evaluation.study import Study
+from foxhunt_jax.evaluation.wording import counted, dollars, labelled, number
+
+GIVEN_POSITIONS = (
+    "The verdict takes the positions as given. It cannot see whether they looked ahead or were fitted to these bars, "
+    "and it allows for a choice among several only as far as eval.trials says."
+)
+SEED_FIGURES = ("total_pnl_usd", "sharpe", "deflated_sharpe", "max_drawdown", "n_trades")
+
+
+def render(study: Study) -> str:
+    symbol = study.tracks[0].accounts[0].terms.instrument.symbol
+    key_figures = labelled(study.summary, wording.KEY_FIGURES).items()
+    body = tag(
+        "main",
+        tag("header", tag("p", f"Foxhunt · {_scope(study)}", css="note"), verdict_block(study), css="wide"),
+        tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in key_figures), css="wide"),
+        *_results(study),
+        *_parts(study),
+        *_trading(study),
+        *_learning(study),
+        _provenance(study),
+    )
+    title = tag("title", f"{wording.HEADLINES[study.verdict.answer]} · {symbol} · Foxhunt")
+    page = Template((resources.files(__package__) / "page.html").read_text(encoding="utf-8"))
+    return page.substitute(title=title, body=body, plotly=get_plotlyjs())
+
+
+def verdict_block(study: Study) -> Html:
+    answer, checks = study.verdict
+    reasons = [("passed" if check.passed else "failed", check.sentence) for check in checks]
+    cautions = [*study.summary["caveats"], *study.tracks[0].accounts[0].bars.warnings]
+    return tag(
+        "div",
+        tag("h1", wording.HEADLINES[answer]),
+        bullets([*reasons, *(("caution", text) for text in cautions)]),
+        tag("p", GIVEN_POSITIONS if answer == "edge" and not study.folds else "", css="note"),
+        css=f"verdict {answer or 'in_sample'}",
+    )
+
+
+def _scope(study: Study) -> str:
+    accounts, days = study.tracks[0].accounts, pd.DatetimeIndex(study.tracks[0].days)
+    bars = f"{sum(len(account.bars) for account in accounts):,} bars of {accounts[0].bars.bar_seconds:,} s"
+    parts = [accounts[0].terms.instrument.symbol, f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}", bars]
+    parts += [counted(len(accounts), "fold")] * bool(study.folds)
+    return " · ".join(parts + [f"means over {len(study.tracks)} seeds"] * (len(study.tracks) > 1))
+
+
+def _results(study: Study) -> Iterator[Html]:
+    summary, restarts = study.summary, len(study.fold_numbers) > 1
+    note = f"After costs. Times are UTC.{' Each fold starts afresh, at a dotted line.' * restarts}"
+    yield card("P&L against the baselines", note, charts.pnl_chart(study), wide=True)
+    note = f"Of each account from its peak, at the closes.{' The folds are compounded.' * restarts}"
+    yield card("Drawdown", note, charts.drawdown_chart(study), wide=True)
+    if not study.in_sample and study.evidence.null_shifts:
+        note = "The P&L of the same orders at other times, under the same rule and costs."
+        yield card("The null test", note, charts.null_chart(study), pairs(_intervals(study)))
+    note = "A figure is undefined where there is nothing to divide by, or no such limit is set."
+    yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
+    yield card("Stress", "The same orders, replayed in a harsher market.", pairs(labelled(summary["stress"])))
+    note = (
+        f"Under the same rule, with {counted(usual_size(study.tracks), 'contract')}. The averages are of {FAST_BARS} "
+        f"and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
+    )
+    yield card("Baselines", note, pairs(labelled(summary["baselines"])))
+
+
+def _intervals(study: Study) -> dict[str, str]:
+    evidence, level = study.evidence, wording.interval_level(study.evidence.significance)
+    return {
+        "Mean P&L when shifted": dollars(evidence.null_mean_pnl_usd),
+        f"P&L, {level} interval": " to ".join(map(dollars, evidence.pnl_interval_usd)),
+        f"Sharpe ratio, {level} interval": " to ".join(map(number, evidence.sharpe_interval)),
+        "Trials allowed for": f"{evidence.trials:,}",
+    }
+
+
+def _parts(study: Study) -> Iterator[Html]:
+    summary = study.summary
+    if study.folds:
+        rows = [_fold_row(fold, list(pnl)) for fold, pnl in zip(summary["folds"], study.fold_pnl, strict=True)]
+        yield card("Folds", _spread(summary["spread"]["fold_pnl_usd"]), grid(rows), wide=True)
+    if len(study.tracks) > 1:
+        rows = [{"Seed": str(seed["seed"]), **labelled(seed, SEED_FIGURES)} for seed in summary["seeds"]]
+        note = f"{_spread(summary['spread']['seed_pnl_usd'])} The verdict is on their mean, not on the best."
+        yield card("Seeds", note, grid(rows), wide=True)
+
+
+def _fold_row(fold: dict, seed_pnl: list[float]) -> dict[str, str]:
+    windows = {
+        title: " to ".join(pd.Timestamp(fold[f"{name}_{end}"]).strftime("%Y-%m-%d %H:%M") for end in ("start", "end"))
+        for name, title in (("train", "Training"), ("validation", "Validation"), ("eval", "Evaluation"))
+    }
+    worst = {"Worst seed": dollars(min(seed_pnl))} if len(seed_pnl) > 1 else {}
+    return {"Fold": str(fold["fold"]), "Net P&L": dollars(fold["total_pnl_usd"]), **worst, **windows}
+
+
+def _spread(pnl: dict) -> str:
+    if pnl["std"] is None:
+        return ""
+    return f"From {dollars(pnl['min'])} to {dollars(pnl['max'])}, with a standard deviation of {dollars(pnl['std'])}."
+
+
+def _trading(study: Study) -> Iterator[Html]:
+    track, note = study.tracks[0], "A line runs from each entry to its exit."
+    note += f" Of seed {study.seed_numbers[0]}." * (len(study.tracks) > 1)
+    if len(track.trades) > charts.MAX_DRAWN_TRADES:
+        note += f" Only the {charts.MAX_DRAWN_TRADES} largest gains and losses are drawn; trades.csv has them all."
+    yield card("Trades on the price", note, charts.price_chart(study), wide=True)
+    if len(study.trades):
+        yield card("P&L by month", "Of the trading day.", charts.month_chart(study), wide=True)
+        zone = track.accounts[0].terms.instrument.timezone
+        yield card("P&L by hour", f"In which each bar opens, in {zone}.", charts.hour_chart(study))
+        yield card("P&L by side", "Of closed trades, after costs.", charts.side_chart(study))
+        yield card("Holding times", "In bars.", charts.holding_chart(study))
+        yield card("Exit reasons", "Any but signal was forced by the rule.", charts.exit_chart(study))
+
+
+def _learning(study: Study) -> Iterator[Html]:
+    if study.train_diag is None or study.train_diag.empty:
+        return
+    curves = (
+        ("Training reward", "In sample, while exploring. A line for each seed.", "reward_usd", "dollars a step"),
+        ("Validation P&L", "At each checkpoint. The policy is picked on it.", "validation_pnl_usd", "dollars"),
+        ("Entropy", "How undecided the policy is.", "entropy", "nats"),
+        ("Loss", "What the optimiser lowers.", "loss", ""),
+    )
+    for title, note, column, unit in curves:
+        if study.train_diag[column].notna().any():
+            yield card(title, note, learning.learning_chart(study.train_diag, column, unit))
+    if study.eval_diag is not None and not study.eval_diag.empty:
+        note = "The reward's scale is carried over, so these should not jump past what training saw."
+        chart = learning.boundary_chart(study.train_diag, study.eval_diag)
+        yield card("σ and the clamp across the fold boundary", note, chart, wide=True)
+
+
+def _provenance(study: Study) -> Html:
+    facts = {"Data, SHA-256": _data_hash(study), "Back end": study.summary["backend"]}
+    facts |= {name: metadata.version(name) for name in ("foxhunt", "jax")}
+    return card("Data and config", "", pairs(facts), tag("pre", study.config.to_toml()), wide=True)
+
+
+def _data_hash(study: Study) -> str:
+    if study.data_hash:
+        return study.data_hash
+    digests = [account.bars.digest() for account in study.tracks[0].accounts]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

@@ -1,0 +1,103 @@
+"""Is there an edge? Only if every check passes, and each says in a sentence why it did or did not."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.evaluation.evidence import Evidence
+from foxhunt_jax.evaluation.figures import Figures
+from foxhunt_jax.evaluation.wording import chance, count, counted, dollars, interval_level, percent
+
+
+class Check(NamedTuple):
+    passed: bool  # never where a figure is NaN
+    sentence: str
+
+
+class Verdict(NamedTuple):
+    answer: str | None  # "edge" or "no_edge"; None on bars that are in sample
+    checks: Sequence[Check]
+
+
+def judge(figures: Figures, evidence: Evidence, config: EvalConfig) -> Verdict:
+    """A false edge must get past every check, so its chance is no more than the level of any one."""
+    checks = [_has_enough(figures, config)]
+    if checks[0].passed:
+        checks = [_beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence), *checks]
+    return Verdict("edge" if all(check.passed for check in checks) else "no_edge", checks)
+
+
+def _has_enough(figures: Figures, config: EvalConfig) -> Check:
+    days, trades = figures["trading_days"], figures["n_trades"]
+    sample = f"{counted(days, 'trading day')} and {counted(trades, 'trade')}"
+    if days >= config.min_days and trades >= config.min_trades:
+        return Check(True, f"That rests on {sample}.")
+    scarce = " and ".join(["days"] * (days < config.min_days) + ["trades"] * (trades < config.min_trades))
+    needed = f"{config.min_days} days and {counted(config.min_trades, 'trade')}"
+    return Check(False, f"There are too few {scarce} to tell: {sample}, where it takes at least {needed}.")
+
+
+def _beats_zero(figures: Figures, evidence: Evidence) -> Check:
+    pnl, (low, high) = figures["total_pnl_usd"], evidence.pnl_interval_usd
+    passed = pnl > 0 and low > 0
+    outcome = f"It {'made' if pnl >= 0 else 'lost'} {dollars(abs(pnl))} after costs"
+    finding = "" if pnl <= 0 else ", which beats zero" if passed else ", which cannot be told from zero"
+    interval = f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}"
+    return Check(passed, f"{outcome}{finding}: {interval}.")
+
+
+def _beats_null(evidence: Evidence) -> Check:
+    passed = evidence.null_p_value <= evidence.significance
+    return Check(
+        passed,
+        f"Its timing {'beats' if passed else 'does not beat'} chance: the same orders, shifted in time, did as well in "
+        f"{evidence.null_shifts_as_good:,} of {counted(evidence.null_shifts, 'shift')} "
+        f"(p = {evidence.null_p_value:.2g}, where {evidence.significance:g} or less is needed).",
+    )
+
+
+def _beats_luck(evidence: Evidence) -> Check:
+    needed = 1 - evidence.significance
+    passed = evidence.profit_confidence >= needed and evidence.timing_confidence >= needed
+    luck = "luck" if evidence.trials == 1 else f"the luckiest of {evidence.trials:,} trials"
+    return Check(
+        passed,
+        f"Day by day it is {'' if passed else 'not '}steady enough to rule out {luck}: the confidence is "
+        f"{chance(evidence.profit_confidence)} in a profit and {chance(evidence.timing_confidence)} in a gain over the "
+        f"shifted orders, where {100 * needed:g}% is needed.",
+    )
+
+
+def caveats(figures: Figures, stress: Figures, fold_pnl: np.ndarray) -> list[str]:
+    """What a risk manager should hear, though it does not change the verdict."""
+    return [*_account_caveats(figures), *(_profit_caveats(figures, stress, fold_pnl) if fold_pnl.sum() > 0 else ())]
+
+
+def _account_caveats(figures: Figures) -> Iterator[str]:
+    if figures["max_drawdown"] >= 1:
+        yield "The account lost all of its capital."
+    if figures["sharpe"] > 0 > figures["total_pnl_usd"]:
+        yield "The Sharpe ratio is above 0 despite the loss, since gains on a shrunken account are larger returns."
+    if figures["floor_breaches"]:
+        yield f"The account broke its floor, and was liquidated, {counted(figures['floor_breaches'], 'time')}."
+    for name, limit in (("intrabar_floor_breaches", "the floor"), ("intrabar_daily_breaches", "the daily loss limit")):
+        if figures[name] > 0:
+            yield f"In {counted(figures[name], 'bar')} the high or low broke {limit}, though the close did not."
+
+
+def _profit_caveats(figures: Figures, stress: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
+    if stress["cost_per_contract_usd"] == 0:
+        yield "No commission or slippage was charged."
+    for name, change in (("doubled_costs_pnl_usd", "costs doubled"), ("late_fills_pnl_usd", "fills a bar late")):
+        if stress[name] <= 0:
+            yield f"With {change} the profit is gone: {dollars(stress[name])}."
+    if figures["limit_fill_share"] > 0.25:
+        yield (
+            f"Trades with a limit fill made {percent(figures['limit_fill_share'])} of the profit, and bars flatter "
+            f"those most. With market orders only, the P&L is {dollars(stress['market_orders_pnl_usd'])}."
+        )
+    for noun, pnl in (("fold", fold_pnl.sum(axis=1)), ("seed", fold_pnl.sum(axis=0))):
+        if (pnl <= 0).any():
+            yield f"{count(np.count_nonzero(pnl <= 0))} of {counted(len(pnl), noun)} made no profit."
