@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.data.instruments import Instrument
-from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.data.rows import PRICES, with_columns
 from foxhunt_jax.errors import InputError
 
 Where = Callable[[int], str]
@@ -67,8 +67,12 @@ def widen_ranges(rows: pd.DataFrame, is_daily: bool, where: Where) -> tuple[pd.D
 def in_ticks(rows: pd.DataFrame, instrument: Instrument, where: Where) -> pd.DataFrame:
     """Prices and shift as whole ticks."""
     ticks = {name: _whole_ticks(rows, name, instrument, where) for name in PRICES}
-    shift = np.rint(rows["shift"].to_numpy() / instrument.tick_size).astype(np.int32)
-    return pd.DataFrame({**dict(rows.items()), **ticks, "shift": shift}, copy=False)
+    starts = np.append(0, np.flatnonzero(rows["is_roll"]))
+    shifts = np.rint(rows["shift"].to_numpy()[starts] / instrument.tick_size)
+    if (is_huge := np.abs(shifts) > MAX_TICKS).any():
+        raise InputError(f"{where(rows.index[starts[is_huge.argmax()]])}: the roll gap is absurd. Check the prices.")
+    shift = np.repeat(shifts.astype(np.int32), np.diff(starts, append=len(rows)))
+    return with_columns(rows, **ticks, shift=shift)
 
 
 def _whole_ticks(rows: pd.DataFrame, name: str, instrument: Instrument, where: Where) -> NDArray[np.int32]:

@@ -27,8 +27,9 @@ class Exchange(NamedTuple):
         return index(time).tz_convert(self.zone).tz_localize(None).asi8
 
     def day(self, time: Times) -> Times:
-        """The trading day of each time, in days since 1970."""
-        return (self.wall(time) + self.lead) // DAY
+        """The trading day of each of these rising times, in days since 1970."""
+        days = np.arange(time[0] // DAY - 2, time[-1] // DAY + 3)
+        return np.repeat(days, np.diff(np.searchsorted(time, self.day_open(days)), append=len(time)))
 
     def day_open(self, day: Times) -> Times:
         wall = pd.DatetimeIndex((day * DAY - self.lead).view("M8[ns]"))
@@ -39,7 +40,7 @@ DATES = Exchange("UTC", "00:00")  # bars that are named by a date alone sit at i
 
 
 def index(time: Times) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(time.view("M8[ns]"), copy=False).tz_localize("UTC")
+    return pd.DatetimeIndex(time, dtype="datetime64[ns, UTC]", copy=False)
 
 
 def run_starts(values: NDArray) -> NDArray[np.bool_]:

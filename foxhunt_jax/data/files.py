@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,7 +59,7 @@ def _path_tables(path: Path, decimal: str | None) -> Iterator[Table]:
         if path.suffix.lower() == ".zip":
             yield from _archive_tables(path, decimal)
         else:
-            yield _file_table(str(path), partial(path.open, "rb"), decimal)
+            yield _file_table(str(path), lambda: path.open("rb"), decimal)
     except DAMAGE as error:
         reason = str(error).partition("\n")[0][:120]
         raise InputError(f"{path} is cut off, damaged or unreadable ({reason}). Download or export it again.") from None
@@ -110,12 +111,13 @@ def _check_size(name: str, stream: IO[bytes]) -> None:
     while block:
         _check_bytes(name, size := size + len(block))
         if is_text:
-            if unfinished + (block + newline).index(newline) > MAX_LINE_BYTES:
+            if unfinished + block.find(newline) % (len(block) + 1) > MAX_LINE_BYTES:  # the whole block, if it has none
                 raise InputError(
                     f"{name}, line {lines + 1}: longer than {MAX_LINE_BYTES:,} bytes, the limit. "
                     "Give a file with one row to a line."
                 )
-            check_shape(name, rows=(lines := lines + block.count(newline)))
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(newline)))
+            check_shape(name, rows=lines)
             unfinished = len(block) - 1 - block.rfind(newline) + (0 if newline in block else unfinished)
         block = stream.read(MAX_LINE_BYTES)
 

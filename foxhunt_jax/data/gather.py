@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from foxhunt_jax.data import checks, clock
 from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.contracts import choose_root, contract_in_name, identify
 from foxhunt_jax.data.files import read_tables
-from foxhunt_jax.data.rows import EXTRA, PRICES, Source, locate, read_rows
+from foxhunt_jax.data.rows import EXTRA, PRICES, Source, locate, read_rows, with_columns
 from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.data.table import check_shape
 from foxhunt_jax.errors import InputError
@@ -129,21 +130,23 @@ def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _of_one_root(rows: pd.DataFrame, symbol: str | None, journal: Journal) -> tuple[pd.DataFrame, str | None]:
     codes, contracts = identify(rows)
-    first_outright = np.array([contract.is_outright for contract in contracts]).argmax()
-    root = choose_root(contracts, symbol, journal.where(rows.index[(codes == first_outright).argmax()]))
+
+    def where(flags: np.ndarray) -> str:
+        return journal.where(rows.index[flags[codes].argmax()])
+
     is_spread = np.array([not contract.is_outright for contract in contracts])
+    if is_spread.all():
+        raise InputError(f"{journal.files}: there are only spreads and options. Give the bars of outright contracts.")
+    root = choose_root(contracts, symbol, where(~is_spread))
     is_foreign = np.array([contract.root not in ("", root) for contract in contracts]) & ~is_spread
     is_kept = ~is_spread & ~is_foreign
-    if not is_kept.any():
-        raise InputError(f"{journal.files}: there are only spreads and options. Give the bars of outright contracts.")
-    kept = sorted({(c.expiry, c.name) for c, keep in zip(contracts, is_kept, strict=True) if keep})
-    names = pd.Index([name for _, name in kept if name], dtype="str")
-    numbers = names.get_indexer([contract.name for contract in contracts])
-    if len(names) and (is_nameless := (numbers < 0) & is_kept).any():
-        row = rows.index[is_nameless[codes].argmax()]
-        raise InputError(f"{journal.where(row)}: this row names no contract, but others do. Give every row its symbol.")
-    contract = pd.Categorical.from_codes(numbers.astype(np.int32)[codes], names, validate=False)
-    rows = rows.drop(columns="label").assign(contract=contract)
+    names = [name for _, name in sorted({(c.expiry, c.name) for c in compress(contracts, is_kept) if c.name})]
+    numbers = pd.Index(names).get_indexer([contract.name for contract in contracts])
+    is_garbled = is_foreign & np.array([not contract.root.isalnum() for contract in contracts])
+    if (is_unknown := is_garbled | (is_kept & (numbers < 0) & bool(names))).any():
+        raise InputError(f"{where(is_unknown)}: the symbol names no contract, but others do. Write it like {root}H24.")
+    contract = pd.Categorical.from_codes(numbers.astype(np.int32)[codes], pd.Index(names, dtype="str"), validate=False)
+    rows = with_columns(rows.drop(columns="label"), contract=contract)
     if is_kept.all():
         return rows, root
     journal.dropped.update({"of spreads": int(is_spread[codes].sum()), "of other roots": int(is_foreign[codes].sum())})

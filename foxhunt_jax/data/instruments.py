@@ -32,15 +32,15 @@ class InstrumentConfig(Section):
 
     symbol: Symbol | None = None
     """The root, such as "ES". It picks a preset; any other name needs the size and cost keys given."""
-    multiplier: float | None = Field(None, gt=0)
+    multiplier: float | None = Field(default=None, gt=0)
     """Dollars per point of price, for one contract."""
-    tick_size: float | None = Field(None, gt=0)
+    tick_size: float | None = Field(default=None, gt=0)
     """The smallest step of price, in points."""
-    margin_pct: float | None = Field(None, ge=0, le=1)
+    margin_pct: float | None = Field(default=None, ge=0, le=1)
     """Margin as a share of notional; 0 for no margin cap."""
-    commission: float | None = Field(None, ge=0)
+    commission: float | None = Field(default=None, ge=0)
     """Dollars per contract per side, fees included."""
-    slippage_ticks: int | None = Field(None, ge=0)
+    slippage_ticks: int | None = Field(default=None, ge=0)
     """Ticks lost on every market fill."""
     timezone: Zone | None = None
     """The exchange's time zone; CME's unless given."""
@@ -112,7 +112,7 @@ def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None)
     keys = {"symbol": symbol, **CME, **PRESETS.get(symbol, {}), **config.model_dump(exclude_none=True)}
     if missing := [f"instrument.{key}" for key in Instrument.model_fields if key not in keys]:
         raise InputError(
-            f"{symbol} has no preset (the nearest is {nearest(symbol, PRESETS)}). To trade it, set {', '.join(missing)}."
+            f"{symbol} has no preset (the nearest is {nearest(symbol, PRESETS)}). Set {', '.join(missing)}."
         )
     return _with_exact_money(keys)
 

@@ -13,6 +13,7 @@ from foxhunt_jax.errors import InputError
 
 BLANKS = ("", "-", ".", "nan", "NaN", "NAN", "null", "NULL", "Null", "None", "NA", "N/A", "n/a", "#N/A")
 SPACES = " \u00a0\u202f"
+ACCOUNTING_MINUS = (r"^\((.+)\)$|^(.+)-$", r"-\1\2")
 SUFFIXES = {"K": "e3", "M": "e6", "B": "e9"}
 
 
@@ -27,7 +28,7 @@ SPELLINGS = {decimal: re.compile(_spelling(decimal)) for decimal in ".,"}
 
 
 def is_number(text: str) -> bool:
-    return any(spelling.fullmatch(text) for spelling in SPELLINGS.values())
+    return any(spelling.fullmatch(re.sub(*ACCOUNTING_MINUS, text)) for spelling in SPELLINGS.values())
 
 
 def settle_decimal(source: str, cells: Iterable[str], doubted: str = ",") -> str:
@@ -70,7 +71,7 @@ def _parse(table: Table, name: str, is_count: bool) -> pa.ChunkedArray:
     """Prices repeat, so only the distinct spellings are parsed."""
     column = table.cells[name].cast(pa.large_string())
     spellings = column.unique()
-    text = pc.utf8_trim_whitespace(spellings)
+    text = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings), *ACCOUNTING_MINUS)
     text = pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
     if is_count:
         text = pc.replace_substring_regex(pc.utf8_upper(text), "['’]", "")

@@ -81,10 +81,10 @@ def _from_array(array: np.ndarray, bars: Bars) -> Positions:
 
 def _narrowed(numbers: np.ndarray) -> NDArray[np.integer]:
     """Whole numbers in the smallest type that holds them, laid out in memory as they were."""
-    for kind in (np.int8, np.int32):
-        whole = np.empty_like(numbers, kind)
-        if (bad := _copy_exactly(numbers, whole)) is None:
-            return whole
+    if _copy_exactly(numbers, small := np.empty_like(numbers, np.int8)) is None:
+        return small
+    if (bad := _copy_exactly(numbers, large := np.empty_like(numbers, np.int32))) is None:
+        return large
     raise InputError(f"The positions, row {bad[0] + 1}, strategy {bad[1]}: {numbers[bad]}, {NOT_WHOLE}")
 
 

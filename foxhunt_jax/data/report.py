@@ -67,7 +67,7 @@ class Report:
 def describe(series: Series) -> Report:
     rows, sources, iso = series.rows, series.journal.sources, series.calendar.iso
     gaps, longest_gaps = _gaps(series)
-    first, last = (_points(series, rows["close"].iloc[at] + rows["shift"].iloc[at]) for at in (0, -1))
+    first, last = (series.points(rows["close"].iloc[at] + rows["shift"].iloc[at]) for at in (0, -1))
     return Report(
         files=[source.name for source in sources],
         vendors=sorted({source.vendor.name for source in sources} - {""}),
@@ -98,16 +98,12 @@ def warnings(series: Series) -> list[str]:
     return [*series.journal.warnings, *filter(None, (doubt(series) for doubt in doubts))]
 
 
-def _points(series: Series, price: float) -> float:
-    return float(f"{price * (series.instrument.tick_size if series.instrument else 1):.13g}")
-
-
 def _stretches(series: Series) -> list[Stretch]:
     starts = np.append(0, np.flatnonzero(series.rows["is_roll"]))
     firsts, lengths = series.rows.iloc[starts], np.diff(starts, append=len(series.rows))
     gaps = np.diff(firsts["shift"], prepend=0)
     return [
-        Stretch(name if isinstance(name, str) else None, series.calendar.iso(time), int(bars), _points(series, gap))
+        Stretch(name if isinstance(name, str) else None, series.calendar.iso(time), int(bars), series.points(gap))
         for name, time, bars, gap in zip(firsts["contract"], firsts["time"], lengths, gaps, strict=True)
     ]
 

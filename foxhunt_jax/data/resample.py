@@ -5,7 +5,7 @@ import pandas as pd
 
 from foxhunt_jax.data.clock import Exchange, run_starts
 from foxhunt_jax.data.config import duration_seconds
-from foxhunt_jax.data.spellings import SECOND
+from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.errors import InputError
 
 
@@ -17,8 +17,9 @@ def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd
     time, longer = rows["time"].to_numpy(), duration_seconds(size) * SECOND
     day, days = pd.factorize(rows["day"].to_numpy())
     day_open = exchange.day_open(days)[day]
-    opens = day_open if size_is_a_day(longer) else time - (time - day_open) % longer
-    if longer % step or (not size_is_a_day(longer) and (time + step > opens + longer).any()):
+    # A trading day is one bar even when daylight saving makes it 25 hours long.
+    opens = day_open if longer == DAY else time - (time - day_open) % longer
+    if longer % step or (longer < DAY and (time + step > opens + longer).any()):
         raise InputError(
             f"Bars of {step // SECOND} s do not nest in bars of {size} counted from the start of the trading day. "
             "Set data.resample to a multiple of their size, and check data.stamp."
@@ -33,8 +34,3 @@ def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd
         volume=pd.Series(volume).groupby(opens).sum(min_count=1).to_numpy(),
         is_roll=np.logical_or.reduceat(rows["is_roll"].to_numpy(), first) & (first > 0),
     )
-
-
-def size_is_a_day(nanoseconds: int) -> bool:
-    """A trading day is one bar, even when daylight saving makes it 25 hours long."""
-    return nanoseconds == 86_400 * SECOND

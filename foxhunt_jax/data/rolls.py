@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.data.checks import Where
 from foxhunt_jax.data.clock import run_starts
+from foxhunt_jax.data.rows import with_columns
 from foxhunt_jax.errors import InputError
 
 
@@ -22,8 +23,8 @@ def with_rolls(rows: pd.DataFrame, switches: NDArray[np.intp], gaps: list[float]
     """`shift` is the sum of the gaps so far."""
     is_roll = np.zeros(len(rows), bool)
     is_roll[switches] = True
-    shift = np.repeat(np.cumsum([0.0, *gaps]), np.diff([0, *switches, len(rows)]))
-    return pd.DataFrame({**dict(rows.items()), "is_roll": is_roll, "shift": shift}, copy=False)
+    shift = np.repeat(np.cumsum([0, *gaps]).astype(rows["close"].dtype), np.diff([0, *switches, len(rows)]))
+    return with_columns(rows, is_roll=is_roll, shift=shift)
 
 
 def front_contracts(volume: NDArray[np.float64], has_bars: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -1,8 +1,10 @@
 """One table to rows of a common form."""
 
 import dataclasses
+import functools
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,6 +48,11 @@ def locate(sources: list[Source], row: int) -> str:
     return place(source.name, source.first_line, row)
 
 
+def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """`DataFrame.assign`, without its copies."""
+    return pd.DataFrame(dict(rows.items()) | columns, copy=False)
+
+
 def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
     """Time, prices, volume, `label` and the extra columns, indexed by row. Times are UTC if the zone is known."""
     names = {role: _price_column(table, role) for role in reversed(PRICES)}
@@ -62,7 +69,7 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
     empty = int((~is_used & table.cells[time_columns(table)[0]].is_valid().to_numpy()).sum())
     dropped = Counter({"with no prices": empty})
     about = (len(table.cells), len(rows) + empty, vendor, stamp, zone, is_dates, dropped, table.notes)
-    return rows.assign(time=time), Source(table.source, table.first_line, *about)
+    return with_columns(rows, time=time), Source(table.source, table.first_line, *about)
 
 
 def _price_column(table: Table, role: str) -> str:
@@ -108,29 +115,28 @@ def _has_prices(table: Table, names: dict[str, str], prices: dict[str, NDArray[n
 
 def _read_volume(table: Table) -> NDArray[np.float64]:
     """The first kind of volume that the file fills in. Interactive Brokers writes −1 for none."""
-    volume = np.full(len(table.cells), np.nan)
+    volume = np.broadcast_to(np.nan, len(table.cells))
     for aliases in [*zip(vendors.VOLUME), *vendors.VOLUME_PARTS]:
         names = [name for name in map(table.find, aliases) if name]
         if len(names) == len(aliases):
-            volume = np.add.reduce([read_numbers(table, name, is_count=True) for name in names])
+            volume = functools.reduce(np.add, [read_numbers(table, name, is_count=True) for name in names])
             table.refuse_any(names[0], volume > 1e30, "which is too large for a volume. Correct the row.")
             if (volume > 0).any():
                 break
-    volume[volume < 0] = np.nan
-    return volume
+    return np.where(volume < 0, np.nan, volume) if (volume < 0).any() else volume
 
 
 def _read_labels(table: Table) -> pd.Categorical:
     """What each row says of its symbol, its contract and Databento's number for it, joined by tabs."""
-    codes, labels = np.zeros(len(table.cells), np.int64), [""]
+    codes, labels = np.zeros(len(table.cells), np.int8), [""]
     for aliases in (vendors.SYMBOL, vendors.CONTRACT, ("instrumentid",)):
         if name := table.find(*aliases):
             part, texts = distinct_texts(table.cells[name])
-            codes, pairs = pd.factorize(codes * len(texts) + part)
+            codes, pairs = pd.factorize(codes * np.int64(len(texts)) + part)
             labels = [labels[pair // len(texts)] + texts[pair % len(texts)].replace("\t", " ") for pair in pairs]
         labels = [label + "\t" for label in labels]
     merged, categories = pd.factorize(pd.Index(labels))
-    return pd.Categorical.from_codes(merged.astype(np.int32)[codes], categories, validate=False)
+    return pd.Categorical.from_codes(codes if len(labels) == 1 else merged[codes], categories, validate=False)
 
 
 def _read_extras(table: Table, features: tuple[str, ...], prices: list[str]) -> dict[str, NDArray[np.float64]]:

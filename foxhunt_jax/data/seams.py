@@ -1,17 +1,19 @@
 """Rolls in a stitched series that names no contracts, whose gaps would otherwise be booked as P&L."""
 
+import functools
+import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import bdtrc
 
 from foxhunt_jax.data.clock import run_starts
 from foxhunt_jax.data.spellings import DAY
 
 OUTSIZED = 3  # times the usual jump across a break of that length
-CHANCE = 0.01  # of so many seasons having an outsized jump, if roll dates were like any others
+CHANCE = 0.004  # under which jumps are taken to recur; small, because several views are tried
 
 
 class Season(NamedTuple):
@@ -32,55 +34,97 @@ SEASONS = {
 
 
 class Seams(NamedTuple):
-    at: NDArray[np.intp]  # the bars that open with the outsized jump of their roll season
+    at: NDArray[np.intp]  # the bars that open with an outsized jump, at most one to a roll season
     seasons: int  # how many the series reaches into
-    recur: bool  # too often for chance
-    stand_out: bool  # at least one is twice any jump out of season
+    recur: bool
 
 
-def jumps(rows: pd.DataFrame) -> NDArray[np.float64]:
+class Evidence(NamedTuple):
+    """How the largest jump of each roll season compares with the largest of equally long stretches out of season."""
+
+    recur: bool
+    chance: float  # of so many outsized jumps, if roll dates were like any others
+    at: NDArray[np.intp]
+
+
+def jumps(rows: pd.DataFrame) -> NDArray:
     """Each bar's open less the close before it."""
-    return np.append(0.0, rows["open"].to_numpy()[1:] - rows["close"].to_numpy()[:-1])
+    jump = rows["open"].to_numpy() - np.roll(rows["close"].to_numpy(), 1)
+    jump[0] = 0
+    return jump
 
 
-def find_seams(rows: pd.DataFrame, season: Season, step: int, tick_size: float) -> Seams:
-    """Compares the largest jump of each roll season with the largest of equally long stretches out of season."""
-    score = _scores(rows, step, tick_size)
-    starts = np.flatnonzero(run_starts(rows["day"].to_numpy()))
-    daily = pd.Series(np.maximum.reduceat(score, starts))
-    of_day = _season_numbers(rows["day"].to_numpy()[starts], season)
-    peaks = daily[of_day >= 0].groupby(of_day[of_day >= 0]).idxmax()
-    ordinary = daily[of_day < 0].to_numpy()
-    if peaks.empty:
-        return Seams(np.array([], np.intp), 0, recur=False, stand_out=False)
-    ends = np.append(starts, len(rows))
-    at = np.array([ends[day] + score[ends[day] : ends[day + 1]].argmax() for day in peaks])
-    length = int(np.bincount(of_day[of_day >= 0]).max())
-    controls = np.maximum.reduceat(ordinary, np.arange(0, len(ordinary), length)) if len(ordinary) else np.zeros(1)
-    towering = int((score[at] > max(2 * controls.max(), 2 * OUTSIZED)).sum())
-    is_outsized = score[at] > max(OUTSIZED, np.median(controls))
-    recur = towering >= max(2, len(at) / 4) or _beyond_chance(score[at], controls)
-    return Seams(at[is_outsized], len(at), recur, towering > 0)
+def find_seams(rows: pd.DataFrame, season: Season, step: int) -> Seams:
+    """Looks at all jumps, then at those across weekends, where many vendors roll and ordinary jumps are large.
+
+    Each is looked at by size and by sign, since carry gives a run of rolls one sign. Prices are in ticks.
+    """
+    day = rows["day"].to_numpy()
+    starts = np.flatnonzero(run_starts(day))
+    of_day = _season_numbers(day[starts], season)
+    seasons = len(np.unique(of_day[of_day >= 0]))
+    if not seasons or (of_day < 0).sum() < 3:
+        return Seams(np.array([], np.intp), seasons, recur=False)
+    score, weekends = _scores(rows, step)
+    up, down = (_daily_peaks(score, starts, pick) for pick in (np.argmax, np.argmin))
+    either = np.where(score[up] > -score[down], up, down)
+    after_weekend = np.isin(starts, weekends)
+    views = [(np.abs(score[either]), either), (score[up], up), (-score[down], down)]
+    views += [(sign * score[starts] * after_weekend, starts) for sign in (1, -1)]
+    best = max(
+        (_weigh(daily.clip(0), at, of_day) for daily, at in views), key=lambda x: (x.recur, -x.chance, len(x.at))
+    )
+    return Seams(best.at, seasons, best.recur)
 
 
-def _beyond_chance(peaks: NDArray[np.float64], controls: NDArray[np.float64]) -> bool:
-    bar = max(OUTSIZED, np.quantile(controls, 0.8))
-    hits, rate = int((peaks > bar).sum()), ((controls > bar).sum() + 1) / (len(controls) + 2)
-    return hits >= max(2, len(peaks) / 3) and bdtrc(hits - 1, len(peaks), rate) < CHANCE
+def _daily_peaks(score: NDArray[np.float64], starts: NDArray[np.intp], pick: Callable) -> NDArray[np.intp]:
+    return starts + np.array([pick(day) for day in np.split(score, starts[1:])])
 
 
-def _scores(rows: pd.DataFrame, step: int, tick_size: float) -> NDArray[np.float64]:
-    """Jumps over what is usual for their kind: within a session, across a break, or across a weekend."""
-    size, pause = np.abs(jumps(rows)), np.diff(rows["time"].to_numpy(), prepend=0)
+def _weigh(daily: NDArray[np.float64], at: NDArray[np.intp], of_day: NDArray[np.int64]) -> Evidence:
+    days = pd.Series(daily)[of_day >= 0].groupby(of_day[of_day >= 0]).idxmax().to_numpy()
+    peaks, ordinary = daily[days], daily[of_day < 0]
+    length = np.bincount(of_day[of_day >= 0]).max()
+    controls = np.maximum.reduceat(ordinary, np.arange(0, len(ordinary), length))
+    is_towering = peaks > max(2 * controls.max(), 2 * OUTSIZED)
+    bar = max(OUTSIZED, np.quantile(controls, 0.8), 1.5 * np.median(controls))
+    before = np.cumsum(of_day < 0)[days] // length
+    nearby = np.maximum(*(controls[(before + step).clip(0, len(controls) - 1)] for step in (-1, 0)))  # wild years
+    chance = _chance(peaks > np.maximum(bar, nearby), ((controls > bar).sum() + 0.5) / (len(controls) + 1))
+    recur = bool(chance < CHANCE or is_towering.sum() >= max(2, len(peaks) / 4))
+    return Evidence(recur, chance, at[days[peaks > max(OUTSIZED, 1.5 * np.median(controls)) if recur else is_towering]])
+
+
+def _chance(is_hit: NDArray[np.bool_], rate: float) -> float:
+    """Of so many hits, or of so long a run of them: gaps follow interest rates, and may be large for only some years."""
+    count, hits = len(is_hit), int(is_hit.sum())
+    if hits < 2:
+        return 1.0
+    run = max(len(list(same)) for hit, same in itertools.groupby(is_hit) if hit)
+    of_run = (count - run + 1) * rate**run
+    return min(of_run, _at_least(hits, count, rate)) if hits >= count / 2 else of_run
+
+
+def _at_least(hits: int, count: int, rate: float) -> float:
+    """The binomial tail."""
+    odds = functools.reduce(np.convolve, [np.array([1 - rate, rate])] * count)
+    return float(odds[hits:].sum())
+
+
+def _scores(rows: pd.DataFrame, step: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Jumps over what is usual within a session, across a break or across a weekend; and the bars after weekends."""
+    jump, pause = jumps(rows), np.diff(rows["time"].to_numpy())
     every = 1 + len(rows) // 100_000
     spans = rows["high"].to_numpy()[::every] - rows["low"].to_numpy()[::every]
-    floor = max(tick_size, np.median(spans) * (0.1 if step >= DAY else 0.5))
-    score = size / max(floor, np.quantile(size[::every], 0.75))
-    breaks = np.flatnonzero(pause > max(1.5 * step, DAY / 48))[1:]
-    for kind in (breaks[pause[breaks] <= 1.5 * DAY], breaks[pause[breaks] > 1.5 * DAY]):
+    floor = max(1, np.median(spans) * (0.1 if step >= DAY else 0.5))
+    score = jump / max(floor, np.median(np.abs(jump[::every])))
+    breaks = np.flatnonzero(pause > max(1.5 * step, DAY / 48))
+    is_long = pause[breaks] > 1.5 * DAY
+    nights, weekends = breaks[~is_long] + 1, breaks[is_long] + 1
+    for kind in (nights, weekends):
         if len(kind) >= 5:
-            score[kind] = size[kind] / max(floor, np.quantile(size[kind], 0.75))
-    return score
+            score[kind] = jump[kind] / max(floor, np.median(np.abs(jump[kind])))
+    return score, weekends
 
 
 def _season_numbers(days: NDArray[np.int64], season: Season) -> NDArray[np.int64]:

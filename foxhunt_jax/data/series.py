@@ -13,7 +13,7 @@ from foxhunt_jax.data.gather import Journal, ask_for_zone, gather
 from foxhunt_jax.data.instruments import CME, PRESETS, Instrument, InstrumentConfig, resolve_instrument
 from foxhunt_jax.data.resample import resample
 from foxhunt_jax.data.rolls import roll, with_rolls
-from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.data.rows import PRICES, with_columns
 from foxhunt_jax.data.seams import SEASONS, find_seams, jumps
 from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.errors import InputError
@@ -40,20 +40,24 @@ class Series:
     calendar: Calendar
     journal: Journal
 
+    def points(self, price: float) -> float:
+        """A price of `rows` as the market quotes it, without the noise of the multiplication."""
+        return float(f"{price * (self.instrument.tick_size if self.instrument else 1):.13g}")
+
 
 def read_series(source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool) -> Series:
     """`to_trade` insists on a zone, an instrument and no hidden rolls; without it, their lack is a warning."""
     rows, root, step, journal = gather(source, wanted.symbol, config)
     instrument = _instrument(wanted, root, journal, to_trade)
     calendar = _calendar(wanted, config, journal, to_trade)
-    rows = rows.assign(day=calendar.exchange.day(rows["time"].to_numpy()))
+    rows = with_columns(rows, day=calendar.exchange.day(rows["time"].to_numpy()))
     rows = journal.kept(rows, roll(rows, journal.where), "of contracts other than the front one")
     rows = journal.kept(rows, _between(rows, config, calendar, journal), "outside start and end")
     rows, widened = checks.widen_ranges(rows, step >= DAY, journal.where)
     if widened:
         journal.warnings.append(f"{widened:,} bars had an open or close outside their range, which was widened")
-    rows = _with_hidden_rolls(Series(rows, root, instrument, step, calendar, journal), config, to_trade)
-    rows = _shifted(checks.in_ticks(rows, instrument, journal.where) if instrument else rows)
+    rows = checks.in_ticks(rows, instrument, journal.where) if instrument else rows
+    rows = _shifted(_with_hidden_rolls(Series(rows, root, instrument, step, calendar, journal), config, to_trade))
     if config.resample and (longer := duration_seconds(config.resample) * SECOND) != step:
         last_close = rows["time"].iloc[-1] + step
         rows, step = resample(rows, step, config.resample, calendar.exchange), longer
@@ -137,14 +141,14 @@ def _detected(series: Series, accept: bool, to_trade: bool) -> np.ndarray:
         if series.instrument and rows["contract"].isna().all():
             journal.warnings.append(f"{series.root}'s roll dates are not known, so hidden rolls were not looked for")
         return none
-    seams = find_seams(rows, SEASONS[series.root], series.step, series.instrument.tick_size)
+    seams = find_seams(rows, SEASONS[series.root], series.step)
     named = zip(rows["time"].to_numpy()[seams.at], jumps(rows)[seams.at] if len(seams.at) else none, strict=True)
-    listing = ", ".join(f"{series.calendar.iso(time)} ({jump:+g})" for time, jump in named)
+    listing = ", ".join(f"{series.calendar.iso(time)} ({series.points(jump):+g})" for time, jump in named)
     if accept:
         journal.warnings.append(f"Rolls were detected in {len(seams.at)} of {seams.seasons} roll seasons: {listing}")
         return seams.at
     cure = 'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
-    if seams.recur or seams.stand_out:
+    if len(seams.at):
         found = (
             f"{journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: {listing}. {cure}"
         )

@@ -1,6 +1,5 @@
 """One date or one time of day, however it is spelled."""
 
-import calendar
 import datetime
 import re
 from typing import NamedTuple
@@ -10,7 +9,8 @@ from foxhunt_jax.data.instruments import known_zone
 SECOND = 10**9
 DAY = 86_400 * SECOND
 YEARS = range(1900, 2200)
-MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}
+MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = {name: number for number, name in enumerate(MONTH_NAMES, 1)}
 # Only these abbreviations mean one thing to a futures trader.
 OFFSET_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7}
 
@@ -27,6 +27,7 @@ CLOCK = re.compile(
     re.IGNORECASE,
 )
 DATE_THEN_CLOCK = rf"(?i)^\s*(?P<date>{DATE})(?P<clock>(?:[\sT,_-].*|\d{{4}}|\d{{6}})?)$"
+_DATE = re.compile(DATE, re.IGNORECASE)
 _STAMP = re.compile(rf"{DATE}(?:[\sT,_-]*{CLOCK.pattern})?|\d{{9,19}}(?:\.\d*)?", re.IGNORECASE)
 
 
@@ -46,7 +47,7 @@ def depends_on_order(text: str) -> bool:
 
 def parse_date(text: str, order: str) -> int | None:
     """Nanoseconds from 1970 to the date's midnight, or None if it is no date in this order."""
-    if not re.fullmatch(DATE, text, re.IGNORECASE):
+    if not _DATE.fullmatch(text):
         return None
     parts = re.findall(r"\d+", text)
     if named := re.search("|".join(MONTHS), text.lower()):
@@ -59,7 +60,7 @@ def parse_date(text: str, order: str) -> int | None:
         date = datetime.date(_year(fields["y"]), int(fields["m"]), int(fields["d"]))
     except ValueError:
         return None
-    return calendar.timegm(date.timetuple()) * SECOND if date.year in YEARS else None
+    return (date - datetime.date(1970, 1, 1)).days * DAY if date.year in YEARS else None
 
 
 def _year(digits: str) -> int:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from foxhunt_jax.data import vendors
+from foxhunt_jax.data.clock import run_starts
 from foxhunt_jax.data.numbers import is_number, is_numeric, is_text, read_numbers
 from foxhunt_jax.data.spellings import DATE_THEN_CLOCK, DAY, SECOND, depends_on_order, parse_clock, parse_date
 from foxhunt_jax.data.table import Table, distinct_texts, plain
@@ -18,6 +19,7 @@ NOT_A_TIME = 'which is not a date or a time. Correct the row; "2024-03-08 14:30:
 UNIT_NANOSECONDS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096: narrow enough that the size of a number tells its unit
 SPREADSHEET_DAYS, SPREADSHEET_1970 = (20_000, 80_000), 25_569
+QUARTER_HOUR = 900 * SECOND
 Codes = NDArray[np.int32]
 
 
@@ -45,7 +47,8 @@ def read_stamps(table: Table, is_used: NDArray[np.bool_], date_order: str | None
     if not names:
         raise InputError(f"{table.source} has no time column among {table.names[:12]}. Name it timestamp.")
     for name in names:
-        table.refuse_any(name, table.cells[name].is_null().to_numpy() & is_used, NOT_A_TIME)
+        if table.cells[name].null_count:
+            table.refuse_any(name, table.cells[name].is_null().to_numpy() & is_used, NOT_A_TIME)
     stamps = _read_column(table, names[0], is_used, date_order)
     if len(names) == 2:
         clocks = _read_clocks(table, names[1], *_clock_texts(table.cells[names[1]]), is_used)
@@ -85,7 +88,7 @@ def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
     if is_date := pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     counts, unit = column.cast(pa.int64()).fill_null(0).to_numpy(), UNIT_NANOSECONDS[column.type.unit]
-    is_far = (counts < -2.2e18 // unit) | (counts > 7.2e18 // unit)
+    is_far = (counts < -22 * 10**17 // unit) | (counts > 72 * 10**17 // unit)
     table.refuse_any(name, is_far & is_used, "which is not between the years 1900 and 2200. Correct the row.")
     return Stamps(counts * unit, "UTC" if column.type.tz else None, has_clock=not is_date)
 
@@ -93,7 +96,7 @@ def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
 def _read_counted(table: Table, name: str, numbers: NDArray[np.float64], is_used: NDArray[np.bool_]) -> Stamps | None:
     """Times counted from 1970 or in a spreadsheet's days, or None if the numbers are not of that size."""
     first = numbers[is_used.argmax()]
-    scales = [(SPREADSHEET_DAYS, DAY, SPREADSHEET_1970, None)]
+    scales: list[tuple] = [(SPREADSHEET_DAYS, DAY, SPREADSHEET_1970, None)]
     scales += [(np.multiply(EPOCH_SECONDS, SECOND / unit), unit, 0, "UTC") for unit in UNIT_NANOSECONDS.values()]
     for (low, high), unit, zero, zone in scales:
         if low <= first < high:
@@ -135,13 +138,18 @@ def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
     return codes, [text.zfill(width) if text.isdigit() else text for text in texts]
 
 
+def _rows_with(flags: list[bool], codes: Codes, is_used: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The used rows whose code is flagged."""
+    return np.take(flags, codes) & is_used if any(flags) else np.zeros_like(is_used)
+
+
 def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_]) -> Stamps:
     clocks = [parse_clock(text or "00:00") for text in texts]  # spreadsheets leave midnight out
-    table.refuse_any(name, np.array([clock is None for clock in clocks])[codes] & is_used, NOT_A_TIME)
+    table.refuse_any(name, _rows_with([clock is None for clock in clocks], codes, is_used), NOT_A_TIME)
     first = clocks[codes[is_used.argmax()]]
     zone = first.zone if first else None
-    differs = np.array([clock is not None and clock.zone != zone for clock in clocks])
-    table.refuse_any(name, differs[codes] & is_used, "whose zone is not written like the first row's. Use one form.")
+    differs = _rows_with([clock is not None and clock.zone != zone for clock in clocks], codes, is_used)
+    table.refuse_any(name, differs, "whose zone is not written like the first row's. Use one form.")
     return Stamps(np.array([clock.nanoseconds if clock else 0 for clock in clocks])[codes], zone, any(texts))
 
 
@@ -151,11 +159,11 @@ def _read_dates(
     """Day and month are settled by the whole column: the order in which fewer rows fail."""
     orders = [date_order] if date_order else ["mdy", "dmy"] if any(map(depends_on_order, texts)) else ["mdy"]
     readings = [[parse_date(text, order) for text in texts] for order in orders]
-    failures = [np.array([date is None for date in dates])[codes] & is_used for dates in readings]
-    best = int(np.argmin([failed.sum() for failed in failures]))
+    failures = [_rows_with([date is None for date in dates], codes, is_used) for dates in readings]
+    best = int(np.argmin([np.count_nonzero(failed) for failed in failures]))
     table.refuse_any(name, failures[best], NOT_A_TIME)
     if len(orders) == 2 and not failures[1 - best].any():
-        differs = np.array([a != b for a, b in zip(*readings, strict=True)])[codes] & is_used
+        differs = _rows_with([a != b for a, b in zip(*readings, strict=True)], codes, is_used)
         table.refuse_any(
             name, differs, 'and no row shows if day or month is first. Set data.date_order to "dmy" or "mdy".'
         )
@@ -166,9 +174,14 @@ def to_utc(table: Table, wall: NDArray[np.int64], zone: str, rows: NDArray[np.in
     """Times on `zone`'s clock as UTC. `rows` are their places in the table, and `series` tells contracts apart."""
     if zone == "UTC":
         return wall
-    clock = pd.DatetimeIndex(wall.view("M8[ns]"))
-    utc = clock.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").asi8.copy()
-    doubtful = np.flatnonzero(utc == pd.NaT.value)[:: 1 if wall[0] <= wall[-1] else -1]
+    clock = pd.DatetimeIndex(wall.view("M8[ns]"), copy=False)
+    starts = np.flatnonzero(run_starts(wall // QUARTER_HOUR))  # clocks change on one, so a row speaks for its own
+    local, lengths = (
+        clock[starts].tz_localize(zone, ambiguous="NaT", nonexistent="NaT"),
+        np.diff(starts, append=len(wall)),
+    )
+    utc = np.repeat(np.where(local.isna(), 0, local.asi8) - wall[starts], lengths) + wall
+    doubtful = np.flatnonzero(np.repeat(local.isna(), lengths))[:: 1 if wall[0] <= wall[-1] else -1]
     for _, night in pd.Series(doubtful).groupby([series[doubtful], (wall[doubtful] + DAY // 2) // DAY]):
         try:  # the hour that repeats in autumn is told apart by the order of its rows
             utc[night] = clock[night].tz_localize(zone, ambiguous="infer").asi8

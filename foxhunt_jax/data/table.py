@@ -63,11 +63,11 @@ def plain(name: str) -> str:
 def distinct(names: list[str]) -> list[str]:
     """`names` stripped, with repeats told apart by trailing blanks so that `find` still sees them as one name."""
     seen: dict[str, int] = {}
-    for_each = []
+    unique = []
     for name in map(str.strip, names):
         seen[name] = seen.get(name, -1) + 1
-        for_each.append(name + " " * seen[name])
-    return for_each
+        unique.append(name + " " * seen[name])
+    return unique
 
 
 def check_shape(source: str, rows: int = 0, columns: int = 0) -> None:

@@ -45,15 +45,18 @@ def text_table(source: str, data: bytes, decimal: str | None) -> Table:
     if layout.ticker:
         cells = cells.append_column("ticker", pa.repeat(layout.ticker, len(cells)))
     title = lines[: layout.body if layout.header is None else layout.header]
-    notes = tuple(f"{source}: skipped {line[:60]!r}, which is not a row" for line in title + footer if plain(line))
+    notes = tuple(
+        f"{source}: skipped {line.strip()[:60]!r}, which is not a row" for line in title + footer if plain(line)
+    )
     first_row = tuple(rows[layout.body]) if layout.header is None else ()
     return Table(source, cells, layout.body + 1, first_row, decimal, notes)
 
 
 def _one_form(data: bytes) -> bytes:
-    """UTF-8 with bare line feeds. The standard library keeps its reader of byte order marks in `json`."""
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    return (text.replace("\r", "" if "\n" in text else "\n") if "\r" in text else text).encode()
+    """UTF-8 whose lines end in line feeds. The standard library keeps its reader of byte order marks in `json`."""
+    if not data.isascii() or b"\0" in data[:2]:  # plain ASCII is in that form already, and may be gigabytes
+        data = data.decode(json.detect_encoding(data), errors="replace").encode()
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def _head(data: bytes) -> list[str]:
@@ -63,7 +66,10 @@ def _head(data: bytes) -> list[str]:
 
 def _cells(line: str, separator: str) -> Cells:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line.rstrip("\r")], delimiter=separator, skipinitialspace=True), [])
+        ]
     except csv.Error:  # a cell too long to be a name or a number
         return []
 
@@ -174,7 +180,7 @@ def _read_body(source: str, body: memoryview, layout: Layout, decimal: str, head
 
 def _read_ragged(source: str, body: memoryview, layout: Layout, decimal: str) -> pa.Table:
     """Blanks out comments and lines of mere spaces and separators; any other row of the wrong width is refused."""
-    tidied = re.sub(rb'(?m)^(?:#.*|[ \t,;|"]+)$', b"", body)
+    tidied = re.sub(rb'(?m)^(?:#.*|[ \t\r,;|"]+)$', b"", body)
     try:
         return _read_csv(tidied, layout, decimal)
     except pa.ArrowInvalid:
