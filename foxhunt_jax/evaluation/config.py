@@ -21,4 +21,4 @@ class EvalConfig(Section):
     min_trades: Annotated[int, Field(ge=1, le=10**9)] = 30
     """The fewest trades, for the average seed, on which an edge can be told from luck."""
     null_shifts: Annotated[int, Field(ge=19, le=10**6)] | Literal["auto"] = "auto"
-    """How many time shifts the null test runs at least. "auto" is 2,000, and fewer past half a million bars."""
+    """How many time shifts the null test runs at least. "auto" is 2,000, and fewer past 350,000 bars."""

@@ -45,7 +45,7 @@ def _trading(track: Track) -> Figures:
     return {
         "profit_factor": statistics.profit_factor(pnl),
         "win_rate": ratio((pnl > 0).sum(), len(pnl)),
-        "exposure": ratio(np.count_nonzero(held), len(held)),
+        "exposure": float(np.mean(held != 0)),
         "turnover": ratio(trades["contracts_traded"].sum(), len(track.daily_pnl)),
         "bars_per_trade": ratio(trades["bars_held"].sum(), len(pnl)),
     }

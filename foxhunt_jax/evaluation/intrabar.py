@@ -42,7 +42,7 @@ def hidden_floor_breaches(account: Backtest) -> float:
         return np.nan
     peak = pd.Series(account.curve[:-1]).groupby(np.cumsum(breached) - breached).cummax().to_numpy()
     allowed = _tightest(peak, 1 - limits.capital_floor if limits.capital_floor else 0, limits.max_drawdown_usd)
-    return np.count_nonzero((peak - worst_equity(account) > allowed) & ~breached)
+    return int(np.count_nonzero((peak - worst_equity(account) > allowed) & ~breached))
 
 
 def hidden_daily_breaches(account: Backtest) -> float:
@@ -53,7 +53,7 @@ def hidden_daily_breaches(account: Backtest) -> float:
     starts = np.asarray(account.steps.starts_day) | np.append(True, breached[:-1])
     opening = account.curve[np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))]
     allowed = _tightest(opening, limits.session_loss_limit, limits.daily_loss_usd)
-    return np.count_nonzero((opening - worst_equity(account) >= allowed) & (opening - account.curve[1:] < allowed))
+    return int(np.count_nonzero((opening - worst_equity(account) >= allowed) & (opening - account.curve[1:] < allowed)))
 
 
 def _tightest(equity: np.ndarray, share: float, dollars: float) -> np.ndarray:

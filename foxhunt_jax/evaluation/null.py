@@ -18,7 +18,7 @@ from foxhunt_jax.evaluation.track import Track
 
 SHIFTS = 2000
 # Seconds of a laptop's time. It is the same on every back end, so that they all reach the same verdict.
-STEP_BUDGET = 10**9
+STEP_BUDGET = 700_000_000
 
 
 class Null(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.evidence import Evidence
 from foxhunt_jax.evaluation.figures import Figures
-from foxhunt_jax.evaluation.wording import chance, count, counted, dollars, interval_level, percent
+from foxhunt_jax.evaluation.wording import chance, counted, dollars, interval_level, percent
 
 
 class Check(NamedTuple):
@@ -100,4 +100,4 @@ def _profit_caveats(figures: Figures, stress: Figures, fold_pnl: np.ndarray) -> 
         )
     for noun, pnl in (("fold", fold_pnl.sum(axis=1)), ("seed", fold_pnl.sum(axis=0))):
         if (pnl <= 0).any():
-            yield f"{count(np.count_nonzero(pnl <= 0))} of {counted(len(pnl), noun)} made no profit."
+            yield f"{np.count_nonzero(pnl <= 0)} of {counted(len(pnl), noun)} made no profit."

@@ -1,0 +1,92 @@
+import dataclasses
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.report import charts, drawing
+from foxhunt_jax.evaluation.report.page import render
+from tests.evaluation.accounts import market, plain, walk_forward
+
+HOSTILE = "</pre></script><script>document.title = 'run'</script><img src=x onerror=alert(1)> $body"
+# Each chart's marks that cover some of the page.
+COUNT_MARKS = """charts => charts.map(chart => [...chart.querySelectorAll('.js-line, .point')]
+    .filter(mark => mark.getBBox().width > 0).length)"""
+
+
+def diagnostics(counter, *columns):
+    index = pd.MultiIndex.from_product([[0, 1], [0, 1], range(1, 31)], names=["fold", "seed", counter])
+    columns = [*columns, "popart_sigma", "clamp_cap_pos", "clamp_cap_neg"]
+    return pd.DataFrame(np.random.default_rng(0).random((len(index), len(columns))), index, columns).reset_index()
+
+
+@pytest.fixture(scope="module")
+def study():
+    bars, reference = market("signal")
+    return walk_forward(
+        dataclasses.replace(bars, warnings=(HOSTILE,)),
+        [reference, np.roll(reference, 5) // 2],
+        plain({"data.feature_columns": [HOSTILE]}),
+        train_diag=diagnostics("steps", "reward_usd", "entropy", "loss", "validation_pnl_usd"),
+        eval_diag=diagnostics("step"),
+        data_hash="c0ffee",
+    )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.integers(0, 2**32), st.integers(1, 5000), st.integers(1, 30))
+def test_a_thinned_line_keeps_its_ends_its_extremes_and_its_deepest_fall(seed, length, buckets):
+    walk = np.random.default_rng(seed).normal(size=length).cumsum()
+
+    def landmarks(y):
+        return y[0], y[-1], y.min(), y.max(), (np.maximum.accumulate(y) - y).max()
+
+    drawn = drawing.line(np.arange(length), walk, "", drawing.BLUE, buckets=buckets).y
+    assert len(drawn) <= 2 * buckets + 4
+    assert landmarks(drawn) == landmarks(walk)
+
+
+def test_the_drawdown_chart_reaches_the_reported_drawdown(study):
+    deepest = [-trace.y.min() for trace in charts.drawdown_chart(study).data]
+    assert deepest == [statistics.max_drawdown(track.compounded) for track in study.tracks]
+
+
+@pytest.mark.parametrize("chart", [charts.month_chart, charts.hour_chart, charts.side_chart])
+def test_pnl_adds_up_however_it_is_split(study, chart):
+    assert chart(study).data[0].y.sum() == pytest.approx(study.summary["total_pnl_usd"])
+
+
+def test_a_report_in_sample_says_so_and_shows_no_null_test(study):
+    page = render(dataclasses.replace(study, in_sample="Trained on <these>."))
+    assert "<h1>No verdict: in sample</h1>" in page
+    assert "Trained on &lt;these&gt;." in page
+    assert "The null test" not in page
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_offline_every_chart_draws_and_a_users_text_stays_text(study, browser, tmp_path, width):
+    study.save(tmp_path)
+    page, errors, requests = browser.new_page(viewport={"width": width, "height": 800}, offline=True), [], []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    marks = page.eval_on_selector_all(".chart", COUNT_MARKS)
+    assert (len(marks), min(marks) > 0) == (14, True)
+    assert (errors, requests) == ([], [page.url])
+    assert page.title() == "Edge · ES · Foxhunt"
+    assert page.inner_text("main").count(HOSTILE) == 2
+    assert "c0ffee" in page.inner_text("main")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
