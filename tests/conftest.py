@@ -3,10 +3,14 @@
 import importlib.util
 import os
 
+import hypothesis
 import pytest
 
 import foxhunt_kernels as kernels
 from foxhunt_kernels import backends
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 HAS_GPU = backends.has_nvidia_gpu()
 if not HAS_GPU:

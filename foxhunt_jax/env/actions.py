@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from chex import Array
 
 from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
@@ -64,8 +63,9 @@ def hold_mask(account: Account, rules: Rules) -> Mask:
     return Mask(jnp.where(is_frozen, current, lowest), jnp.where(is_frozen, current, highest))
 
 
-def _argmax(scores: Sequence[Array]) -> Array:
-    best, highest = np.int32(0), scores[0]
+def _argmax(scores: Sequence[Array], default: Array | int = 0) -> Array:
+    """`default` where no score beats the first, as when all are NaN."""
+    best, highest = jnp.int32(default), scores[0]
     for i, score in enumerate(scores[1:], 1):
         best, highest = jnp.where(score > highest, i, best), jnp.maximum(score, highest)
     return best
@@ -75,4 +75,4 @@ def best_action(scores: Sequence[Array], mask: Mask) -> Action:
     """The first best allowed choice of each branch. It takes a score at a time, which is how a kernel holds them."""
     exposures, order_types, urgencies = (scores[branch] for branch in branch_slices(len(scores)))
     allowed = [jnp.where(mask.allows(level), score, -jnp.inf) for level, score in enumerate(exposures)]
-    return Action(_argmax(allowed), _argmax(order_types), _argmax(urgencies))
+    return Action(_argmax(allowed, mask.lowest), _argmax(order_types), _argmax(urgencies))

@@ -25,7 +25,7 @@ def quotient(dividend: Array, divisor: Array) -> Array:
 
 
 def reciprocal(count: Array) -> Array:
-    """`1 / count`, for a count from 1 to 100,000: the first bits by `quotient`, the rest by Newton's method."""
+    """`1 / count`, for a count from 1 to about 100,000: the first bits by `quotient`, the rest by Newton's method."""
     divisor = jnp.float32(count)
 
     def refine(estimate: Array) -> Array:

@@ -48,10 +48,11 @@ def record_day(portfolio: Portfolio, change: Money, starts_day: Array, rules: Ru
 def record_bar(portfolio: Portfolio, capital: Money, rules: Rules) -> Portfolio:
     account = portfolio.account
     exposure = jnp.float32(account.position) * (1 / jnp.float32(rules.max_position))
+    invested = jnp.maximum(money.approximate(capital), 1)  # a backtest can restart with nothing
     return portfolio._replace(
         inventory_variance=move_toward(portfolio.inventory_variance, exposure * exposure, 1 / MEMORY),
         flat_time=jnp.where(account.position == 0, portfolio.flat_time + 1, 0),
     ).with_account(
-        cum_return=money.approximate(money.subtract(account.value, capital)) / money.approximate(capital),
+        cum_return=money.approximate(money.subtract(account.value, capital)) / invested,
         step_count=account.step_count + 1,
     )

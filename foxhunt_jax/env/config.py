@@ -78,7 +78,8 @@ class ExperienceConfig(Section):
 
     @property
     def contract_limit(self) -> int:
-        return MAX_CONTRACTS if self.max_position == "none" else self.max_position
+        """With no cap it is one past the most that are exact, so that a larger position shows and is refused."""
+        return MAX_CONTRACTS + 1 if self.max_position == "none" else self.max_position
 
     def for_learner(self) -> "ExperienceConfig":
         """The same settings, with the finite `max_position` that exposure levels need."""

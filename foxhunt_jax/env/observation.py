@@ -7,7 +7,7 @@ from chex import Array
 
 from foxhunt_jax.env import limits, money
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.rules import NEVER, UNREACHABLE, Rules
 from foxhunt_jax.env.state import Portfolio
 
 
@@ -33,7 +33,9 @@ def _used(amount: Array, allowance: Array) -> Array:
 def _loss_used(loss: Array, base: Money, share: Array | None, dollars: Money | None) -> Array:
     """How much is used of the tighter of a limit in dollars and one that is a share of `base`."""
     of_share = 0.0 if share is None else _used(loss, share * money.approximate(base))
-    return jnp.maximum(of_share, 0.0 if dollars is None else _used(loss, money.approximate(dollars)))
+    if dollars is None:
+        return jnp.float32(of_share)
+    return jnp.maximum(of_share, _used(loss, money.approximate(dollars) * (dollars.high < UNREACHABLE.high)))
 
 
 def observe(portfolio: Portfolio, close: Array, level: Array, rules: Rules) -> PortfolioFeatures:
@@ -53,6 +55,6 @@ def observe(portfolio: Portfolio, close: Array, level: Array, rules: Rules) -> P
         stop_used=off if rules.stop_distance is None else _used(retreat, rules.stop_distance * jnp.float32(level)),
         day_loss_used=_loss_used(day_loss, opening, rules.session_loss_share, rules.daily_loss),
         drawdown_used=_loss_used(drawdown, account.max_equity, rules.drawdown_share, rules.max_drawdown),
-        streak_used=off if longest is None else _used(streak, jnp.float32(longest)),
+        streak_used=off if longest is None else _used(streak, jnp.float32(longest) * (longest < NEVER)),
         is_blocked=jnp.float32(portfolio.halted | (portfolio.cooldown > 0)),
     )

@@ -15,8 +15,8 @@ from foxhunt_jax.env.money import Money
 # float32 cannot hold 0.005 or 0.05, and round settings meet round prices exactly. So each share is moved by more
 # than its rounding error, toward the side on which the rule puts a tie.
 _TIE_BREAK = 2.0**-22
-_NEVER = np.int32(2**31 - 1)
-_UNREACHABLE_USD = 2_000_000_000
+NEVER = np.int32(2**31 - 1)
+UNREACHABLE = money.from_dollars(2_000_000_000)
 
 
 class Rules(NamedTuple):
@@ -50,12 +50,12 @@ _OUT_OF_REACH: dict[str, Any] = {
     "margin_per_tick": np.float32(0),
     "stop_distance": np.float32("nan"),
     "drawdown_share": np.float32("nan"),
-    "max_drawdown": money.from_dollars(_UNREACHABLE_USD),
+    "max_drawdown": UNREACHABLE,
     "kelly_fraction": np.float32(0),
-    "kelly_min_trades": _NEVER,
+    "kelly_min_trades": NEVER,
     "session_loss_share": np.float32("nan"),
-    "daily_loss": money.from_dollars(_UNREACHABLE_USD),
-    "loss_streak_limit": _NEVER,
+    "daily_loss": UNREACHABLE,
+    "loss_streak_limit": NEVER,
 }
 
 

@@ -9,7 +9,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.data.positions import Positions, load_positions
-from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
@@ -32,7 +32,13 @@ class Terms(NamedTuple):
 def make_terms(bars: Bars, config: Config, backend: str) -> Terms:
     if len(bars) < 2:
         raise InputError(f"There are {len(bars)} bars, and an order needs a next bar to fill in. Give at least 2.")
-    return Terms(bars.instrument.overridden(config.instrument), config.experience, prepare_backend(backend))
+    instrument = bars.instrument.overridden(config.instrument)
+    if _could_wrap(instrument, contracts=1, move=0):
+        raise InputError(
+            f"The tick value and costs of one contract pass the limit of ${MAX_BAR_USD:,} a bar up to which money is "
+            "exact. Check instrument.multiplier, instrument.commission and instrument.slippage_ticks."
+        )
+    return Terms(instrument, config.experience, prepare_backend(backend))
 
 
 def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
@@ -41,13 +47,22 @@ def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
     return load_positions(source, bars, timezone=stated.get("positions_timezone"), stamp=stated.get("positions_stamp"))
 
 
+def _could_wrap(instrument: Instrument, contracts: int, move: int) -> bool:
+    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
+    ticks = contracts * (4 * move + 5 * instrument.slippage_ticks + 4)
+    return ticks >= 2**31 or ticks * instrument.tick_value + 5 * contracts * instrument.commission > MAX_BAR_USD
+
+
 def check_exact(steps: Bar, instrument: Instrument, contracts: int, equity_usd: float) -> None:
     """Refuses a job whose largest position or equity could have wrapped the money's limbs."""
+    if contracts > MAX_CONTRACTS:
+        raise InputError(
+            f"A position passes {MAX_CONTRACTS:,} contracts, the limit. Give positions in contracts, not dollars, "
+            "or cap them with experience.max_position."
+        )
     moves = (np.subtract(steps.open, steps.previous_close), np.subtract(steps.close, steps.open))
     largest_move = max(max(int(move.max()), -int(move.min())) for move in moves)
-    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
-    ticks = contracts * (4 * largest_move + 5 * instrument.slippage_ticks + 4)
-    if ticks >= 2**31 or ticks * instrument.tick_value + 5 * contracts * instrument.commission > MAX_BAR_USD:
+    if _could_wrap(instrument, contracts, largest_move):
         raise InputError(
             f"With {contracts:,} contracts and moves of up to {largest_move:,} ticks, one bar could pass the limit of "
             f"${MAX_BAR_USD:,} up to which money is exact. Trade fewer contracts, or check the prices and costs."
