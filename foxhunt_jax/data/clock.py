@@ -62,7 +62,7 @@ def usual_step(time: Times) -> int | None:
     size = int(sizes[counts.argmax()])
     if size >= DAY - 3600 * SECOND:  # days vary with daylight saving, and a few of them may be mostly weekends
         return max(1, round(int(sizes[0] if sizes[0] < 2 * DAY else size) / DAY)) * DAY
-    return int(sizes[0]) if len(steps) < 30 and not (sizes % sizes[0]).any() else size
+    return size
 
 
 def opens_of(closes: Times, step: int) -> Times:

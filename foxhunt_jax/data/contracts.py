@@ -92,15 +92,16 @@ def _expiry(fields: dict[str, str], month: int) -> int:
     return expiry if len(fields["year"]) == 4 else earliest + (expiry - earliest) % cycle
 
 
-def contract_in_name(path: str, symbol: str | None) -> str | None:
-    """The contract that a file is named for, as in ESH24.csv or ES 03-24.Last.txt.
+def contracts_in_names(paths: list[str], symbol: str | None) -> list[str | None]:
+    """The contract that each file is named for, as in ESH24.csv, ES_H24_1min.txt or ES 03-24.Last.txt.
 
-    MetaTrader's ES_H1 and ES_M15 are bar sizes, so after an underscore those are not taken for contracts.
+    ES_H1 and ES_M15 are also how MetaTrader names bar sizes, so they count only among other contracts.
     """
     roots = "|".join(map(re.escape, {*PRESETS, *OTHER_NAMES, *filter(None, [symbol])}))
-    month = rf"{_LEG}|[ _.-](?!H[1-8]\b|M(?:[1-6]|15|30)\b){_LEG}|[ _]\d\d-\d\d|[ _]?{_NAMED_MONTH}\d\d|[ _]20\d{{4}}"
-    match = re.search(rf"(?<![A-Z\d])({roots})({month})(?![A-Z\d])", PurePath(path).name.upper().replace("_", " "))
-    return match and match[1] + match[2].replace("-", " ", match[2].startswith("-"))
+    pattern = re.compile(rf"(?<![A-Z\d])(?:{roots})(?:[ _.]?{_LEG}| \d\d-\d\d)(?![A-Z\d])")
+    names = [match and match[0] for match in (pattern.search(PurePath(path).name.upper()) for path in paths)]
+    are_bar_sizes = all(re.search(r"[ _.](H[1-8]|H12|M[1-6]|M1[025]|M[23]0)$", name) for name in names if name)
+    return [None] * len(paths) if are_bar_sizes else names
 
 
 def choose_root(contracts: list[Contract], wanted: str | None, where: str) -> str | None:
@@ -108,7 +109,8 @@ def choose_root(contracts: list[Contract], wanted: str | None, where: str) -> st
     roots = sorted({contract.root for contract in contracts if contract.is_outright} - {""})
     if wanted and roots and wanted not in roots:
         raise InputError(
-            f"{where}: the symbols are of {', '.join(roots[:8])}, not {wanted}. Use --instrument {roots[0]}."
+            f"{where}: the symbols are of {', '.join(roots[:8])}, not {wanted}. "
+            f"Use --instrument {roots[0]}, or correct the symbols."
         )
     if not wanted and len(roots) > 1:
         raise InputError(f"{where}: the symbols are of {', '.join(roots[:8])}. Choose one with --instrument.")

@@ -98,7 +98,7 @@ def _file_table(name: str, opener: Opener, decimal: str | None) -> Table:
         data = unpack(packed).read()
     if data.startswith(b"PAR1"):
         return _parquet_table(name, data)
-    if data.startswith(b"PK\x03\x04") or data.startswith(b"\xd0\xcf\x11\xe0"):
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or data.startswith(b"ustar", 257):
         raise InputError(f"{name} is a workbook or an archive. Save it as CSV, or unpack it.")
     return dbn_table(name, data) if data.startswith(b"DBN") else text_table(name, data, decimal)
 

@@ -11,7 +11,7 @@ from pandas.api.types import union_categoricals
 
 from foxhunt_jax.data import checks, clock
 from foxhunt_jax.data.config import DataConfig
-from foxhunt_jax.data.contracts import choose_root, contract_in_name, identify
+from foxhunt_jax.data.contracts import choose_root, contracts_in_names, identify
 from foxhunt_jax.data.files import read_tables
 from foxhunt_jax.data.rows import EXTRA, PRICES, Source, locate, read_rows, with_columns
 from foxhunt_jax.data.spellings import DAY, SECOND
@@ -107,7 +107,7 @@ def _at_opens(part: pd.DataFrame, about: Source, step: int) -> pd.DataFrame:
 
 def _named_by_file(parts: list[pd.DataFrame], journal: Journal, symbol: str | None) -> list[pd.DataFrame]:
     """With a file for each contract, the names of the files stand in for a contract column."""
-    names = [contract_in_name(about.name, symbol) for about in journal.sources]
+    names = contracts_in_names([about.name for about in journal.sources], symbol)
     return [
         part.assign(label=_relabelled(part["label"].array, name)) if name else part
         for part, name in zip(parts, names, strict=True)

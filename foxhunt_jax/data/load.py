@@ -27,6 +27,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
     series = read_series(source, _instrument_config(instrument), config, to_trade=True)
     assert series.instrument is not None
     rows, time = series.rows, series.rows["time"].to_numpy()
+    extras = [name for name in rows.columns if name.startswith(EXTRA)]  # copied, as they may be views of a user's frame
     return Bars(
         instrument=series.instrument,
         bar_seconds=series.step // SECOND,
@@ -36,7 +37,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
         contract=rows["contract"].array.remove_unused_categories(),
         trading_day=rows["day"].to_numpy().view("M8[D]"),
         second_of_day=(series.calendar.exchange.wall(time) % DAY // SECOND).astype(np.int32),
-        columns={name.removeprefix(EXTRA): rows[name].to_numpy() for name in rows.columns if name.startswith(EXTRA)},
+        columns={name.removeprefix(EXTRA): rows[name].to_numpy(copy=True) for name in extras},
         read_with=config,
         warnings=tuple(warnings(series)),
     )

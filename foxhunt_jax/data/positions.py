@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from foxhunt_jax.data import vendors
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.config import DataConfig, Stamp
+from foxhunt_jax.data.contracts import parse_symbol
 from foxhunt_jax.data.files import read_tables
 from foxhunt_jax.data.load import data_config
 from foxhunt_jax.data.numbers import read_numbers
-from foxhunt_jax.data.spellings import DAY, SECOND
-from foxhunt_jax.data.stamps import read_stamps, time_columns, to_utc
+from foxhunt_jax.data.stamps import time_columns
+from foxhunt_jax.data.standing import standing_rows
 from foxhunt_jax.data.table import Table, distinct_texts, plain
 from foxhunt_jax.errors import InputError
 
 ORDER_TYPES = ("market", "limit", "ioc")
 URGENCIES = ("patient", "normal", "aggressive")
 ORDER_COLUMNS = {"ordertype": (ORDER_TYPES, 0), "urgency": (URGENCIES, 1)}  # the choices, and the default's place
-NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.TIME, *vendors.SYMBOL, *vendors.BOOKKEEPING}
+NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.SYMBOL, *vendors.BOOKKEEPING}
 NOT_WHOLE = "which is not a whole number of contracts. Round it, and write 0 for flat."
 CHUNK = 2**16  # numbers at a time, to stay in the processor's cache
 
@@ -60,7 +61,7 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
 def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
     """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
     names = {plain(str(name)) for name in frame.columns}
-    is_plain = not names & NOT_STRATEGIES and (len(names) == 1 or "position" not in names)
+    is_plain = not names & {*NOT_STRATEGIES, *vendors.TIME} and (len(names) == 1 or "position" not in names)
     is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
     on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
     return is_plain and is_numeric and (on_bars or frame.index.equals(pd.RangeIndex(len(bars))))
@@ -105,6 +106,7 @@ def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | N
 
 
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
+    _check_root(table, bars.instrument.symbol)
     names = _strategy_columns(table)
     numbers = [read_numbers(table, name) for name in names]
     is_used = ~np.isnan(numbers[0])
@@ -117,11 +119,17 @@ def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
     values = _narrowed(np.nan_to_num(np.column_stack([*numbers, *orders])))
     before_the_first = [0] * len(names) + [default for _, default in ORDER_COLUMNS.values()]
-    by_bar = np.vstack([values, np.array(before_the_first, values.dtype)])[
-        _standing_rows(table, values, is_used, bars, config)
-    ]
+    standing = standing_rows(table, values, is_used, bars, config)
+    by_bar = np.vstack([values, np.array(before_the_first, values.dtype)])[standing]
     order_type, urgency = by_bar[:, -2:].T.astype(np.int8, order="C")
     return Positions(tuple(name.strip() for name in names), np.ascontiguousarray(by_bar[:, :-2]), order_type, urgency)
+
+
+def _check_root(table: Table, root: str) -> None:
+    if name := table.find(*vendors.SYMBOL):
+        codes, texts = distinct_texts(table.cells[name])
+        is_other = np.array([parse_symbol(text, 0).root not in ("", root) for text in texts])[codes]
+        table.refuse_any(name, is_other, f"but the bars are of {root}. Keep only the positions in {root}.")
 
 
 def _strategy_columns(table: Table) -> list[str]:
@@ -145,59 +153,3 @@ def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: i
     places = np.array([known.get(text.lower(), -1) for text in texts], np.int8)[codes]
     table.refuse_any(name, places < 0, f"which is not one of {', '.join(choices)}. Correct the row.")
     return places
-
-
-def _standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, config: DataConfig) -> NDArray[np.intp]:
-    """The row that stands at each bar; −1 before the first."""
-    rows = np.flatnonzero(is_used)
-    if not time_columns(table) and table.first_line is None and len(rows) == len(is_used) == len(bars):
-        return rows
-    time = _read_times(table, is_used, bars, config)
-    order = np.argsort(time, kind="stable")
-    rows, time = rows[order], time[order]
-    ties = np.flatnonzero(np.diff(time) == 0)
-    if len(clashes := ties[(values[rows[ties]] != values[rows[ties + 1]]).any(axis=1)]):
-        first, second = (table.place(row) for row in rows[clashes[0] : clashes[0] + 2])
-        raise InputError(f"{second}: a different position has the same time at {first}. Delete one.")
-    stamps = _bar_stamps(bars, config.positions_stamp)
-    if time[0] > stamps[-1] or time[-1] < stamps[0]:
-        span = " to ".join(str(pd.Timestamp(moment, tz="UTC")) for moment in time[[0, -1]])
-        raise InputError(
-            f"{table.source}: the positions, {span}, are all outside the bars, {bars.time[0]} to {bars.time[-1]}. "
-            "Check the files, --timezone, --start and --end."
-        )
-    return np.append(rows, -1)[np.searchsorted(time, stamps, side="right") - 1]
-
-
-def _read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars, config: DataConfig) -> NDArray[np.int64]:
-    stamps = read_stamps(table, is_used, config.date_order)
-    wall, rows = stamps.time[is_used], np.flatnonzero(is_used)
-    if stamps.zone is None and not (wall % DAY).any():
-        if bars.bar_seconds * SECOND >= DAY:
-            return _opens_of_days(wall // DAY, bars)
-        if not stamps.has_clock or len(wall) > 1:  # a position worked out at a day's close would trade that day
-            raise InputError(
-                f"{table.place(rows[0])}: the positions have dates but no times, and the bars are intraday. "
-                "Give the time at which each was known, with its offset if that is midnight."
-            )
-    if (zone := stamps.zone or config.positions_timezone or config.timezone) is None:
-        raise InputError(
-            f"{table.source}: the times have no time zone. Give it with --timezone, or with "
-            "data.positions_timezone if the bars are in another."
-        )
-    return to_utc(table, wall, zone, rows, np.zeros(len(rows), np.int32))
-
-
-def _opens_of_days(days: NDArray[np.int64], bars: Bars) -> NDArray[np.int64]:
-    """Against daily bars a date names a trading day, whenever that opens."""
-    named, opens = bars.trading_day.astype("M8[D]").view(np.int64), bars.time.asi8
-    at = np.searchsorted(named, days).clip(max=len(bars) - 1)
-    return opens[at] + (days - named[at]) * np.where((days < named[0]) | (days > named[-1]), DAY, 1)
-
-
-def _bar_stamps(bars: Bars, stamp: Stamp) -> NDArray[np.int64]:
-    opens = bars.time.asi8
-    if stamp == "open" or bars.bar_seconds * SECOND >= DAY:
-        return opens
-    closes = opens + bars.bar_seconds * SECOND
-    return np.minimum(closes, np.append(opens[1:], closes[-1]))

@@ -111,7 +111,7 @@ def _stretches(series: Series) -> list[Stretch]:
 def _gaps(series: Series) -> tuple[int, list[Gap]]:
     time, day = series.rows["time"].to_numpy(), series.rows["day"].to_numpy().astype("M8[D]")
     at = np.flatnonzero(np.diff(time) > series.step * 1.5)
-    at = at[(day[at] == day[at + 1]) | (np.busday_count(day[at] + 1, day[at + 1]) > 0)]
+    at = at[(day[at] == day[at + 1]) | (np.busday_count(day[at] + np.timedelta64(1, "D"), day[at + 1]) > 0)]
     missing = (time[at + 1] - time[at] - series.step) // SECOND
     longest = np.argsort(-missing, kind="stable")[:GAPS_LISTED]
     return len(at), [Gap(series.calendar.iso(time[at[i]]), int(missing[i])) for i in longest]

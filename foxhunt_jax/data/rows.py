@@ -176,6 +176,8 @@ def _place_in_time(
 
 def _are_dates(wall: NDArray[np.int64], stamps: Stamps, stamp: Stamp) -> bool:
     """Daily bars are stamped at midnight, or by TradeStation at the settlement, which is on their own date too."""
-    is_daily_close = stamp == "close" and stamps.zone is None and len(wall) > 1
+    if len(wall) == 1:
+        return not stamps.has_clock
+    is_daily_close = stamp == "close" and stamps.zone is None
     clock = wall[0] % DAY if is_daily_close else 0
     return not (wall[:1000] % DAY != clock).any() and not (wall % DAY != clock).any()

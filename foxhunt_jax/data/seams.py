@@ -96,7 +96,7 @@ def _weigh(daily: NDArray[np.float64], at: NDArray[np.intp], of_day: NDArray[np.
 
 
 def _chance(is_hit: NDArray[np.bool_], rate: float) -> float:
-    """Of so many hits, or of so long a run of them: gaps follow interest rates, and may be large for only some years."""
+    """Of so many hits, or of so long a run: gaps follow interest rates, and may be large for only some years."""
     count, hits = len(is_hit), int(is_hit.sum())
     if hits < 2:
         return 1.0

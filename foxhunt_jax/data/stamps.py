@@ -1,5 +1,6 @@
 """A table's time columns to instants."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from foxhunt_jax.data import vendors
 from foxhunt_jax.data.clock import run_starts
 from foxhunt_jax.data.numbers import is_number, is_numeric, is_text, read_numbers
-from foxhunt_jax.data.spellings import DATE_THEN_CLOCK, DAY, SECOND, depends_on_order, parse_clock, parse_date
+from foxhunt_jax.data.spellings import DATE, DATE_THEN_CLOCK, DAY, SECOND, depends_on_order, parse_clock, parse_date
 from foxhunt_jax.data.table import Table, distinct_texts, plain
 from foxhunt_jax.errors import InputError
 
@@ -78,9 +79,10 @@ def _read_column(table: Table, name: str, is_used: NDArray[np.bool_], date_order
     elif not is_text(column):
         table.refuse(name, 0, NOT_A_TIME)
     dates, clocks = _split(column.cast(pa.large_string()).fill_null(""))
+    midnights = _read_dates(table, name, *distinct_texts(dates), is_used, date_order)
     codes, texts = distinct_texts(clocks)
     stamps = _read_clocks(table, name, codes, [text.lstrip("Tt,_- ") for text in texts], is_used)
-    return stamps._replace(time=stamps.time + _read_dates(table, name, *distinct_texts(dates), is_used, date_order))
+    return stamps._replace(time=midnights + stamps.time)
 
 
 def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
@@ -109,26 +111,22 @@ def _read_counted(table: Table, name: str, numbers: NDArray[np.float64], is_used
 
 
 def _split(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    """Dates and times of day apart. Slicing is many times faster than a pattern, and does when widths are equal."""
-    lengths = pc.binary_length(column)
-    if len(pc.filter(lengths, pc.greater(lengths, 0)).unique()) == 1 and pc.all(pc.string_is_ascii(column)).as_py():
-        sample = column.take(np.linspace(0, len(column) - 1, 200).astype(int))
-        widths = pc.binary_length(pc.struct_field(pc.extract_regex(sample, DATE_THEN_CLOCK), "date")).unique()
-        if widths.drop_null().to_pylist() in ([8], [10]) and _clocks_start_alike(column, widths.drop_null()[0].as_py()):
-            width, raw = widths.drop_null()[0].as_py(), column.cast(pa.large_binary())
-            date, clock = (pc.binary_slice(raw, *ends).cast(pa.large_string()) for ends in ((0, width), (width, 99)))
-            return date, clock
+    """Dates and times of day apart. Where they always part at one place, slicing is many times faster."""
+    first, raw = re.match(DATE_THEN_CLOCK, _first_text(column)), column.cast(pa.large_binary())
+    if first and pc.all(pc.string_is_ascii(column)).as_py():
+        width = first.end("date")
+        dates, clocks = (
+            pc.binary_slice(raw, *ends).cast(pa.large_string()).dictionary_encode()
+            for ends in ((0, width), (width, 99))
+        )
+        if _all_match(dates, rf"(?i)(?:{DATE})?") and _all_match(clocks, r"(?:[ T].*)?"):
+            return dates, clocks
     parts = pc.extract_regex(column, DATE_THEN_CLOCK)
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "clock")
 
 
-def _clocks_start_alike(column: pa.ChunkedArray, width: int) -> bool:
-    """1/10/24 9:00 and 1/9/24 10:00 are as long as each other, but do not split at the same place."""
-    return set(pc.binary_slice(column.cast(pa.large_binary()), width, width + 1).unique().to_pylist()) <= {
-        b"",
-        b" ",
-        b"T",
-    }
+def _all_match(encoded: pa.ChunkedArray, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(encoded.unify_dictionaries().chunk(0).dictionary, f"^{pattern}$")).as_py()
 
 
 def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:

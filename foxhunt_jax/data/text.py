@@ -118,12 +118,14 @@ def _find_header(above: list[Cells], width: int) -> int | None:
 
 
 def _under_header(layout: Layout, rows: list[Cells], width: int, source: str) -> Layout:
+    """yfinance writes two more lines, with the ticker and the name of the time column."""
     names, ticker = list(layout.names), None
-    for label, *rest in filter(None, rows[(layout.header or 0) + 1 : layout.body]):
-        if plain(label) == "ticker" and rest:
-            ticker = rest[0]
-        elif plain(label) in vendors.TIME and not any(rest):
-            names[0] = label
+    for cells in rows[(layout.header or 0) + 1 : layout.body]:
+        keys = list(map(plain, cells[: len(names)]))
+        if "ticker" in keys:
+            ticker = next((cell for cell in cells if plain(cell) not in ("", "ticker")), None)
+        elif dated := [column for column, key in enumerate(keys) if key in ("date", "datetime")]:
+            names[dated[0]] = cells[dated[0]]
     if any(names[width:]) or any(rows[layout.body][len(names) :]):
         raise InputError(
             f"{source}, line {layout.body + 1}: the rows have {width} cells, but the header has {len(names)} names. "
