@@ -56,8 +56,8 @@ def place(source: str, first_line: int | None, row: int) -> str:
 
 
 def plain(name: str) -> str:
-    """A column's name without case, spaces or punctuation: `<Open Time>` is `opentime`."""
-    return re.sub(r"[^\w%~]|_", "", name.casefold())
+    """A column's name without case, spaces, punctuation or a note of its unit: `<Open Time> (EET)` is `opentime`."""
+    return re.sub(r"(?<=time|date|tamp|lume)\W*\((?!utc\)).*\)|[^\w%]|_", "", name.casefold())
 
 
 def distinct(names: list[str]) -> list[str]:

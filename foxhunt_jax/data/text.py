@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 def text_table(source: str, data: bytes, decimal: str | None) -> Table:
     data = _one_form(data)
     lines = _head(data)
-    separator = max(SEPARATORS, key=lambda mark: sum(_meaningful(_cells(line, mark)) for line in lines[:60]))
+    separator = _separator(lines[: HEAD_LINES // 3])
     check_shape(source, columns=max(line.count(separator) + 1 for line in lines))
     rows = [_cells(line, separator) for line in lines]
     layout = _layout(source, rows, separator)
@@ -44,10 +44,8 @@ def text_table(source: str, data: bytes, decimal: str | None) -> Table:
     cells = _read_body(source, memoryview(data)[start:end], layout, decimal, header)
     if layout.ticker:
         cells = cells.append_column("ticker", pa.repeat(layout.ticker, len(cells)))
-    title = lines[: layout.body if layout.header is None else layout.header]
-    notes = tuple(
-        f"{source}: skipped {line.strip()[:60]!r}, which is not a row" for line in title + footer if plain(line)
-    )
+    skipped = [line for i, line in enumerate(lines[: layout.body]) if i != layout.header and not layout.ticker]
+    notes = tuple(f"{source}: skipped {x.strip()[:60]!r}, which is not a row" for x in skipped + footer if plain(x))
     first_row = tuple(rows[layout.body]) if layout.header is None else ()
     return Table(source, cells, layout.body + 1, first_row, decimal, notes)
 
@@ -86,6 +84,12 @@ def _meaningful(cells: Cells) -> int:
     return _values(cells) + _known_names(cells) if len(cells) > 1 else 0
 
 
+def _separator(lines: list[str]) -> str:
+    """The one that makes the most sense of the lines. Spaces also pad cells and part stamps, so they come last."""
+    scores = {mark: sum(_meaningful(_cells(line, mark)) for line in lines) for mark in SEPARATORS}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else " "
+
+
 def _has_stamp(cells: Cells) -> bool:
     return any(map(is_stamp, cells[:SAMPLE_CELLS]))
 
@@ -95,14 +99,16 @@ def _layout(source: str, rows: list[Cells], separator: str) -> Layout:
     if not dated:
         raise InputError(
             f"{source} is empty, or has no row with a time and numbers. "
-            "Give rows separated by commas, semicolons, tabs or bars, or a parquet or DBN file."
+            "Give rows separated by commas, semicolons, tabs, bars or spaces, or a parquet or DBN file."
         )
     width, values = (Counter(map(measure, dated)).most_common(1)[0][0] for measure in (len, _values))
     first = rows.index(next(cells for cells in dated if _values(cells) > values / 2))
     header = _find_header(rows[:first], width)
     if header is None:
-        body = next(i for i, cells in enumerate(rows) if i == first or (len(cells) == width and _values(cells) > 2))
-        return Layout(separator, None, body, _supplied_names(rows[first], width), None)
+        # A damaged first row must stay in the body, where it is refused, and not pass for a title.
+        could_be_rows = (len(cells) == width and (_values(cells) > 2 or is_stamp(cells[0])) for cells in rows[:first])
+        typical = next(cells for cells in dated if _values(cells) == values)
+        return Layout(separator, None, [*could_be_rows, True].index(True), _supplied_names(typical, width), None)
     body = next(i for i in range(header + 1, len(rows)) if _values(rows[i]))
     return _under_header(Layout(separator, header, body, rows[header], None), rows, width, source)
 
