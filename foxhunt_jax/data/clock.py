@@ -23,8 +23,9 @@ class Exchange(NamedTuple):
         start = pd.Timedelta(f"{self.day_start}:00").value
         return DAY - start if start > DAY // 2 else -start
 
-    def wall(self, time: Times) -> Times:
-        return index(time).tz_convert(self.zone).tz_localize(None).asi8
+    def second_of_day(self, time: Times) -> NDArray[np.int32]:
+        wall = index(time).tz_convert(self.zone).tz_localize(None).asi8
+        return (wall // SECOND % 86_400).astype(np.int32)
 
     def day(self, time: Times) -> Times:
         """The trading day of each of these rising times, in days since 1970."""
@@ -50,7 +51,8 @@ def run_starts(values: NDArray) -> NDArray[np.bool_]:
 
 def distinct_times(time: Times) -> Times:
     rising = time if (time[1:] >= time[:-1]).all() else np.sort(time, kind="stable")
-    return rising[run_starts(rising)]
+    is_new = run_starts(rising)
+    return rising if is_new.all() else rising[is_new]
 
 
 def usual_step(time: Times) -> int | None:

@@ -12,7 +12,7 @@ from foxhunt_jax.data.instruments import Instrument, InstrumentConfig
 from foxhunt_jax.data.report import Report, describe, warnings
 from foxhunt_jax.data.rows import EXTRA, PRICES
 from foxhunt_jax.data.series import read_series
-from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.errors import InputError, nearest
 
 AnyInstrument = str | InstrumentConfig | Instrument | None
@@ -36,7 +36,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
         volume=rows["volume"].to_numpy(np.float32),
         contract=rows["contract"].array.remove_unused_categories(),
         trading_day=rows["day"].to_numpy().view("M8[D]"),
-        second_of_day=(series.calendar.exchange.wall(time) % DAY // SECOND).astype(np.int32),
+        second_of_day=series.calendar.exchange.second_of_day(time),
         columns={name.removeprefix(EXTRA): rows[name].to_numpy(copy=True) for name in extras},
         read_with=config,
         warnings=tuple(warnings(series)),

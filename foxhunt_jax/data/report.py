@@ -16,7 +16,7 @@ from foxhunt_jax.data.spellings import DAY, SECOND
 
 HOUR = 3600 * SECOND
 CME_HALT_HOUR = 16
-LONGEST_HOLIDAY = 4.5 * DAY
+LONGEST_HOLIDAY = 108 * HOUR
 GAPS_LISTED = 5
 
 
@@ -139,17 +139,17 @@ def _no_volume(series: Series) -> str | None:
 
 def _long_gaps(series: Series) -> str | None:
     time = series.rows["time"].to_numpy()
-    at = np.flatnonzero(np.diff(time) > max(LONGEST_HOLIDAY, 1.5 * series.step))
+    at = np.flatnonzero(np.diff(time) > max(LONGEST_HOLIDAY, 3 * series.step // 2))
     if not len(at):
         return None
     return f"{len(at):,} gaps are longer than any holiday; the first follows {series.calendar.iso(time[at[0]])}"
 
 
 def _uneven_bars(series: Series) -> str | None:
-    steps = np.diff(series.rows["time"].to_numpy())
-    if series.step >= DAY or (steps < series.step).sum() <= max(1, 0.01 * len(steps)):
+    short = np.count_nonzero(np.diff(series.rows["time"].to_numpy()) < series.step)
+    if series.step >= DAY or short <= max(1, 0.01 * len(series.rows)):
         return None
-    return f"{(steps < series.step).sum():,} bars are shorter than the usual {series.step // SECOND} s"
+    return f"{short:,} bars are shorter than the usual {series.step // SECOND} s"
 
 
 def _misplaced_halt(series: Series) -> str | None:
@@ -158,7 +158,7 @@ def _misplaced_halt(series: Series) -> str | None:
     if series.root not in PRESETS or exchange.zone != CME["timezone"] or series.step > HOUR:
         return None
     recent = time[np.searchsorted(time, time[-1] - 14 * DAY) :]
-    by_hour = np.bincount(exchange.wall(recent) % DAY // HOUR, minlength=24)
+    by_hour = np.bincount(exchange.second_of_day(recent) // 3600, minlength=24)
     if (by_hour == 0).sum() != 1 or not by_hour[CME_HALT_HOUR] or time[-1] - time[0] < 2 * DAY:
         return None
     return f"The daily halt falls at {by_hour.argmin()}:00 in Chicago, and CME's is at 16:00. Check --timezone."

@@ -66,7 +66,7 @@ def find_seams(rows: pd.DataFrame, season: Season, step: int) -> Seams:
     if not seasons or (of_day < 0).sum() < 3:
         return Seams(np.array([], np.intp), seasons, recur=False)
     score, weekends = _scores(rows, step)
-    up, down = (_daily_peaks(score, starts, pick) for pick in (np.argmax, np.argmin))
+    up, down = (_daily_peaks(score, starts, pick) for pick in (np.ndarray.argmax, np.ndarray.argmin))
     either = np.where(score[up] > -score[down], up, down)
     after_weekend = np.isin(starts, weekends)
     views = [(np.abs(score[either]), either), (score[up], up), (-score[down], down)]
@@ -77,8 +77,9 @@ def find_seams(rows: pd.DataFrame, season: Season, step: int) -> Seams:
     return Seams(best.at, seasons, best.recur)
 
 
-def _daily_peaks(score: NDArray[np.float64], starts: NDArray[np.intp], pick: Callable) -> NDArray[np.intp]:
-    return starts + np.array([pick(day) for day in np.split(score, starts[1:])])
+def _daily_peaks(score: NDArray, starts: NDArray[np.intp], pick: Callable) -> NDArray[np.intp]:
+    days = itertools.pairwise([*starts.tolist(), len(score)])
+    return starts + np.array([pick(score[start:end]) for start, end in days])
 
 
 def _weigh(daily: NDArray[np.float64], at: NDArray[np.intp], of_day: NDArray[np.int64]) -> Evidence:
@@ -117,8 +118,8 @@ def _scores(rows: pd.DataFrame, step: int) -> tuple[NDArray[np.float64], NDArray
     every = 1 + len(rows) // 100_000
     spans = rows["high"].to_numpy()[::every] - rows["low"].to_numpy()[::every]
     floor = max(1, np.median(spans) * (0.1 if step >= DAY else 0.5))
-    score = jump / max(floor, np.median(np.abs(jump[::every])))
-    breaks = np.flatnonzero(pause > max(1.5 * step, DAY / 48))
+    score = np.divide(jump, max(floor, np.median(np.abs(jump[::every]))), dtype=np.float32)
+    breaks = np.flatnonzero(pause > max(3 * step // 2, DAY // 48))
     is_long = pause[breaks] > 1.5 * DAY
     nights, weekends = breaks[~is_long] + 1, breaks[is_long] + 1
     for kind in (nights, weekends):

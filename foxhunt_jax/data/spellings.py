@@ -27,6 +27,7 @@ CLOCK = re.compile(
     re.IGNORECASE,
 )
 DATE_THEN_CLOCK = rf"(?i)^\s*(?P<date>{DATE})(?P<clock>(?:[\sT,_-].*|\d{{4}}|\d{{6}})?)$"
+_MONTH_NAME = re.compile("|".join(MONTHS))
 _DATE = re.compile(DATE, re.IGNORECASE)
 _STAMP = re.compile(rf"{DATE}(?:[\sT,_-]*{CLOCK.pattern})?|\d{{9,19}}(?:\.\d*)?", re.IGNORECASE)
 
@@ -50,7 +51,7 @@ def parse_date(text: str, order: str) -> int | None:
     if not _DATE.fullmatch(text):
         return None
     parts = re.findall(r"\d+", text)
-    if named := re.search("|".join(MONTHS), text.lower()):
+    if named := _MONTH_NAME.search(text.lower()):
         parts.insert(1, str(MONTHS[named[0]]))
         order = "dmy"
     if len(parts) == 1:

@@ -138,7 +138,7 @@ def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
 
 def _rows_with(flags: list[bool], codes: Codes, is_used: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The used rows whose code is flagged."""
-    return np.take(flags, codes) & is_used if any(flags) else np.zeros_like(is_used)
+    return np.isin(codes, np.flatnonzero(flags), kind="sort") & is_used if any(flags) else np.zeros_like(is_used)
 
 
 def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_]) -> Stamps:
@@ -154,18 +154,16 @@ def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_use
 def _read_dates(
     table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_], date_order: str | None
 ) -> NDArray[np.int64]:
-    """Day and month are settled by the whole column: the order in which fewer rows fail."""
+    """Day and month are settled by the whole column: the order in which fewer dates fail."""
     orders = [date_order] if date_order else ["mdy", "dmy"] if any(map(depends_on_order, texts)) else ["mdy"]
     readings = [[parse_date(text, order) for text in texts] for order in orders]
-    failures = [_rows_with([date is None for date in dates], codes, is_used) for dates in readings]
-    best = int(np.argmin([np.count_nonzero(failed) for failed in failures]))
-    table.refuse_any(name, failures[best], NOT_A_TIME)
-    if len(orders) == 2 and not failures[1 - best].any():
-        differs = _rows_with([a != b for a, b in zip(*readings, strict=True)], codes, is_used)
-        table.refuse_any(
-            name, differs, 'and no row shows if day or month is first. Set data.date_order to "dmy" or "mdy".'
-        )
-    return np.array([date or 0 for date in readings[best]])[codes]
+    best, *others = sorted(readings, key=lambda dates: dates.count(None))
+    table.refuse_any(name, _rows_with([date is None for date in best], codes, is_used), NOT_A_TIME)
+    if others and others[0].count(None) == best.count(None):
+        differs = _rows_with([a != b for a, b in zip(best, others[0], strict=True)], codes, is_used)
+        cure = 'Set data.date_order to "dmy" or "mdy".'
+        table.refuse_any(name, differs, f"and no row shows if the day or the month is first. {cure}")
+    return np.array([date or 0 for date in best])[codes]
 
 
 def to_utc(table: Table, wall: NDArray[np.int64], zone: str, rows: NDArray[np.integer], series: Codes) -> NDArray:

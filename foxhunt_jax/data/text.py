@@ -1,6 +1,7 @@
 """Delimited text to a table: finds the separator, the header, the body and the decimal mark."""
 
 import csv
+import functools
 import json
 import re
 from collections import Counter
@@ -40,8 +41,8 @@ def text_table(source: str, data: bytes, decimal: str | None) -> Table:
     end, footer, tail = _footer(data, start, rows[layout.body], separator)
     sample = [cell for cells in rows[layout.body :] + tail for cell in cells[:SAMPLE_CELLS]]
     decimal = decimal or settle_decimal(source, sample, doubted=".," if separator == ";" else ",")
-    header = b"" if layout.header is None else lines[layout.header].encode()
-    cells = _read_body(source, memoryview(data)[start:end], layout, decimal, header)
+    body = _without_repeats(data, start, end, b"" if layout.header is None else lines[layout.header].encode())
+    cells = _read_body(source, body, layout, decimal)
     if layout.ticker:
         cells = cells.append_column("ticker", pa.repeat(layout.ticker, len(cells)))
     skipped = [line for i, line in enumerate(lines[: layout.body]) if i != layout.header and not layout.ticker]
@@ -73,7 +74,12 @@ def _cells(line: str, separator: str) -> Cells:
 
 
 def _values(cells: Cells) -> int:
-    return sum(is_number(cell) or is_stamp(cell) for cell in cells[:SAMPLE_CELLS])
+    return sum(map(_is_value, cells[:SAMPLE_CELLS]))
+
+
+@functools.lru_cache(maxsize=2**12)
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_stamp(cell)
 
 
 def _known_names(cells: Cells) -> int:
@@ -176,10 +182,15 @@ def _is_row(cells: Cells, first_row: Cells) -> bool:
     return len(cells) == len(first_row) and _values(cells) >= max(1, _values(first_row) - 1) and not is_summary
 
 
-def _read_body(source: str, body: memoryview, layout: Layout, decimal: str, header: bytes) -> pa.Table:
+def _without_repeats(data: bytes, start: int, end: int, header: bytes) -> memoryview:
+    """The body, with a blank line for each header that downloads joined end to end have left in it."""
+    if header and data.find(header, start, end) >= 0:
+        return memoryview(data[start:end].replace(b"\n" + header, b"\n"))
+    return memoryview(data)[start:end]
+
+
+def _read_body(source: str, body: memoryview, layout: Layout, decimal: str) -> pa.Table:
     """One row for each line, blank ones too, so that a row's number gives its line."""
-    if header and re.search(re.escape(b"\n" + header), body):  # downloads joined end to end
-        body = memoryview(bytes(body).replace(b"\n" + header, b"\n"))
     try:
         return _read_csv(body, layout, decimal)
     except pa.ArrowInvalid:
