@@ -11,6 +11,7 @@ import pandas as pd
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.baselines import moving_average_cross, random_sides
+from foxhunt_jax.evaluation.study import Segment, Study
 
 LENGTHS = (15_000, 24_000, 48_000)  # one-minute bars: 11, 17 and 34 trading days
 DRIFTS = {"level": 0.0, "rising": 0.1}  # ticks a bar; rising, buying and holding has a Sharpe ratio of 17
@@ -69,6 +70,20 @@ def best_of_many(drift: float, seed: int) -> dict[str, bool]:
     }
 
 
+def walk_forward(drift: float, seed: int) -> dict[str, bool]:
+    """Three seeds that follow like trends, over three folds, under the default limits."""
+    bars, rng = noise(seed, drift), np.random.default_rng([seed, 2])
+    config = fx.Config(instrument=FREE.instrument).override({"eval.null_shifts": 399})
+    by_seed, size = [4 * long_trend(bars, rng) for _ in range(3)], len(bars) // 3
+    cuts = [slice(fold * size, (fold + 1) * size) for fold in range(3)]
+    segments = [
+        Segment(fold, number, fx.backtest(bars[cut], positions[cut], config))
+        for fold, cut in enumerate(cuts)
+        for number, positions in enumerate(by_seed)
+    ]
+    return {"3 folds of 3 seeds": Study(segments, config).verdict.answer == "edge"}
+
+
 def reference(name: str, length: int, seed: int) -> dict[str, bool]:
     """With the usual costs."""
     market = fx.named_market(name, seed, length)
@@ -87,6 +102,8 @@ def main(cases: int = 100) -> None:
         for strategy in (long_or_short, long_or_flat, trend, long_trend, long_dips):
             report(market, [edgeless(strategy, drift, next(seeds)) for _ in range(cases)])
         report(market, [best_of_many(drift, next(seeds)) for _ in range(cases // 2)])
+    for market, drift in DRIFTS.items():
+        report(market, [walk_forward(drift, next(seeds)) for _ in range(cases)])
     for name in ("signal", "reversion", "faint"):
         for length in (24_000, 80_000):
             report(name, [reference(name, length, seed) for seed in range(cases // 5)])

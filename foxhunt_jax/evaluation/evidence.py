@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foxhunt_jax.evaluation.null import Null
-from foxhunt_jax.evaluation.significance import block_bootstrap, deflated_sharpe
+from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe
 from foxhunt_jax.evaluation.statistics import sharpe
 from foxhunt_jax.evaluation.track import Track
 
@@ -36,13 +36,8 @@ def gather_evidence(tracks: Sequence[Track], null: Null, trials: int, significan
         null_shifts_as_good=null.as_good_as(daily_pnl.sum()),
         null_p_value=null.p_value(daily_pnl.sum()),
         null_mean_pnl_usd=float(null.daily_pnl.sum()),
-        pnl_interval_usd=_interval(block_bootstrap(daily_pnl).sum(axis=0), significance),
-        sharpe_interval=_interval(sharpes, significance),
+        pnl_interval_usd=bootstrap_interval(block_bootstrap(daily_pnl).sum(axis=0), len(daily_pnl), significance),
+        sharpe_interval=bootstrap_interval(sharpes, len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
         timing_confidence=float(deflated_sharpe((daily_pnl - null.daily_pnl).round(4), trials)),
     )
-
-
-def _interval(draws: np.ndarray, tail: float) -> tuple[float, float]:
-    low, high = np.quantile(draws, [tail, 1 - tail])
-    return float(low), float(high)

@@ -4,18 +4,35 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from foxhunt_jax.evaluation.statistics import TRADING_DAYS, sharpe
 
 
 def block_bootstrap(days: np.ndarray, draws: int = 2000, seed: int = 0) -> np.ndarray:
     """Resamples of `days`, `[days, draws]`, in circular blocks, so that runs of good and bad days survive."""
-    count = len(days)
-    block = max(1, round(count ** (1 / 3)))
+    count, block = len(days), _block_days(len(days))
     starts = np.random.default_rng(seed).integers(count, size=(-(-count // block), 1, draws), dtype=np.int32)
     rows = (starts + np.arange(block, dtype=np.int32)[:, None]).reshape(-1, draws)[:count]
     return np.take(days, rows, mode="wrap")
+
+
+def bootstrap_interval(draws: np.ndarray, days: int, tail: float) -> tuple[float, float]:
+    """The ends that are each passed with a chance of `tail`, from a statistic's draws by `block_bootstrap`.
+
+    Plain percentiles are too narrow on few days: blocks understate the variance, and it is itself uncertain. So they
+    are widened by Student's t, with the degrees of freedom of a variance estimated from overlapping blocks.
+    """
+    if days < 3:
+        return np.nan, np.nan
+    blocks = days / _block_days(days)
+    widened = ndtr(stdtrit(1.5 * (blocks - 1), tail) / np.sqrt(1 - 1 / blocks))
+    low, high = np.quantile(draws, [widened, 1 - widened])
+    return float(low), float(high)
+
+
+def _block_days(days: int) -> int:
+    return round(days ** (1 / 3))
 
 
 def expected_best(trials: int) -> float:

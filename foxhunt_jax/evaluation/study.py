@@ -130,17 +130,17 @@ class Study:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `eval_summary.json` holds. The figures at the top are means over the seeds; undefined is None."""
-        stress = stress_test(self.tracks)
+        stress, baselines = stress_test(self.tracks), self.baselines.sum().round(4).to_dict()
         summary = {
             "verdict": self.verdict.answer,
             "reasons": [check.sentence for check in self.verdict.checks],
-            "caveats": caveats(self.figures, stress, self.fold_pnl),
+            "caveats": list(caveats(self.figures, stress, baselines, self.fold_pnl)),
             "in_sample": self.in_sample,
             **self.figures,
             "backend": self.segments[0].backtest.terms.backend,
             "evidence": None if self.in_sample else self.evidence._asdict(),
             "stress": stress,
-            "baselines": self.baselines.sum().round(4).to_dict(),
+            "baselines": baselines,
         }
         return files.strict(summary if self.is_plain else summary | self._parts())
 

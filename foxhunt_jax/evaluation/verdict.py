@@ -8,7 +8,7 @@ import numpy as np
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.evidence import Evidence
 from foxhunt_jax.evaluation.figures import Figures
-from foxhunt_jax.evaluation.wording import chance, counted, dollars, interval_level, percent
+from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
 
 
 class Check(NamedTuple):
@@ -70,9 +70,13 @@ def _beats_luck(evidence: Evidence) -> Check:
     )
 
 
-def caveats(figures: Figures, stress: Figures, fold_pnl: np.ndarray) -> list[str]:
+def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
     """What a risk manager should hear, though it does not change the verdict."""
-    return [*_account_caveats(figures), *(_profit_caveats(figures, stress, fold_pnl) if fold_pnl.sum() > 0 else ())]
+    yield from _account_caveats(figures)
+    if figures["total_pnl_usd"] > 0:
+        yield from _profit_caveats(figures, stress, fold_pnl)
+        if baselines[best := max(baselines, key=baselines.__getitem__)] > figures["total_pnl_usd"]:
+            yield f"The {LABELS[best][0].lower()} baseline made more: {dollars(baselines[best])}."
 
 
 def _account_caveats(figures: Figures) -> Iterator[str]:

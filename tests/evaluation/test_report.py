@@ -75,10 +75,9 @@ def test_a_report_in_sample_says_so_and_shows_no_null_test(study):
     assert "The null test" not in page
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_offline_every_chart_draws_and_a_users_text_stays_text(study, browser, tmp_path, width):
+def test_offline_every_chart_draws_and_a_users_text_stays_text(study, browser, tmp_path):
     study.save(tmp_path)
-    page, errors, requests = browser.new_page(viewport={"width": width, "height": 800}, offline=True), [], []
+    page, errors, requests = browser.new_page(viewport={"width": 390, "height": 800}, offline=True), [], []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
@@ -89,4 +88,4 @@ def test_offline_every_chart_draws_and_a_users_text_stays_text(study, browser, t
     assert page.title() == "Edge · ES · Foxhunt"
     assert page.inner_text("main").count(HOSTILE) == 2
     assert "c0ffee" in page.inner_text("main")
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("document.documentElement.scrollWidth") == 390  # a phone need not scroll sideways

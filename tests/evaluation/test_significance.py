@@ -6,7 +6,13 @@ from pytest import approx
 from scipy import signal, stats
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.significance import block_bootstrap, deflated_sharpe, expected_best, overfitting_probability
+from foxhunt_jax.evaluation.significance import (
+    block_bootstrap,
+    bootstrap_interval,
+    deflated_sharpe,
+    expected_best,
+    overfitting_probability,
+)
 from foxhunt_jax.evaluation.sweep import sweep_daily_pnl
 from tests.evaluation.accounts import market
 
@@ -69,6 +75,13 @@ def test_bootstrap_widens_when_days_come_in_runs():
     # For an autocorrelation of 0.5 the true standard error is √3 times that of independent days.
     days = signal.lfilter([1], [1, -0.5], luck(2000, 1)[:, 0])
     assert block_bootstrap(days).mean(axis=0).std() == approx(3**0.5 * stats.sem(days), rel=0.15)
+
+
+@pytest.mark.parametrize("days", [10, 17, 60])
+def test_a_90_percent_interval_holds_the_truth_that_often_even_on_few_days(days):
+    totals = (block_bootstrap(each, 500).sum(axis=0) for each in luck(days, 1000).T)
+    low, high = np.transpose([bootstrap_interval(draws, days, 0.05) for draws in totals])
+    assert np.mean((low < 0) & (high > 0)) == approx(0.9, abs=0.03)
 
 
 def test_a_sweeps_days_add_up_to_its_totals_and_single_out_the_real_edge():

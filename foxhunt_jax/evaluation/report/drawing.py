@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 BLUE, GREEN, RED, AMBER, VIOLET, GREY = "#1f5fbf", "#17805a", "#c23b32", "#c98a12", "#8257c4", "#8a929e"
 FAINT_BLUE = "rgba(31, 95, 191, 0.3)"
 PALETTE = (BLUE, AMBER, GREEN, VIOLET, RED, GREY)
-DOLLARS = {"tickformat": "$~s", "hoverformat": "$,.2f"}
+DOLLARS = {"tickformat": "$,.2~f", "hoverformat": "$,.2f"}
 _AXIS = {"gridcolor": "#eceef1", "zerolinecolor": "#c4c9d1", "automargin": True, "title": {"standoff": 8}}
 _TEMPLATE = {
     "layout": {

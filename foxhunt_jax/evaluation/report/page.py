@@ -6,6 +6,7 @@ from importlib import metadata, resources
 from string import Template
 
 import pandas as pd
+import tomli_w
 from plotly.offline import get_plotlyjs
 
 from foxhunt_jax.evaluation import wording
@@ -74,8 +75,8 @@ def _results(study: Study) -> Iterator[Html]:
     yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
     yield card("Stress", "The same orders, replayed in a harsher market.", pairs(labelled(summary["stress"])))
     note = (
-        f"Under the same rule, with {counted(usual_size(study.tracks), 'contract')}. The averages are of {FAST_BARS} "
-        f"and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
+        f"Under the same rule and stops, with {counted(usual_size(study.tracks), 'contract')}. The averages are "
+        f"of {FAST_BARS} and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
     )
     yield card("Baselines", note, pairs(labelled(summary["baselines"])))
 
@@ -152,7 +153,13 @@ def _learning(study: Study) -> Iterator[Html]:
 def _provenance(study: Study) -> Html:
     facts = {"Data, SHA-256": _data_hash(study), "Back end": study.summary["backend"]}
     facts |= {name: metadata.version(name) for name in ("foxhunt", "jax")}
-    return card("Data and config", "", pairs(facts), tag("pre", study.config.to_toml()), wide=True)
+    return card("Data and config", "", pairs(facts), tag("pre", _config_text(study)), wide=True)
+
+
+def _config_text(study: Study) -> str:
+    """A backtest learns nothing, so the learners' settings would only mislead."""
+    tables = None if study.folds else {"instrument", "data", "experience", "eval"}
+    return tomli_w.dumps(study.config.model_dump(mode="json", include=tables, exclude_none=True))
 
 
 def _data_hash(study: Study) -> str:
