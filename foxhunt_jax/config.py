@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
-from foxhunt_jax.carry.config import NormalizerConfig
+from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
 from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.instruments import InstrumentConfig
 from foxhunt_jax.env.config import ExperienceConfig
@@ -28,6 +28,8 @@ class Config(Section):
     network: NetworkConfig = NetworkConfig()
     learner: LearnerConfig = LearnerConfig()
     normalizer: NormalizerConfig = NormalizerConfig()
+    regime: RegimeConfig = RegimeConfig()
+    inventory: InventoryConfig = InventoryConfig()
     ppo: PPOConfig = PPOConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()

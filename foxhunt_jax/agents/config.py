@@ -12,6 +12,12 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
 class NetworkConfig(Section):
+    tower: Literal["mlp", "attention"] = "mlp"
+    """A residual MLP over each bar's features, or that followed by attention over a window of bars."""
+    attention_bars: Annotated[int, Field(ge=2, le=1024)] = 16
+    """The attention tower's window."""
+    heads: Annotated[int, Field(ge=1, le=64)] = 4
+    """The attention tower's heads, which share its width."""
     width: Annotated[int, Field(ge=4, le=1024)] = 32
     """Units in each layer of the market tower."""
     blocks: Annotated[int, Field(ge=0, le=16)] = 1
@@ -22,6 +28,17 @@ class NetworkConfig(Section):
     """The tower's dropout rate at the start of training. It falls to 0 by the end."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the tower and the rollouts in training. Evaluation is always in float32."""
+
+    @model_validator(mode="after")
+    def _heads_have_units(self) -> Self:
+        if self.tower == "attention" and self.heads > self.width:
+            raise ValueError(f"network.heads cannot exceed network.width; the nearest valid value is {self.width}")
+        return self
+
+    @property
+    def window(self) -> int:
+        """How many bars the tower reads for each of its outputs."""
+        return self.attention_bars if self.tower == "attention" else 1
 
 
 class LearnerConfig(Section):
@@ -39,6 +56,8 @@ class LearnerConfig(Section):
     """The largest norm of an update's whole gradient."""
     forecast_weight: Share = 1.0
     """How far a training reward takes the forecast price move in place of the realised one. 0: not at all."""
+    cost_ramp: Rate = 0.4
+    """The share of training over which the rewards' trading costs rise from nothing to the whole."""
     online_rate_scale: Share = 0.02
     """The learning rate during online evaluation, as a share of the rate at the start of training."""
 

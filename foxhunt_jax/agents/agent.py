@@ -1,0 +1,115 @@
+"""What every learner offers to the training loop, and what it is handed."""
+
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import jax
+from chex import Array, PRNGKey
+
+from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
+from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
+from foxhunt_jax.carry.popart import PopArt
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.observation import PortfolioFeatures
+from foxhunt_jax.env.policy import Decision, Transition
+from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.state import Portfolio
+from foxhunt_jax.env.step import Ledger
+from foxhunt_jax.section import Section
+
+S = TypeVar("S", bound=type[Section])
+
+
+def trace_floats(section: S) -> S:
+    """Makes a config section a pytree. Its floats are traced, so runs that differ only in them compile once."""
+    traced = [name for name, field in section.model_fields.items() if field.annotation is float]
+
+    def flatten(config: Section) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(config, name) for name in traced], tuple(item for item in config if item[0] not in traced)
+
+    def unflatten(static: tuple[Any, ...], floats: Any) -> Section:
+        return section.model_construct(**dict(static), **dict(zip(traced, floats, strict=True)))
+
+    jax.tree_util.register_pytree_node(section, flatten, unflatten)
+    return section
+
+
+for _section in (LearnerConfig, NormalizerConfig, RegimeConfig, InventoryConfig):
+    trace_floats(_section)
+jax.tree_util.register_static(NetworkConfig)
+
+
+class Market(NamedTuple):
+    """A whole series, on the device. Row t is what is known at the close of bar t, and the step that follows."""
+
+    inputs: Array  # f32[bars, inputs]
+    steps: Bar  # [bars - 1]
+    expected: Array  # f32[bars, 2], the forecast gap and body of bar t+1, in ticks
+
+    def inputs_at(self, first: Array, bars: int, window: int) -> Array:
+        """What a tower needs for `bars` bars from each of `first`: `[..., window − 1 + bars, inputs]`."""
+        return self.inputs.at[first[..., None] + jax.numpy.arange(1 - window, bars)].get(mode="clip")
+
+
+class Stretch(NamedTuple):
+    """The bars of one rollout. They follow each other in each lane, whatever the lane does."""
+
+    first: Array  # i32[lanes], the bar of each lane's first decision
+    steps: Bar  # [bars, lanes]; only the last can be an episode's last
+
+
+class Rollout(NamedTuple):
+    stretch: Stretch
+    transitions: Transition  # [bars, lanes]
+    rewards: Array  # f32[bars, lanes], dollars, as the learner is to see them: denoised, penalised and clamped
+    envelope: Array  # f32[bars], PopArt's floor at each step
+    final_features: PortfolioFeatures  # [lanes], after the last step; flat where that ended the episode
+
+
+class Schedule(NamedTuple):
+    progress: Array  # f32[], from 0 to 1 through a fold's training, and 1 in online evaluation
+    is_online: Array  # bool[]
+    boost: Array  # f32[], the regime observer's extra exploration
+
+
+class Lesson(NamedTuple):
+    learner: Any
+    popart: PopArt
+    sigma: Array  # f32[bars], after each step
+    metrics: dict[str, Array]  # scalars, among them `loss` and `entropy`
+
+
+class Agent(Protocol):
+    """A pytree of settings with pure methods. The learner's state has its network as `weights`."""
+
+    @property
+    def network(self) -> NetworkConfig: ...
+
+    @property
+    def learner(self) -> LearnerConfig: ...
+
+    @property
+    def normalizer(self) -> NormalizerConfig: ...
+
+    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> Any: ...
+
+    def explore(
+        self,
+        learner: Any,
+        portfolios: Portfolio,
+        market: Market,
+        stretch: Stretch,
+        rules: Rules,
+        schedule: Schedule,
+        key: PRNGKey,
+        backend: str,
+    ) -> tuple[Portfolio, Transition]:
+        """Acts through one rollout."""
+
+    def learn(
+        self, learner: Any, popart: PopArt, market: Market, rollout: Rollout, schedule: Schedule, key: PRNGKey
+    ) -> Lesson: ...
+
+    def decide(
+        self, weights: Any, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
+    ) -> tuple[Ledger, Decision]:
+        """Acts greedily, in float32, in one lane. `inputs` is `[window − 1 + bars, inputs]`; `steps` is `[bars]`."""

@@ -1,0 +1,53 @@
+"""The small heads that sit on a tower."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from chex import Array, PRNGKey
+
+from foxhunt_jax.env.observation import PortfolioFeatures
+from foxhunt_kernels import Head
+
+PORTFOLIO_FEATURES = len(PortfolioFeatures._fields)
+
+
+class Dense(NamedTuple):
+    kernel: Array  # f32[inputs, outputs]
+    bias: Array  # f32[outputs]
+
+    def __call__(self, x: Array) -> Array:
+        """In the type of `x`."""
+        return x @ self.kernel.astype(x.dtype) + self.bias.astype(x.dtype)
+
+
+def init_dense(key: PRNGKey, inputs: int, outputs: int, scale: float = 1.0) -> Dense:
+    return Dense(scale * jax.random.normal(key, (inputs, outputs)) / inputs**0.5, jnp.zeros(outputs))
+
+
+class PortfolioHead(NamedTuple):
+    """The market and the account meet before the hidden layer, so it can weigh a signal against the position."""
+
+    market: Dense
+    mixing: Array  # f32[portfolio features, hidden]
+    output: Dense
+
+    def __call__(self, tower: Array, features: Array) -> Array:
+        hidden = jax.nn.relu(self.market(tower) + features.astype(tower.dtype) @ self.mixing.astype(tower.dtype))
+        kernel, bias = self.output
+        return jnp.dot(hidden, kernel.astype(hidden.dtype), preferred_element_type=jnp.float32) + bias
+
+    def for_kernel(self, tower: Array) -> Head:
+        """The same head, with all that does not depend on the account worked out beforehand."""
+        weights = self.mixing.astype(tower.dtype), self.output.kernel.astype(tower.dtype)
+        return Head(self.market(tower).astype(jnp.float32), *weights, self.output.bias)
+
+
+def init_head(key: PRNGKey, width: int, hidden: int, outputs: int) -> PortfolioHead:
+    """Its outputs start near 0: a uniform policy, or a value of the mean."""
+    market, mixing, output = jax.random.split(key, 3)
+    return PortfolioHead(
+        init_dense(market, width, hidden, 0.5),
+        init_dense(mixing, PORTFOLIO_FEATURES, hidden, 2.0).kernel,
+        init_dense(output, hidden, outputs, 0.01),
+    )

@@ -1,0 +1,83 @@
+"""Market towers. They never see the account, so they run for all the bars of a rollout in one pass."""
+
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from chex import Array, PRNGKey
+from flax import nnx
+
+from foxhunt_jax.agents.config import NetworkConfig
+
+
+class Dropout(NamedTuple):
+    """Passed in, so that inference has no mode to switch and no state to advance."""
+
+    key: PRNGKey
+    rate: Array
+
+
+class Tower(Protocol):
+    """A Flax module from `[..., window − 1 + bars, inputs]` to `[..., bars, width]`, in the type of its input.
+
+    The output for a bar may depend on that bar and the `window − 1` before it.
+    """
+
+    def __call__(self, x: Array, dropout: Dropout | None = None) -> Array: ...
+
+
+def _drop(x: Array, dropout: Dropout | None, layer: int) -> Array:
+    if dropout is None:
+        return x
+    is_kept = jax.random.bernoulli(jax.random.fold_in(dropout.key, layer), 1 - dropout.rate, x.shape)
+    return jnp.where(is_kept, x / (1 - dropout.rate), 0).astype(x.dtype)
+
+
+def _layer_norm(x: Array) -> Array:
+    """With no scale or offset, since a linear layer always follows."""
+    return jax.nn.standardize(x.astype(jnp.float32)).astype(x.dtype)
+
+
+class ResidualMLP(nnx.Module):
+    def __init__(self, inputs: int, config: NetworkConfig, rngs: nnx.Rngs) -> None:
+        self.embed = nnx.Linear(inputs, config.width, rngs=rngs)
+        self.blocks = nnx.List([nnx.Linear(config.width, config.width, rngs=rngs) for _ in range(config.blocks)])
+
+    def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
+        x = self.embed(x)
+        for layer, block in enumerate(self.blocks):
+            x += _drop(jax.nn.relu(block(_layer_norm(x))), dropout, layer)
+        return x
+
+
+class WindowAttention(nnx.Module):
+    """Each bar attends to the last `window` bars of a residual MLP, with a learned bias for each head and lag."""
+
+    def __init__(self, inputs: int, config: NetworkConfig, rngs: nnx.Rngs) -> None:
+        self.mlp = ResidualMLP(inputs, config, rngs)
+        self.project = nnx.LinearGeneral(config.width, (3, config.heads, config.width // config.heads), rngs=rngs)
+        self.merge = nnx.LinearGeneral(
+            (config.heads, config.width // config.heads), config.width, axis=(-2, -1), rngs=rngs
+        )
+        self.lag_bias = nnx.Param(jnp.zeros((config.heads, config.attention_bars)))
+
+    def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
+        x, window = self.mlp(x, dropout), self.lag_bias.shape[1]
+        query, key, value = jnp.moveaxis(self.project(_layer_norm(x)), -3, 0)
+        lag = jnp.arange(window - 1, x.shape[-2])[:, None] - jnp.arange(x.shape[-2])
+        bias = jnp.where((lag >= 0) & (lag < window), self.lag_bias[:, lag.clip(0, window - 1)], -jnp.inf)
+        logits = jnp.einsum("...qhd,...khd->...hqk", query[..., window - 1 :, :, :], key) / query.shape[-1] ** 0.5
+        attended = jnp.einsum("...hqk,...khd->...qhd", jax.nn.softmax(logits + bias), value)
+        return x[..., window - 1 :, :] + self.merge(attended)
+
+
+def make_tower(inputs: int, config: NetworkConfig, key: PRNGKey) -> Tower:
+    return {"mlp": ResidualMLP, "attention": WindowAttention}[config.tower](inputs, config, nnx.Rngs(key))
+
+
+def run_tower(tower: Tower, x: Array, dtype: str = "float32", dropout: Dropout | None = None) -> Array:
+    return jax.tree.map(lambda weight: weight.astype(dtype), tower)(x.astype(dtype), dropout)
+
+
+def scheduled_dropout(config: NetworkConfig, progress: Array, key: PRNGKey) -> Dropout | None:
+    return Dropout(key, config.dropout * (1 - progress)) if config.dropout else None

@@ -1,0 +1,54 @@
+"""The fold boundary: what a learner keeps, and what it forgets, when it moves on to new bars."""
+
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+import numpy as np
+
+from foxhunt_jax.carry.clamp import Clamp
+from foxhunt_jax.carry.popart import PopArt
+from foxhunt_jax.carry.regime import Inventory, Regime
+from foxhunt_jax.data.forecast import Scaler
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.state import Portfolio
+from foxhunt_jax.roles import Role
+
+T = TypeVar("T")
+
+
+class Carried(NamedTuple):
+    """Every statistic that outlives a step. Each declares its role where it is defined."""
+
+    scaler: Scaler
+    clamp: Clamp
+    popart: PopArt
+    regime: Regime
+    inventory: Inventory
+    portfolios: Portfolio  # [lanes]
+
+
+def cross_boundary(carried: T, fresh: T) -> T:
+    """Keeps the normalization fields of `carried`, and takes the predictive ones from `fresh`."""
+    tree: Any = type(carried)
+    hints = get_type_hints(tree, include_extras=True)
+
+    def cross(name: str) -> Any:
+        old, new = getattr(carried, name), getattr(fresh, name)
+        if roles := [mark for mark in getattr(hints[name], "__metadata__", ()) if isinstance(mark, Role)]:
+            return old if roles[0] is Role.NORMALIZATION else new
+        if hasattr(old, "_fields"):
+            return cross_boundary(old, new)
+        raise TypeError(f"{tree.__name__}.{name} has no role. Annotate it as Normalization[...] or Predictive[...].")
+
+    return tree(*map(cross, tree._fields))
+
+
+def warm_up_cap(step: Any, max_position: int, warmup_bars: int) -> Any:
+    """The size cap `step` bars after the boundary. An account with no Kelly record yet starts small."""
+    if warmup_bars == 0:
+        return max_position
+    return 1 + (max_position - 1) * np.minimum(step, warmup_bars) // warmup_bars
+
+
+def warm_up(steps: Bar, max_position: int, warmup_bars: int) -> Bar:
+    cap = warm_up_cap(np.arange(len(steps.size_cap)), max_position, warmup_bars)
+    return steps._replace(size_cap=np.minimum(steps.size_cap, cap).astype(np.int32))
