@@ -1,0 +1,3 @@
+from foxhunt_jax.cli.app import main
+
+main()

@@ -1,0 +1,133 @@
+"""Each command is a thin shell over a public function. Heavy imports wait until a command needs them."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import foxhunt_jax as fx
+from foxhunt_jax.cli.options import (
+    AsJson,
+    Backend,
+    End,
+    Files,
+    Instrument,
+    Out,
+    Profile,
+    Settings,
+    Start,
+    Timezone,
+    make_config,
+    read_bars,
+)
+from foxhunt_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from foxhunt_jax.evaluation.study import Study
+
+app = typer.Typer(
+    help="Does a learned policy make money on these futures bars, out of sample and after costs?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show(study: "Study | None", out: Path) -> None:
+    from rich.console import Console
+
+    from foxhunt_jax.cli import summary_view
+
+    assert study is not None
+    summary_view.show(study, Console())
+    typer.echo(f"\nThe report is {out / 'report.html'}")
+
+
+@app.command()
+def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
+    """Run the whole job on a built-in synthetic market."""
+    _show(fx.demo(out, backend=backend).study, out)
+
+
+@app.command()
+def inspect(
+    files: Files,
+    as_json: AsJson = False,
+    profile: Profile = None,
+    settings: Settings = None,
+    instrument: Instrument = None,
+    timezone: Timezone = None,
+    start: Start = None,
+    end: End = None,
+) -> None:
+    """Show what was read from the bars, and what is wrong with them."""
+    from rich.console import Console
+
+    from foxhunt_jax.cli import inspect_view
+
+    config = make_config(profile or "default", settings, instrument, timezone, start, end)
+    report = fx.inspect_bars(files, config.instrument, config=config.data)
+    if as_json:
+        typer.echo(json.dumps(report.to_dict(), indent=2))
+    else:
+        inspect_view.show(report, Console())
+
+
+@app.command()
+def train(
+    files: Files,
+    out: Out,
+    profile: Profile = None,
+    settings: Settings = None,
+    instrument: Instrument = None,
+    timezone: Timezone = None,
+    start: Start = None,
+    end: End = None,
+    backend: Backend = "auto",
+) -> None:
+    """Train and evaluate walk-forward, and write the report. The same command resumes."""
+    config = make_config(profile or "default", settings, instrument, timezone, start, end)
+    _show(fx.train(read_bars(files, config), config, out=out, backend=backend).study, out)
+
+
+@app.command()
+def backtest(
+    files: Files,
+    out: Out,
+    positions: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own positions to trade.")] = None,
+    run: Annotated[Path | None, typer.Option(metavar="DIR", help="A run whose final policy is to trade.")] = None,
+    profile: Profile = None,
+    settings: Settings = None,
+    instrument: Instrument = None,
+    timezone: Timezone = None,
+    start: Start = None,
+    end: End = None,
+    backend: Backend = "auto",
+) -> None:
+    """Trade a file of positions, or a run's policy, and write the report."""
+    if (positions is None) == (run is None):
+        raise InputError("A backtest needs either --positions FILE or --run DIR. Give one of them.")
+    if run is None:
+        config = make_config(profile or "plain", settings, instrument, timezone, start, end)
+        _show(fx.backtest(read_bars(files, config), positions, config, backend=backend, out=out).study, out)
+    else:
+        trained = fx.Run(run)
+        config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
+        _show(trained.backtest(read_bars(files, config), config, backend=backend, out=out), out)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130 and sys.argv[1] in ("demo", "train", "tune"):
+            typer.echo(
+                f"Stopped, with the work so far saved. To go on:\n  {shlex.join(['foxhunt', *sys.argv[1:]])}", err=True
+            )
+        raise

@@ -1,0 +1,53 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+from foxhunt_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from foxhunt_jax.config import Config
+    from foxhunt_jax.data.bars import Bars
+
+Files = Annotated[list[Path], Argument(metavar="BARS...", help="Files or folders of bars.", show_default=False)]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
+Profile = Annotated[
+    str | None,
+    Option("--config", metavar="PROFILE|FILE.toml", help="default, smoketest, production, plain, or a file."),
+]
+Settings = Annotated[list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Changes a key. Repeatable.")]
+Instrument = Annotated[str | None, Option(help="The root symbol, such as ES, if the file does not say.")]
+Timezone = Annotated[str | None, Option(help="The zone of times that carry none, such as America/New_York.")]
+Start = Annotated[str | None, Option(help="The first date or time to keep.")]
+End = Annotated[str | None, Option(help="The last date or time to keep.")]
+Backend = Annotated[str, Option(help="auto, triton, pallas, numba or xla.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def make_config(
+    base: "Config | str",
+    settings: list[str] | None,
+    instrument: str | None,
+    timezone: str | None,
+    start: str | None,
+    end: str | None,
+) -> "Config":
+    """`base`, under the --set keys, under the named options."""
+    from foxhunt_jax.config import Config
+
+    named = {"instrument.symbol": instrument, "data.timezone": timezone, "data.start": start, "data.end": end}
+    config = base.override(settings or ()) if isinstance(base, Config) else Config.load(base, settings or ())
+    if instrument and config.instrument.symbol not in (None, instrument.strip().upper()):
+        raise InputError(f"--instrument is {instrument}, but the config is for {config.instrument.symbol}. Give one.")
+    return config.override({key: value for key, value in named.items() if value is not None})
+
+
+def read_bars(files: list[Path], config: "Config") -> "Bars":
+    from foxhunt_jax.data.load import load_bars
+
+    bars = load_bars(files, config.instrument, config=config.data)
+    for warning in bars.warnings:
+        echo(f"Note: {warning}", err=True)
+    return bars

@@ -1,0 +1,78 @@
+"""Checkpoints, through Orbax: plain arrays under their paths in the tree, so that opening one runs no code."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from foxhunt_jax.errors import InputError
+
+T = TypeVar("T")
+KEPT = 2  # the one before the newest is there in case the newest is damaged
+
+logger = logging.getLogger(__name__)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
+
+
+def flatten(tree: Any) -> dict[str, np.ndarray]:
+    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def fill(template: T, arrays: Mapping[str, np.ndarray], prefix: str) -> T:
+    """`template`, with the arrays that were saved under `prefix` as its leaves."""
+
+    def saved(path: Any, leaf: Any) -> np.ndarray:
+        array = arrays.get(name := f"{prefix}-{_name(path)}")
+        if array is None or array.shape != leaf.shape:
+            raise InputError(f"The checkpoint has no {name} of shape {leaf.shape}. Restore the run's own config.toml.")
+        return array
+
+    return jax.tree.map_with_path(saved, template)
+
+
+def under(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(f"{prefix}-"): x for name, x in arrays.items() if name.startswith(f"{prefix}-")}
+
+
+def _steps(folder: Path) -> list[Path]:
+    """Newest first. Orbax gives a checkpoint its name only once it is whole."""
+    return sorted((path for path in folder.glob("*") if path.name.isdigit()), key=lambda path: -int(path.name))
+
+
+def save(folder: Path, step: int, tree: Any) -> None:
+    """Returns once the checkpoint is on disk, and only then removes old ones."""
+    target = folder.absolute() / str(step)
+    try:
+        ocp.save(target, flatten(tree), overwrite=True)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The checkpoint {target} cannot be written: {_first_line(error)}. The last one is intact. "
+            "Free some space, and run the same command again."
+        ) from None
+    kept = [path for path in _steps(folder) if int(path.name) <= step][:KEPT]
+    for stale in {path for path in folder.iterdir() if path.is_dir()} - set(kept):
+        shutil.rmtree(stale)
+
+
+def load_latest(folder: Path) -> dict[str, np.ndarray] | None:
+    """The newest checkpoint that can be read, or None if none was ever saved."""
+    for path in (steps := _steps(folder)):
+        try:
+            return {name: np.asarray(array) for name, array in ocp.load(path.absolute()).items()}
+        except Exception as error:  # Orbax and TensorStore have no one type for a damaged file
+            logger.warning("The checkpoint %s is damaged and is passed over: %s", path, _first_line(error))
+    if steps:
+        raise InputError(f"Every checkpoint in {folder} is damaged. Delete that folder to train its fold again.")
+    return None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200]

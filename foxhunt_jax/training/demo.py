@@ -1,0 +1,23 @@
+"""The whole job, on a synthetic market that has an edge to find."""
+
+from pathlib import Path
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.data.load import load_bars
+from foxhunt_jax.data.synthetic import named_market
+from foxhunt_jax.training.run import Run
+from foxhunt_jax.training.walk_forward import train
+
+BARS = 150_000
+SETTINGS = {
+    "data.feature_columns": ["signal", "decoy"],
+    "train.folds": 2,
+    "train.total_steps": 1_000_000,
+    "train.checkpoints": 4,
+}
+
+
+def demo(out: str | Path = "runs/demo", *, backend: str = "auto", progress: bool = True) -> Run:
+    """Trains on ES-like bars whose drift the column `signal` shows, while the column `decoy` means nothing."""
+    bars = load_bars(named_market("signal", length=BARS).bars, "ES")
+    return train(bars, Config.load("default", SETTINGS), out=out, backend=backend, progress=progress)

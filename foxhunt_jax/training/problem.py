@@ -1,0 +1,92 @@
+"""The bars and the config, made ready for a learner."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from foxhunt_jax.agents.agent import Agent, Market
+from foxhunt_jax.agents.ppo import PPO
+from foxhunt_jax.agents.update import Params
+from foxhunt_jax.config import Config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.features import NAMES, Features, make_features
+from foxhunt_jax.data.forecast import Scaler, fit_forecast, fit_scaler, predict_moves, standardize, with_forecast
+from foxhunt_jax.data.instruments import resolve_instrument
+from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.rules import make_rules
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.terms import Terms, check_exact, make_terms
+from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
+
+
+class Problem(NamedTuple):
+    bars: Bars
+    config: Config
+    terms: Terms
+    params: Params
+    features: Features
+    steps: Bar
+
+    @property
+    def first_bar(self) -> int:
+        """The first whose tower has a whole window of usable features."""
+        return self.features.first_ready + self.config.network.window - 1
+
+
+def make_agent(config: Config) -> Agent:
+    if config.learner.lanes % config.ppo.minibatches:
+        valid = math.gcd(config.learner.lanes, config.ppo.minibatches)
+        raise InputError(f"ppo.minibatches must divide learner.lanes, which is {config.learner.lanes}. Try {valid}.")
+    return PPO(config.network, config.learner, config.normalizer, config.ppo)
+
+
+def make_problem(bars: Bars, config: Config, backend: str) -> Problem:
+    """The config comes back resolved: it holds the whole instrument, and how the bars were read."""
+    terms = make_terms(bars, config, backend)._replace(experience=config.experience.for_learner())
+    data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
+    config = config.override({"instrument": terms.instrument.model_dump(), "data": data.model_dump()})
+    steps = make_steps(bars, terms.experience)
+    check_exact(steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
+    features = make_features(bars, terms.instrument, data.feature_columns)
+    return Problem(bars, config, terms, make_params(config), features, steps)
+
+
+def make_params(config: Config) -> Params:
+    rules = make_rules(resolve_instrument(config.instrument), config.experience.for_learner())
+    return Params(make_agent(config), rules, config.regime, config.inventory)
+
+
+def blank_state(config: Config) -> TrainState:
+    """The shapes of a state, for a checkpoint to fill."""
+    values = np.zeros((1, len(NAMES) + len(config.data.feature_columns)), np.float32)
+    fitted = fit_scaler(values), fit_forecast(values, np.zeros((1, 2)))
+    plan = make_plan(config, range(1), 0, 0)
+    return init_state.eval_shape(make_params(config), plan, *fitted, config.experience.exposure_levels)
+
+
+def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
+    updates = math.ceil(config.train.total_steps / (config.learner.lanes * config.learner.rollout_bars))
+    key = jax.random.fold_in(jax.random.key(seed), fold)
+    return Plan(key, np.int32(train[0]), np.int32(train[-1]), np.int32(updates))
+
+
+def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> TrainState:
+    """A fold's first state, fitted on its training bars alone. With `previous`, a warm start across the boundary."""
+    rows, steps = slice(int(plan.first), int(plan.last)), problem.steps
+    scaler: Scaler = fit_scaler(problem.features.values[rows]) if previous is None else previous.carried.scaler
+    moves = np.column_stack([(steps.open - steps.previous_close)[rows], (steps.close - steps.open)[rows]])
+    x = standardize(scaler, problem.features.values[rows])
+    forecast = fit_forecast(x, moves / problem.features.volatility[rows, None])
+    state = init_state(problem.params, plan, scaler, forecast, problem.config.experience.exposure_levels)
+    if previous is None:
+        return state
+    return state._replace(learner=previous.learner, carried=past_boundary(problem.params, previous.carried))
+
+
+def make_market(problem: Problem, state: TrainState) -> Market:
+    """All the bars, as seen through this state's scaler and forecast."""
+    x = standardize(state.carried.scaler, problem.features.values)
+    expected = predict_moves(state.forecast, x) * problem.features.volatility[:, None].astype(np.float32)
+    return jax.device_put(Market(with_forecast(state.forecast, x), problem.steps, expected))

@@ -1,0 +1,147 @@
+"""A finished run, and its policy on other bars."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation import files
+from foxhunt_jax.evaluation.study import Segment, Study
+from foxhunt_jax.training import checkpoints, folder
+from foxhunt_jax.training.evaluate import evaluate_frozen, to_backtest
+from foxhunt_jax.training.fit import TrainState
+from foxhunt_jax.training.problem import blank_state, make_market, make_plan, make_problem
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+# What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
+_FIXED = ("network", "train", "data.feature_columns", "experience.exposure_levels")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A run's folder: `Run("runs/es")`. Reading it executes nothing from it."""
+
+    path: Path
+    study: Study | None = None  # there when the run was trained or resumed in this process
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+        folder.read_manifest(self.path)
+
+    @cached_property
+    def config(self) -> Config:
+        return Config.load(self.path / "config.toml")
+
+    @property
+    def config_for_new_bars(self) -> Config:
+        """The run's config, less what described only the file that it was trained on, such as its zone and span."""
+        return self.config.override({"data": self.config.data.model_dump(include={"feature_columns", "resample"})})
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The count, size, span and hash of the bars that it was given."""
+        return folder.read_manifest(self.path)["data"]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return json.loads(self._result("eval_summary.json").read_text(encoding="utf-8"))
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        return pd.read_csv(self._result("trades.csv"), parse_dates=["entry_time", "exit_time"])
+
+    @cached_property
+    def equity(self) -> pd.DataFrame:
+        return pd.read_parquet(self._result("equity.parquet"))
+
+    @cached_property
+    def train_diag(self) -> pd.DataFrame:
+        return pd.read_json(self._result("train_diag.jsonl"), lines=True)
+
+    @cached_property
+    def eval_diag(self) -> pd.DataFrame:
+        return pd.read_json(self._result("eval_diag.jsonl"), lines=True)
+
+    @cached_property
+    def final_state(self) -> TrainState:
+        """Of the final fit, which saw every bar and so is never evaluated."""
+        arrays = checkpoints.load_latest(self.path / "checkpoints" / "final")
+        if arrays is None or arrays["state-updates"] < make_plan(self.config, range(1), 0, 0).updates:
+            raise self._unfinished()
+        return checkpoints.fill(blank_state(self.config), arrays, "state")
+
+    def check_fits(self, bars: Bars) -> None:
+        """Refuses bars of another instrument or size."""
+        if bars.instrument.symbol != (symbol := self.config.instrument.symbol):
+            raise InputError(
+                f"{self.path} trades {symbol}, and these bars are {bars.instrument.symbol}. Give {symbol}."
+            )
+        if bars.bar_seconds != (seconds := self.data["bar_seconds"]):
+            raise InputError(
+                f"{self.path} was trained on bars of {seconds} s, and these are of {bars.bar_seconds} s. "
+                "Give that size, or build it from shorter bars with data.resample."
+            )
+
+    def backtest(
+        self, bars: Bars, config: Config | None = None, *, backend: str = "auto", out: str | Path | None = None
+    ) -> Study:
+        """The final policy, frozen, on `bars`. `config` may change the run's costs and limits."""
+        if out is not None:
+            files.check_backtest_folder(out)
+        self.check_fits(bars)
+        problem = make_problem(bars, self._checked(config or self.config_for_new_bars), backend)
+        span = range(problem.first_bar, len(bars))
+        if len(span) < 2:
+            raise InputError(f"There are {len(bars)} bars, and the features need {span.start} to warm up. Give more.")
+        evaluation = evaluate_frozen(problem, self.final_state, make_market(problem, self.final_state), span)
+        segment = Segment(0, self.config.train.seed, to_backtest(problem, evaluation, span))
+        study = Study(
+            [segment], problem.config, data_hash=bars.digest(), in_sample=self._overlap(segment.backtest.bars)
+        )
+        if out is not None:
+            study.save(out)
+        return study
+
+    def plot(self) -> "Figure":
+        """P&L by fold and seed, against the baselines."""
+        if self.study is None:
+            raise InputError(f"Open {self.path / 'report.html'}, or call train again on the same bars to plot here.")
+        return self.study.plot()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def _repr_html_(self) -> str | None:
+        return self.study and self.study._repr_html_()
+
+    def _checked(self, config: Config) -> Config:
+        for name in _FIXED:
+            if attrgetter(name)(config) != attrgetter(name)(self.config):
+                raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
+        return config
+
+    def _overlap(self, bars: Bars) -> str | None:
+        first, last = (pd.Timestamp(self.data[f"{edge}_timestamp"]) for edge in ("first", "last"))
+        if not (seen := int(((bars.time > first) & (bars.time <= last))[1:].sum())):
+            return None
+        return (
+            f"{seen:,} of these {len(bars):,} bars are in sample: the policy was trained on {first:%Y-%m-%d %H:%M} to "
+            f"{last:%Y-%m-%d %H:%M} UTC. For a verdict, give only later bars."
+        )
+
+    def _result(self, name: str) -> Path:
+        if not (self.path / name).exists():
+            raise self._unfinished()
+        return self.path / name
+
+    def _unfinished(self) -> InputError:
+        return InputError(f"{self.path} has not finished training. Run the same train command again to finish it.")
