@@ -1,4 +1,7 @@
-"""Runs each test that asks for `backend` on all of them. With no GPU, Triton's kernels run in its interpreter."""
+"""Runs each test that asks for `backend` on all of them. With no GPU, Triton's kernels run in its interpreter.
+
+FOXHUNT_TEST_SLOW=1 adds the long runs: all twelve cases in the interpreter, and policies over 100,000 bars.
+"""
 
 import importlib.util
 import os
@@ -12,6 +15,7 @@ from foxhunt_kernels import backends
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+IS_SLOW = os.environ.get("FOXHUNT_TEST_SLOW") == "1"
 HAS_GPU = backends.has_nvidia_gpu()
 if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported

@@ -48,6 +48,10 @@ def replay(
     picks. `keep` selects leaves; what neither they nor the records depend on is never computed.
     """
     rows, count = None, None
+    if record_at is not None and not record_at.any():  # no back end has arrays of no rows to write to
+        first = np.arange(len(record_at)) == 0
+        final, records = replay(step, state, inputs, params, backend=backend, record_at=first, keep=keep)
+        return final, jax.tree.map(lambda leaf: leaf[:0], records)
     if record_at is not None:
         count = int(record_at.sum())
         rows = np.where(record_at, np.cumsum(record_at, dtype=np.int32) - 1, count).astype(np.int32)

@@ -99,7 +99,7 @@ class _Buffers:
         self.state = self.resident[: len(state)]
         self.shared = range(len(self.resident), len(self.resident) + len(shared_inputs))
         self.bars = np.ascontiguousarray(_words(shared_inputs, (arguments.bars,)).T)
-        if len(lane_inputs) == 1 and lane_inputs[0].dtype.kind == "i":
+        if len(lane_inputs) == 1 and lane_inputs[0].dtype.kind in "iu":
             self.lane_inputs = np.asarray(lane_inputs[0])[None]  # a sweep's positions are far too large to copy
         else:
             self.lane_inputs = _words(lane_inputs, (arguments.bars, arguments.lanes))

@@ -96,10 +96,12 @@ class _Scope:
     def branch(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
         inner = _Scope(self.numbers, self.known)
         results = inner.inline(jaxpr, arguments)
-        merges = tuple(s for s in inner.statements if isinstance(s, Operation) and s.result in results)
+        selects = (s for s in inner.statements if isinstance(s, Operation) and s.result in results)
+        # A merge gets a name of its own, since the body may have worked out the same select and gone on to use it.
+        merges = {s.result: s._replace(result=s.result._replace(name=f"{s.result.name}m")) for s in selects}
         if merges:
-            self.statements.append(Branch(tuple(s for s in inner.statements if s not in merges), merges))
-        return results
+            self.statements.append(Branch(tuple(inner.statements), tuple(merges.values())))
+        return [merges[result].result if result in merges else result for result in results]
 
 
 def trace(function: Callable[..., Sequence[Any]], dtypes: Sequence[str]) -> Program:

@@ -1,0 +1,61 @@
+import importlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import foxhunt_jax as fx
+from tests.env.scenarios import make_bars, make_config, random_bars
+
+BARS = random_bars(np.random.default_rng(0), 400, swing=20)
+POSITIONS = np.random.default_rng(1).integers(-4, 5, (100, 19)).repeat(4, axis=0)
+LIMITED = make_config(initial_capital=30_000, capital_floor=0.9, min_hold_bars=5, trailing_stop_base_dist=0.001)
+
+
+def test_each_row_is_the_backtest_of_its_column(backend, is_interpreted):
+    length = 45 if is_interpreted else len(BARS)
+    bars, positions = BARS[:length], POSITIONS[:length]
+
+    table = fx.sweep(bars, positions, LIMITED, backend=backend)
+
+    singles = pd.DataFrame([fx.backtest(bars, column, LIMITED, backend="numba").summary for column in positions.T])
+    exact = ["total_pnl_usd", "n_trades", "floor_breaches"]
+    assert table[exact].to_dict("list") == singles[exact].to_dict("list")
+    np.testing.assert_allclose(table["sharpe"], singles["sharpe"], rtol=1e-9)
+    np.testing.assert_allclose(table["max_drawdown"], singles["max_drawdown"], rtol=0, atol=1e-6)
+    assert table["floor_breaches"].any()
+    assert table.attrs["backend"] == backend
+
+
+def test_rows_are_named_for_their_columns():
+    bars = make_bars([20_000, 20_000, 20_010])
+
+    table = fx.sweep(bars, pd.DataFrame({"long": 1, "flat": 0, "short": -2}, index=bars.time))
+
+    assert table["total_pnl_usd"].to_dict() == {"long": 95.5, "flat": 0, "short": -309}
+
+
+def test_batches_change_no_result(monkeypatch):
+    whole = fx.sweep(BARS, POSITIONS, LIMITED)
+
+    monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_DAILY_RECORDS", 150)
+
+    pd.testing.assert_frame_equal(fx.sweep(BARS, POSITIONS, LIMITED), whole)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint64", "float64"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_type_and_layout_of_the_positions_change_no_result(dtype, order):
+    positions = np.abs(POSITIONS)
+    pd.testing.assert_frame_equal(fx.sweep(BARS, positions.astype(dtype, order)), fx.sweep(BARS, positions))
+
+
+@pytest.mark.parametrize("huge", [np.int64(2**32), np.uint32(2**32 - 1), np.uint64(2**63)], ids=repr)
+def test_a_request_too_large_for_int32_is_capped_and_not_wrapped(backend, huge):
+    table = fx.sweep(make_bars([20_000, 20_010]), np.full((2, 1), huge), make_config(max_position=1), backend=backend)
+    assert table["total_pnl_usd"].tolist() == [95.5]
+
+
+def test_a_first_day_of_one_bar_counts_as_a_day():
+    bars, positions = BARS[16:], POSITIONS[16:, :1]
+    assert fx.sweep(bars, positions)["sharpe"].item() == pytest.approx(fx.backtest(bars, positions).summary["sharpe"])

@@ -1,0 +1,78 @@
+"""Many lanes over the same eventful bars, each under its own rules."""
+
+import functools
+from typing import NamedTuple
+
+import chex
+import jax
+import numpy as np
+
+import foxhunt_kernels as kernels
+from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.rules import Rules, stack_rules
+from foxhunt_jax.env.state import fresh_portfolio, in_lanes
+from foxhunt_jax.env.step import open_ledger, step_ledger
+from tests.env.scenarios import LIMITS, make_config, random_bars, random_settings, rules_of
+
+
+class Fleet(NamedTuple):
+    steps: Bar  # [bars]
+    orders: Order  # [bars, lanes]
+    rules: Rules  # [lanes]
+
+    @property
+    def ledgers(self):
+        return in_lanes(open_ledger(self.rules.initial_capital), len(self.rules.max_position))
+
+    @property
+    def portfolios(self):
+        return in_lanes(fresh_portfolio(self.rules.initial_capital), len(self.rules.max_position))
+
+
+def _lane_rules(rng, has_every_limit):
+    limits = [name for name in LIMITS if has_every_limit or rng.random() < 0.6]
+    contracts, symbol = int(rng.choice([1, 4, 30, 700])), str(rng.choice(["ES", "ZN", "MNQ"]))
+    return rules_of(make_config(**random_settings(rng, limits, symbol=symbol, contracts=contracts)))
+
+
+@functools.cache
+def make_fleet(bars, lanes):
+    rng, shape = np.random.default_rng(bars), (bars, lanes)
+    steps = make_steps(
+        random_bars(rng, bars + 1, swing=8 if bars > 100 else 40), make_config(trading_hours="03:00-01:00").experience
+    )
+    steps.is_last[rng.integers(bars, size=2 + bars // 3000)] = True
+    steps.size_cap[rng.random(bars) < 0.02] = 2
+    rules = stack_rules([_lane_rules(rng, has_every_limit=lane == 0) for lane in range(lanes)])
+    # Lanes see ahead by different amounts, so that some grow and some are ruined.
+    ahead = np.sign(np.roll(steps.close, -2) - steps.open)[:, None]
+    side = np.where(rng.random(shape) < rng.uniform(0, 0.6, lanes), ahead, rng.integers(-1, 2, shape))
+    request = side * rng.integers(1, rules.max_position + 2, shape)
+    orders = Order(
+        request.astype(np.int32), rng.choice(np.int8([0, 0, 1, 2]), shape), rng.integers(3, size=shape, dtype="i1")
+    )
+    return Fleet(steps, orders, rules)
+
+
+def ledger_step(ledger, inputs, rules):
+    return step_ledger(ledger, *inputs, rules)
+
+
+def replay_on_cpu(*arguments, backend="xla"):
+    """The reference, whatever device the tests run on."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        return jax.device_get(kernels.replay(*jax.device_get(arguments), backend=backend))
+
+
+def assert_same(actual, expected):
+    """Money, integers and flags exactly. The floats that feed no decision may differ in their rounding."""
+    chex.assert_trees_all_equal_shapes_and_dtypes(actual, expected)
+    for (path, found), wanted in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
+        name = jax.tree_util.keystr(path)
+        if name.endswith("reward"):  # a difference of amounts as large as any in the lane
+            assert (np.abs(found - wanted) <= 1e-6 * np.abs(wanted).max(axis=0)).all(), name
+        elif name.endswith(("cum_return", "inventory_variance")) or "features" in name:
+            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-7, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found, wanted, err_msg=name)

@@ -1,0 +1,127 @@
+"""The loops on small functions that have nothing to do with trading."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import foxhunt_kernels as kernels
+from foxhunt_kernels import backends
+
+LANES = np.arange(3, dtype=np.int32)
+BARS = np.int32([1, 2, 3, 4])
+
+
+def listed(tree):
+    return jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), tree)
+
+
+def accumulate(total, amount, _):
+    return total + amount, total + amount
+
+
+def weigh(total, inputs, params):
+    total += inputs["shared"] * params["own"] + inputs["own"] * params["shared"]
+    return total, {"half": jnp.float32(total) * 0.5, "is_odd": total & 1 == 1}
+
+
+def test_inputs_and_params_may_be_shared_or_by_lane(backend):
+    inputs = {"shared": BARS[:2], "own": np.int8([[1, 0, -1], [0, 2, 0]])}
+    params = {"shared": np.int32(100), "own": LANES}
+
+    final, records = listed(kernels.replay(weigh, LANES, inputs, params, backend=backend))
+
+    assert final == [100, 204, -92]
+    assert records == {"half": [[50, 1, -48], [50, 102, -46]], "is_odd": [[False] * 3] * 2}
+
+
+@pytest.mark.parametrize("lanes", [1, 15, 17, 33, 81, 161])
+def test_any_number_of_lanes_is_run(backend, lanes):
+    own = np.arange(lanes, dtype=np.int32)
+    final, _ = kernels.replay(accumulate, own, np.stack([own, 10 * own]), (), backend=backend)
+    assert listed(final) == listed(12 * own)
+
+
+@pytest.mark.parametrize(
+    ("at", "rows"), [([0, 1, 0, 1], [[3, 4, 5], [10, 11, 12]]), ([1, 0, 0, 0], [[1, 2, 3]]), ([0] * 4, [])]
+)
+def test_only_the_chosen_bars_are_recorded(backend, at, rows):
+    result = kernels.replay(accumulate, LANES, BARS, (), backend=backend, record_at=np.array(at, bool))
+    assert listed(result) == ([10, 11, 12], rows)
+
+
+def test_the_state_that_was_passed_in_is_not_changed(backend):
+    state = LANES.copy()
+    kernels.replay(accumulate, state, BARS, (), backend=backend)
+    assert state.tolist() == [0, 1, 2]
+
+
+def shift_along(state, amount, _):
+    first, second, _, unrelated = state
+    return (amount, first, second, unrelated + 1), ()
+
+
+def third(state):
+    return state[2]
+
+
+def test_a_kept_leaf_keeps_all_that_it_depends_on(backend):
+    assert listed(kernels.replay(shift_along, (LANES,) * 4, BARS, (), backend=backend, keep=third)) == ([2, 2, 2], ())
+
+
+def branch(count, bar, _):
+    def twice_and_maybe_negated(count):
+        return kernels.rarely(bar == 3, lambda doubled: -doubled, 2 * count)
+
+    count = kernels.rarely(count == bar, twice_and_maybe_negated, count)
+    return kernels.rarely(bar == 4, lambda count: count + 100, count), count
+
+
+def test_rarely_updates_only_the_lanes_whose_condition_holds(backend):
+    final, records = listed(kernels.replay(branch, np.int32([0, 1, 3]), BARS, (), backend=backend))
+
+    assert records == [[0, 2, 3], [0, 4, 3], [0, 4, -6], [0, 8, -6]]
+    assert final == [100, 108, 94]
+
+
+def reuse_a_merge(state, bar, _):
+    is_due = state[0] == bar
+
+    def update(state):
+        return state[0] + 10, jnp.where(is_due, state[0] + 10, state[0]) * 2
+
+    return kernels.rarely(is_due, update, state), ()
+
+
+def test_an_update_may_work_out_what_rarely_itself_selects(backend):
+    assert listed(kernels.replay(reuse_a_merge, (LANES, LANES), BARS, (), backend=backend))[0] == (
+        [0, 11, 12],
+        [0, 22, 24],
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (jnp.sin, NotImplementedError, r"No kernel has sin\(float32\)"),
+        (lambda x: jnp.stack([x, x]).sum(), TypeError, "scalars alone"),
+    ],
+)
+def test_what_a_kernel_cannot_do_is_refused(function, error, message):
+    with pytest.raises(error, match=message):
+        kernels.replay(lambda x, *_: (function(x), ()), np.float32(LANES), BARS, (), backend="numba")
+
+
+def test_a_missing_back_end_is_an_error_and_auto_takes_the_next_best(monkeypatch):
+    monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: False)
+
+    assert kernels.choose_backend("auto") == "numba"
+    with pytest.raises(kernels.BackendUnavailableError, match="no NVIDIA GPU"):
+        kernels.choose_backend("triton")
+    with pytest.raises(kernels.BackendUnavailableError, match="Choose from auto, xla"):
+        kernels.choose_backend("cuda")
+
+
+def test_a_back_end_that_is_there_is_used_and_auto_prefers_triton(backend):
+    assert kernels.choose_backend(backend) == backend
+    assert backend != "triton" or kernels.choose_backend("auto") == "triton"
