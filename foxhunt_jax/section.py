@@ -1,9 +1,9 @@
 """What every section of the config shares."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from foxhunt_jax.errors import InputError, nearest
 
@@ -12,6 +12,15 @@ class Section(BaseModel):
     """A table of the config: immutable, hashable, and strict about keys. A field's docstring is its manual entry."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_stray_switch(cls, value: Any, info: ValidationInfo) -> Any:
+        """Pydantic reads `true` as 1, which would set a stop at 100% for someone who meant to turn it on."""
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+            raise ValueError("it takes a value, not true or false")
+        return value
 
     @classmethod
     def checked(cls, keys: Mapping[str, Any]) -> Self:

@@ -1,0 +1,120 @@
+import re
+
+import pydantic
+import pytest
+
+import foxhunt_jax as fx
+from foxhunt_jax.config import PROFILES
+from foxhunt_jax.env.rules import Rules
+from tests.env.scenarios import rules_of
+
+
+def test_the_default_rule_is_as_documented():
+    assert fx.Config.load().experience.model_dump() == {
+        "initial_capital": 250_000,
+        "max_position": 4,
+        "exposure_levels": 9,
+        "min_hold_bars": 5,
+        "hold_mask": "freeze",
+        "trailing_stop_base_dist": 0.005,
+        "capital_floor": 0.75,
+        "kelly_fraction": 0.5,
+        "kelly_min_trades": 20,
+        "session_loss_limit": 0.05,
+        "loss_streak_limit": 8,
+        "cooldown_bars": 10,
+        "reward": "dense",
+        "hold_scale": "gains",
+        "on_breach": "restart",
+        "daily_loss_usd": 0,
+        "max_drawdown_usd": 0,
+        "trading_hours": "all",
+    }
+
+
+def test_the_default_profile_repeats_no_default():
+    assert fx.Config.load("default").model_fields_set == set()
+
+
+def test_each_profile_has_its_hold():
+    holds = {name: fx.Config.load(name).experience.min_hold_bars for name in PROFILES}
+    assert holds == {"default": 5, "smoketest": 3, "production": 5, "plain": 0}
+
+
+def test_the_plain_profile_has_costs_and_no_limit():
+    config = fx.Config.load("plain", {"instrument.symbol": "ES"})
+
+    rules = rules_of(config)._asdict()
+
+    optional = [name for name, kind in Rules.__annotations__.items() if "None" in str(kind)]
+    assert [rules[name] for name in optional] == [None] * 9
+    assert (rules["slippage_ticks"], config.experience.max_position) == (1, "none")
+
+
+def test_an_uncapped_learner_holds_a_contract_for_each_level():
+    assert fx.Config.load("plain", ["experience.exposure_levels=7"]).experience.for_learner().max_position == 3
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_config_survives_being_written_and_read(profile, tmp_path):
+    config = fx.Config.load(profile, {"instrument.symbol": "ZN", "experience.trading_hours": "18:00-11:00"})
+    (tmp_path / "config.toml").write_text(config.to_toml())
+
+    assert fx.Config.load(tmp_path / "config.toml") == config
+
+
+def test_an_override_is_read_as_toml_or_else_as_a_word():
+    overrides = ["instrument.symbol=6e", "experience.trading_hours = 08:30-15:00", "experience.initial_capital=5e4"]
+
+    config = fx.Config.load("smoketest", overrides)
+
+    assert (config.instrument.symbol, config.experience.trading_hours) == ("6E", "08:30-15:00")
+    assert (config.experience.initial_capital, config.experience.min_hold_bars) == (50_000, 3)
+
+
+def test_a_config_is_changed_only_in_a_copy():
+    config = fx.Config.load()
+
+    assert config.override({"experience.max_position": 9}).experience.max_position == 9
+    assert hash(config) == hash(fx.Config())
+    with pytest.raises(pydantic.ValidationError, match="frozen"):
+        config.experience.max_position = 9
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("experience.min_hold=3", "The nearest is experience.min_hold_bars"),
+        ("experiance.min_hold_bars=3", "The nearest is experience.min_hold_bars"),
+        ("train.commission=1", "The nearest is instrument.commission"),
+        ("max_position=3", "The nearest is experience.max_position"),
+        ("experience.max_position", "Write it as section.key=value"),
+        ("experience.max_position=0", "The nearest valid value is 1"),
+        ("experience.max_position=2.5", "experience.max_position cannot be 2.5"),
+        ("experience.min_hold_bars=-1", "The nearest valid value is 0"),
+        ("experience.exposure_levels=8", "7 and 9"),
+        ("experience.capital_floor=1", "less than 1"),
+        ("experience.capital_floor=nan", "experience.capital_floor cannot be nan"),
+        ("experience.initial_capital=0", "greater than 0"),
+        ("experience.initial_capital=2e9", "The nearest valid value is 1000000000"),
+        ("experience.daily_loss_usd=10.00001", "the nearest valid value is 10.0000"),
+        ("experience.trailing_stop_base_dist=true", "not true or false"),
+        ("experience.reward=sparse", "'dense' or 'trade'"),
+        ("experience.trading_hours=8am-3pm", '"08:30-15:00"'),
+        ("experience.trading_hours=08:30-08:30", "starts when it ends"),
+    ],
+)
+def test_a_wrong_key_or_value_is_refused_with_its_cure(override, message):
+    with pytest.raises(fx.InputError, match=re.escape(message)):
+        fx.Config.load("default", [override])
+
+
+def test_a_missing_file_is_refused_with_the_profiles_named(tmp_path):
+    with pytest.raises(fx.InputError, match="default, smoketest, production, plain"):
+        fx.Config.load(tmp_path / "missing.toml")
+
+
+def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
+    (tmp_path / "config.toml").write_text("[experience]\nreward = dense\n")
+    with pytest.raises(fx.InputError, match=r"config\.toml is not TOML.*line 2"):
+        fx.Config.load(tmp_path / "config.toml")
