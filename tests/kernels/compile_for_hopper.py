@@ -8,8 +8,7 @@ import numpy as np
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.env import policy
-from tests.kernels.fleet import ledger_step, make_fleet
-from tests.kernels.test_act import LANES, SCORES, random_head
+from tests.kernels.fleet import LANES, SCORES, ledger_step, make_fleet, random_head
 
 BARS = 40
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import foxhunt_kernels as kernels
@@ -14,6 +15,8 @@ from foxhunt_jax.env.rules import Rules, stack_rules
 from foxhunt_jax.env.state import fresh_portfolio, in_lanes
 from foxhunt_jax.env.step import open_ledger, step_ledger
 from tests.env.scenarios import LIMITS, make_config, random_bars, random_settings, rules_of
+
+LANES, FEATURES, HIDDEN, SCORES = 21, 10, 24, 15  # of a policy's head
 
 
 class Fleet(NamedTuple):
@@ -53,6 +56,14 @@ def make_fleet(bars, lanes):
         request.astype(np.int32), rng.choice(np.int8([0, 0, 1, 2]), shape), rng.integers(3, size=shape, dtype="i1")
     )
     return Fleet(steps, orders, rules)
+
+
+def random_head(bars, dtype, per_lane):
+    rng = np.random.default_rng(0)
+    context = rng.standard_normal((bars, LANES, HIDDEN) if per_lane else (bars, HIDDEN), np.float32)
+    mixing, scoring = rng.normal(size=(FEATURES, HIDDEN)), rng.normal(size=(HIDDEN, SCORES)) / 4
+    bias = rng.standard_normal(SCORES, np.float32) / 2
+    return kernels.Head(context, mixing.astype(jnp.dtype(dtype)), scoring.astype(jnp.dtype(dtype)), bias)
 
 
 def ledger_step(ledger, inputs, rules):

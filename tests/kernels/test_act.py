@@ -7,7 +7,6 @@ checked against scores worked out here.
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -17,9 +16,8 @@ from foxhunt_jax.env.actions import Action, branch_slices, hold_mask, to_order
 from foxhunt_jax.env.limits import kelly_cap
 from foxhunt_jax.env.step import step_ledger
 from tests.conftest import IS_SLOW
-from tests.kernels.fleet import assert_same, make_fleet, replay_on_cpu
+from tests.kernels.fleet import HIDDEN, LANES, SCORES, assert_same, make_fleet, random_head, replay_on_cpu
 
-LANES, FEATURES, HIDDEN, SCORES = 21, 10, 24, 15
 CLEAR_MARGIN = {"float32": 1e-4, "bfloat16": 0.1}
 # Numba equals XLA in a replay, and compiles much sooner.
 replay = functools.partial(replay_on_cpu, backend="xla" if IS_SLOW else "numba")
@@ -28,14 +26,6 @@ replay = functools.partial(replay_on_cpu, backend="xla" if IS_SLOW else "numba")
 @pytest.fixture
 def fleet(is_interpreted):
     return make_fleet(20 if is_interpreted else 100_000 if IS_SLOW else 1000, LANES)
-
-
-def random_head(bars, dtype, per_lane):
-    rng = np.random.default_rng(0)
-    context = rng.standard_normal((bars, LANES, HIDDEN) if per_lane else (bars, HIDDEN), np.float32)
-    mixing, scoring = rng.normal(size=(FEATURES, HIDDEN)), rng.normal(size=(HIDDEN, SCORES)) / 4
-    bias = rng.standard_normal(SCORES, np.float32) / 2
-    return kernels.Head(context, mixing.astype(jnp.dtype(dtype)), scoring.astype(jnp.dtype(dtype)), bias)
 
 
 def scores_of(head, features):
