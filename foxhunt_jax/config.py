@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
+from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
 from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.instruments import InstrumentConfig
@@ -31,6 +32,7 @@ class Config(Section):
     regime: RegimeConfig = RegimeConfig()
     inventory: InventoryConfig = InventoryConfig()
     ppo: PPOConfig = PPOConfig()
+    dqn: DQNConfig = DQNConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
 

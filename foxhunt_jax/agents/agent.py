@@ -8,6 +8,7 @@ from chex import Array, PRNGKey
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
 from foxhunt_jax.carry.popart import PopArt
+from foxhunt_jax.env.actions import Mask
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.env.policy import Decision, Transition
@@ -63,6 +64,7 @@ class Rollout(NamedTuple):
     rewards: Array  # f32[bars, lanes], dollars, as the learner is to see them: denoised, penalised and clamped
     envelope: Array  # f32[bars], PopArt's floor at each step
     final_features: PortfolioFeatures  # [lanes], after the last step; flat where that ended the episode
+    final_mask: Mask  # [lanes], likewise
 
 
 class Schedule(NamedTuple):

@@ -12,6 +12,7 @@ from foxhunt_jax.carry.clamp import Clamp, clamp_rewards, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
 from foxhunt_jax.carry.regime import update_inventory, update_regime
 from foxhunt_jax.env import money
+from foxhunt_jax.env.actions import hold_mask
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.observation import observe
 from foxhunt_jax.env.orders import LIMIT
@@ -95,7 +96,8 @@ def update(
     shaped = _shaped(params, carried, market, stretch, steps, schedule)
     rewards = clamp_rewards(clamps.cap, shaped)
     last = stretch.steps.close[-1], market.steps.level.at[stretch.first + bars].get(mode="clip")
-    rollout = Rollout(stretch, steps, rewards, clamps.envelope, observe(portfolios, *last, rules))
+    final = observe(portfolios, *last, rules), hold_mask(portfolios.account, rules)
+    rollout = Rollout(stretch, steps, rewards, clamps.envelope, *final)
     lesson = agent.learn(learner, carried.popart, market, rollout, schedule, learning)
 
     carried = carried._replace(

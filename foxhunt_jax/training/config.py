@@ -8,7 +8,7 @@ from foxhunt_jax.section import Section
 
 
 class TrainConfig(Section):
-    agent: Literal["ppo"] = "ppo"
+    agent: Literal["ppo", "dqn"] = "ppo"
     """The learner."""
     seed: Annotated[int, Field(ge=0, le=2**31 - 1025)] = 0
     """The first seed."""

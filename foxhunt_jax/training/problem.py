@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from foxhunt_jax.agents.agent import Agent, Market
+from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.ppo import PPO
 from foxhunt_jax.agents.update import Params
 from foxhunt_jax.config import Config
@@ -36,6 +37,9 @@ class Problem(NamedTuple):
 
 
 def make_agent(config: Config) -> Agent:
+    if config.train.agent == "dqn":
+        config.dqn.check_fits(config.learner)
+        return DQN(config.network, config.learner, config.normalizer, config.dqn)
     if config.learner.lanes % config.ppo.minibatches:
         valid = math.gcd(config.learner.lanes, config.ppo.minibatches)
         raise InputError(f"ppo.minibatches must divide learner.lanes, which is {config.learner.lanes}. Try {valid}.")
