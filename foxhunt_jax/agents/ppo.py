@@ -32,6 +32,9 @@ class Weights(NamedTuple):
     policy: PortfolioHead
     value: PortfolioHead  # in PopArt's units
 
+    def scores(self, tower: Array, features: Array) -> Array:
+        return self.policy(tower, features)
+
 
 class Learner(NamedTuple):
     weights: Weights
