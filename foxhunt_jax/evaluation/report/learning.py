@@ -26,11 +26,12 @@ def learning_chart(train_diag: pd.DataFrame, column: str, unit: str) -> go.Figur
 def boundary_chart(train_diag: pd.DataFrame, eval_diag: pd.DataFrame) -> go.Figure:
     """Training runs from −100% to 0, and evaluation from 0 to 100%, so that both sides of the boundary show."""
     before = train_diag.assign(progress=_share_done(train_diag, "steps") - 1)
-    both = pd.concat([before, eval_diag.assign(progress=_share_done(eval_diag, "step"))])
+    after = eval_diag.assign(progress=_share_done(eval_diag, "step"))
     lines = [
         line(rows["progress"].to_numpy(), np.abs(rows[column].to_numpy(float)), name, color, buckets=buckets)
         for column, (name, color) in SCALES.items()
-        for _, rows, buckets in _runs(both.dropna(subset=column))
+        for side in (before, after)
+        for _, rows, buckets in _runs(side.dropna(subset=column))
     ]
     ticks = {"tickvals": [-0.5, 0, 0.5], "ticktext": ["training", "boundary", "evaluation"], "hoverformat": ".0%"}
     return divided(figure(_grouped(lines), xaxis=ticks, yaxis={"title": "dollars", "rangemode": "tozero"}), [0])
