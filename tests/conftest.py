@@ -9,6 +9,7 @@ import os
 import hypothesis
 import pytest
 
+import foxhunt_jax as fx
 import foxhunt_kernels as kernels
 from foxhunt_kernels import backends
 
@@ -27,6 +28,7 @@ def interpret_triton(monkeypatch):
     from tests.kernels import interpreter
 
     monkeypatch.setattr("jax_triton.triton_call", interpreter.triton_call)
+    monkeypatch.setattr("foxhunt_kernels.triton_loops.SCHEDULERS", 1)  # the interpreter's time goes by the block
     monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: True)
 
 
@@ -41,3 +43,33 @@ def backend(request, monkeypatch):
 def is_interpreted(backend):
     """The interpreter takes milliseconds a bar, so long inputs are for the compiled back ends."""
     return backend == "triton" and not HAS_GPU
+
+
+# Training compiles once for each number of bars, of features and of lanes. Tests that keep these share that work.
+
+
+@pytest.fixture(scope="session")
+def smoke_frame():
+    return fx.named_market("signal", length=20_000).bars
+
+
+@pytest.fixture(scope="session")
+def smoke_file(smoke_frame, tmp_path_factory):
+    smoke_frame.to_parquet(path := tmp_path_factory.mktemp("bars") / "es.parquet")
+    return path
+
+
+@pytest.fixture(scope="session")
+def smoke_bars(smoke_file):
+    return fx.load_bars(smoke_file, "ES")
+
+
+@pytest.fixture(scope="session")
+def smoke_config():
+    return fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"]})
+
+
+@pytest.fixture(scope="session")
+def smoke_run(smoke_bars, smoke_config, tmp_path_factory):
+    """A finished run. Copy its folder before changing anything in it."""
+    return fx.train(smoke_bars, smoke_config, out=tmp_path_factory.mktemp("smoke") / "run", progress=False)
