@@ -82,7 +82,14 @@ class DQN(NamedTuple):
         return acting.decide(weights, ledger, inputs, steps, rules, kernels.traceable(backend))
 
     def learn(
-        self, learner: Learner, popart: PopArt, market: Market, rollout: Rollout, schedule: Schedule, key: PRNGKey
+        self,
+        learner: Learner,
+        popart: PopArt,
+        market: Market,
+        rollout: Rollout,
+        schedule: Schedule,
+        key: PRNGKey,
+        backend: str,
     ) -> Lesson:
         fresh = experiences(rollout, self.learner.discount, self.config.n_step)
         sigma = jnp.maximum(jnp.maximum(popart.sigma, rollout.envelope[-1]), LEAST_SIGMA)
@@ -91,7 +98,7 @@ class DQN(NamedTuple):
         learner = learner._replace(replay=replay.add(learner.replay, fresh), unit=unit)
         learner, targets, metrics = self.rehearse(learner, market, schedule, key)
         popart, sigma = update_popart(
-            popart, jnp.resize(targets, rollout.rewards.shape), rollout.envelope, self.normalizer
+            popart, jnp.resize(targets, rollout.rewards.shape), rollout.envelope, self.normalizer, backend
         )
         return Lesson(learner, popart, sigma, metrics)
 
@@ -101,7 +108,7 @@ class DQN(NamedTuple):
         """One run of updates from replay. Also gives its value targets in dollars, and the metrics."""
         config, (drawing, batching) = self.config, jax.random.split(key)
         slots, chance = replay.draw(learner.replay, drawing, config.batches, config.batch_size)
-        drawn = jax.tree.map(lambda ring: ring[slots], learner.replay.items)
+        drawn = jax.tree.map(lambda ring: ring[slots.ravel()], learner.replay.items)
         importance = replay.importance_weights(chance, schedules.beta(schedule, config))
         batches, centre = self._batches(learner, market, drawn, importance, batching)
         rates = schedules.learning_rate(learner.updates + np.arange(config.batches), schedule, self.learner, config)
@@ -132,11 +139,12 @@ class DQN(NamedTuple):
         weights, target, (noising, sampling) = learner.weights, learner.target, jax.random.split(key)
         before, after = (market.inputs_at(end.bar, 1, self.network.window) for end in (drawn.before, drawn.after))
         pairs = (weights, after), (target, before), (target, after)
-        towers = Towers(*(self._tower(*pair)[..., 0, :] for pair in pairs))
+        towers = Towers(*(self._tower(*pair)[:, 0] for pair in pairs))
         targets, centre = make_targets(weights, target, towers, drawn, learner.unit, self.config)
-        random = weights.categorical.draw_noise(noising, len(importance)), jax.random.split(sampling, len(importance))
-        seen = before, drawn.before.features, drawn.before.mask
-        return Batch(*seen, drawn.action, importance, targets, *random), centre
+        rows = before, drawn.before.features, drawn.before.mask, drawn.action, targets
+        batches = jax.tree.map(lambda x: x.reshape(*importance.shape, *x.shape[1:]), rows)
+        noise = jax.vmap(lambda key: weights.categorical.draw_noise(key, 1))(jax.random.split(noising, len(importance)))
+        return Batch(*batches, importance, noise, jax.random.split(sampling, len(importance))), centre
 
     def _descend(
         self, learner: Learner, batches: Batch, rates: Array, schedule: Schedule

@@ -48,7 +48,7 @@ class DQNConfig(Section):
 
     noisy: bool = True
     """Whether noisy layers explore. Without them, ε-greedy does."""
-    noise_scale: Annotated[float, Field(gt=0, le=10)] = 0.5
+    noise_scale: Annotated[float, Field(gt=0, le=10)] = 0.1
     """The noisy layers' first spread, times the root of their inputs."""
     epsilon_start: Share = 0.3
     """Without noisy layers, the chance that a branch acts at random, at the start of training."""

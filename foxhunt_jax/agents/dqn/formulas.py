@@ -1,4 +1,4 @@
-"""The formulas of DQN and its heads. Leading axes are batches."""
+"""The formulas of DQN and its heads."""
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +22,10 @@ def n_step_returns(r_t: Array, discount_t: Array, n: int) -> tuple[Array, Array,
 
 
 def project(returns: Array, probabilities: Array, support: Array) -> Array:
-    """Shares each return's probability between its neighbours on an even `support`, which keeps the mean."""
-    distance = jnp.abs(returns.clip(support[0], support[-1])[..., None] - support) / (support[1] - support[0])
-    return jnp.sum(probabilities[..., None] * jnp.maximum(1 - distance, 0), axis=-2)
+    """Shares each return's probability between its neighbours on an even `support`. Atoms come first."""
+    atoms = support.reshape(-1, *[1] * returns.ndim)
+    distance = jnp.abs(returns.clip(support[0], support[-1]) - atoms) / (support[1] - support[0])
+    return jnp.sum(probabilities * jnp.maximum(1 - distance, 0), axis=1)
 
 
 def quantile_huber(quantiles: Array, levels: Array, samples: Array, kappa: Array | float) -> Array:
@@ -37,17 +38,11 @@ def expectile_loss(errors: Array, expectile: Array | float) -> Array:
     return jnp.abs(expectile - (errors < 0)) * errors**2
 
 
-def masked(scores: Array, mask: Mask) -> Array:
-    """`[..., choices]`, with the exposures that the mask forbids far below the rest."""
-    choices, exposures = np.arange(scores.shape[-1]), branch_slices(scores.shape[-1])[0]
-    is_allowed = (choices >= exposures.stop) | Mask(*(edge[..., None] for edge in mask)).allows(choices)
-    return jnp.where(is_allowed, scores, -1e9)
-
-
 def best_exposure(scores: Array, mask: Mask) -> Array:
-    """One-hot over all the choices."""
-    exposures = branch_slices(scores.shape[-1])[0]
-    return jax.nn.one_hot(masked(scores, mask)[..., exposures].argmax(axis=-1), scores.shape[-1])
+    """The first best level that the mask allows, from scores `[..., choices]`."""
+    exposures = scores[..., branch_slices(scores.shape[-1])[0]]
+    is_allowed = Mask(*(edge[..., None] for edge in mask)).allows(np.arange(exposures.shape[-1]))
+    return jnp.where(is_allowed, exposures, -jnp.inf).argmax(axis=-1)
 
 
 def chosen(action: Action, choices: int) -> Array:
@@ -62,7 +57,7 @@ def uncertainty(scores: Array, mask: Mask) -> Array:
     The variance of the members' best values, the share that vote against the commonest exposure, and the entropy of
     the votes as a share of the most possible.
     """
-    votes = best_exposure(scores, mask)
+    votes = jax.nn.one_hot(best_exposure(scores, mask), scores.shape[-1])
     shares = votes.mean(axis=0)
     entropy = jax.scipy.special.entr(shares).sum(axis=-1) / np.log(len(scores))
     return jnp.stack([jnp.sum(votes * scores, axis=-1).var(axis=0), 1 - shares.max(axis=-1), entropy], axis=-1)

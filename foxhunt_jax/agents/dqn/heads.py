@@ -29,8 +29,22 @@ def midpoints(count: int) -> np.ndarray:
     return (np.arange(count, dtype=np.float32) + 0.5) / count
 
 
-def expectation(logits: Array) -> Array:
-    return jnp.sum(jax.nn.softmax(logits) * support(logits.shape[-1]), axis=-1)
+def expectation(log_probabilities: Array) -> Array:
+    """From `[..., atoms, rows]` to `[rows, ...]`."""
+    return jnp.sum(jnp.exp(log_probabilities) * support(log_probabilities.shape[-2])[:, None], axis=-2).T
+
+
+def _streams(choices: int, dueling: bool) -> np.ndarray:
+    """The stream that each output layer belongs to."""
+    sizes = [branch.stop - branch.start for branch in branch_slices(choices)] + [1] * dueling
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _duel(streams: np.ndarray) -> np.ndarray:
+    """The matrix that adds the value to each advantage, and takes its branch's mean away."""
+    is_sibling = streams[:-1, None] == streams
+    centring = np.eye(*is_sibling.shape) - is_sibling / is_sibling.sum(axis=1, keepdims=True)
+    return (centring + (streams == streams[-1])).astype(np.float32)
 
 
 class Categorical(NamedTuple):
@@ -40,22 +54,19 @@ class Categorical(NamedTuple):
     output: NoisyLinear  # a layer for each choice, then the value's
 
     @property
+    def is_dueling(self) -> bool:
+        return len(self.hidden.mean.bias) > len(Action._fields)
+
+    @property
     def choices(self) -> int:
-        return len(self.output.mean.bias) - (len(self.hidden.mean.bias) - len(Action._fields))
+        return len(self.output.mean.bias) - self.is_dueling
 
     def __call__(self, tower: Array, features: Array, noise: HeadNoise = (None, None)) -> Array:
-        """Logits, `[..., choices, atoms]`."""
-        streams, x = len(self.hidden.mean.bias), jnp.concatenate([tower, features], axis=-1)
-        branches = branch_slices(self.choices)
-        values = streams - len(branches)
-        rows = [branch.stop - branch.start for branch in branches] + [1] * values
-        hidden = jax.nn.relu(self.hidden(x[..., None, :].repeat(streams, axis=-2), noise[0]))
-        spread = [hidden[..., stream, None, :].repeat(count, axis=-2) for stream, count in enumerate(rows)]
-        output = self.output(jnp.concatenate(spread, axis=-2), noise[1])
-        if not values:
-            return output
-        advantages = [output[..., branch, :] - output[..., branch, :].mean(-2, keepdims=True) for branch in branches]
-        return output[..., -1:, :] + jnp.concatenate(advantages, axis=-2)
+        """Log-probabilities, `[choices, atoms, rows]`, from `[rows, ...]`."""
+        x, streams = jnp.concatenate([tower, features], axis=-1).T, _streams(self.choices, self.is_dueling)
+        hidden = jax.nn.relu(self.hidden(jnp.broadcast_to(x, (len(self.hidden.mean.bias), *x.shape)), noise[0]))
+        output = self.output(hidden[streams], noise[1])
+        return jax.nn.log_softmax(jnp.tensordot(_duel(streams), output, 1) if self.is_dueling else output, axis=1)
 
     def draw_noise(self, key: PRNGKey, draws: int) -> HeadNoise:
         hidden, output = jax.random.split(key)
@@ -98,7 +109,8 @@ class Weights(NamedTuple):
     def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
         """What a greedy policy maximises in each branch, `[..., choices]`."""
         if self.quantiles is None or self.tail is None:
-            return expectation(self.categorical(tower_output, portfolio_features))
+            rows = (x.reshape(-1, x.shape[-1]) for x in (tower_output, portfolio_features))
+            return expectation(self.categorical(*rows)).reshape(*tower_output.shape[:-1], -1)
         levels = self.tail.share * midpoints(self.tail.quantiles)
         return self.quantiles(tower_output, portfolio_features, levels).mean(axis=-1)
 
@@ -118,8 +130,8 @@ def member_scores(ensemble: PortfolioHead, tower: Array, features: Array) -> Arr
 def _init_categorical(key: PRNGKey, inputs: int, hidden: int, choices: int, config: DQNConfig) -> Categorical:
     (first, second), noise_scale = jax.random.split(key), config.noise_scale if config.noisy else None
     return Categorical(
-        init_noisy(first, (3 + config.dueling, inputs, hidden), 1.0, noise_scale),
-        init_noisy(second, (choices + config.dueling, hidden, config.atoms), 0.01, noise_scale),
+        init_noisy(first, (len(Action._fields) + config.dueling, hidden, inputs), 1.0, noise_scale),
+        init_noisy(second, (choices + config.dueling, config.atoms, hidden), 0.01, noise_scale),
     )
 
 

@@ -24,8 +24,8 @@ class Batch(NamedTuple):
     features: Array
     mask: Mask
     action: Action
-    importance: Array
     targets: Targets
+    importance: Array
     noise: HeadNoise
     key: PRNGKey
 
@@ -44,13 +44,13 @@ def _entropy(scores: Array, batch: Batch) -> Array:
 
 def categorical_loss(weights: Weights, tower: Array, batch: Batch, config: DQNConfig) -> tuple[Array, Array, Losses]:
     """Like each part, it gives the loss to descend, the entropy of its scores' softmax, and the losses to log."""
-    logits = weights.categorical(tower, batch.features, batch.noise)
-    divergences = optax.kl_divergence(jax.nn.log_softmax(logits), batch.targets.probabilities[..., None, :])
-    losses = {"loss": _over_branches(divergences, batch.action)}
+    log_probabilities, wanted = weights.categorical(tower, batch.features, batch.noise), batch.targets.probabilities.T
+    cross_entropy = _over_branches(-jnp.sum(wanted * log_probabilities, axis=1).T, batch.action)
+    losses = {"loss": cross_entropy - jax.scipy.special.entr(wanted).sum(axis=0)}  # the divergence: 0 when learned
     if weights.value is not None:
         errors = batch.targets.taken - weights.value(tower, batch.features)[..., 0]
         losses["iql_loss"] = expectile_loss(errors, config.iql_expectile)
-    return sum(losses.values()), _entropy(expectation(logits), batch), losses
+    return sum(losses.values()), _entropy(expectation(log_probabilities), batch), losses
 
 
 def quantile_loss(weights: Weights, tower: Array, batch: Batch, config: DQNConfig) -> tuple[Array, Array, Losses]:

@@ -1,4 +1,7 @@
-"""Linear layers with factorised Gaussian noise on their weights, stacked so that several make one product."""
+"""Linear layers with factorised Gaussian noise on their weights, stacked so that several make one product.
+
+Rows come last. The layers are narrow, and a CPU is several times faster along the long axis.
+"""
 
 from typing import NamedTuple
 
@@ -8,17 +11,17 @@ from chex import Array, PRNGKey
 
 
 class Noise(NamedTuple):
-    inputs: Array  # f32[..., layers, inputs]
-    outputs: Array  # f32[..., layers, outputs]
+    inputs: Array  # f32[layers, inputs, draws]
+    outputs: Array  # f32[layers, outputs, draws]
 
 
 class Stack(NamedTuple):
-    kernel: Array  # f32[layers, inputs, outputs]
-    bias: Array  # f32[layers, outputs]
+    kernel: Array  # f32[layers, outputs, inputs]
+    bias: Array  # f32[layers, outputs, 1]
 
     def __call__(self, x: Array) -> Array:
-        """From `[..., layers, inputs]` to `[..., layers, outputs]`."""
-        return jnp.einsum("...li,lio->...lo", x, self.kernel) + self.bias
+        """From `[layers, inputs, rows]` to `[layers, outputs, rows]`."""
+        return self.kernel @ x + self.bias
 
 
 class NoisyLinear(NamedTuple):
@@ -29,23 +32,23 @@ class NoisyLinear(NamedTuple):
         """`noise` is one draw for all the rows of `x`, or one for each. Without it, the mean weights act alone."""
         if noise is None or self.spread is None:
             return self.mean(x)
-        if noise.inputs.ndim > 2:  # two products, in place of a kernel for every row
+        if noise.inputs.shape[-1] > 1:  # two products, in place of a kernel for every row
             return self.mean(x) + noise.outputs * self.spread(x * noise.inputs)
-        kernel = self.mean.kernel + self.spread.kernel * noise.inputs[:, :, None] * noise.outputs[:, None]
+        kernel = self.mean.kernel + self.spread.kernel * noise.outputs * noise.inputs.mT
         return Stack(kernel, self.mean.bias + self.spread.bias * noise.outputs)(x)
 
     def draw_noise(self, key: PRNGKey, draws: int) -> Noise | None:
         if self.spread is None:
             return None
-        layers, inputs, outputs = self.spread.kernel.shape
-        normal = jax.random.normal(key, (draws, layers, inputs + outputs))
-        return Noise(*jnp.split(jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [inputs], axis=-1))
+        layers, outputs, inputs = self.spread.kernel.shape
+        normal = jax.random.normal(key, (layers, inputs + outputs, draws))
+        return Noise(*jnp.split(jnp.sign(normal) * jnp.sqrt(jnp.abs(normal)), [inputs], axis=1))
 
 
 def init_noisy(key: PRNGKey, shape: tuple[int, int, int], scale: float, noise_scale: float | None) -> NoisyLinear:
-    """`shape` is layers, inputs and outputs."""
-    root = shape[1] ** 0.5
-    mean = Stack(scale * jax.random.normal(key, shape) / root, jnp.zeros(shape[::2]))
+    """`shape` is layers, outputs and inputs."""
+    root = shape[-1] ** 0.5
+    mean = Stack(scale * jax.random.normal(key, shape) / root, jnp.zeros((*shape[:-1], 1)))
     if noise_scale is None:
         return NoisyLinear(mean, None)
     return NoisyLinear(mean, jax.tree.map(lambda weight: jnp.full_like(weight, noise_scale / root), mean))

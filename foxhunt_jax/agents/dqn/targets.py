@@ -8,9 +8,8 @@ from chex import Array
 
 from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.agents.dqn.experience import Experience
-from foxhunt_jax.agents.dqn.formulas import best_exposure, chosen, project, uncertainty
+from foxhunt_jax.agents.dqn.formulas import best_exposure, project, uncertainty
 from foxhunt_jax.agents.dqn.heads import Weights, expectation, member_scores, midpoints, support
-from foxhunt_jax.env.actions import branch_slices
 
 
 class Towers(NamedTuple):
@@ -24,14 +23,10 @@ class Towers(NamedTuple):
 class Targets(NamedTuple):
     """In half-supports. Every branch learns toward the same."""
 
-    probabilities: Array  # f32[..., atoms]
-    mean: Array  # f32[...]
-    samples: Array | None  # f32[..., quantiles], for IQN
-    taken: Array | None  # f32[...], the target network's value of the exposure that was taken, for IQL
-
-
-def _row(one_hot: Array, rows: Array) -> Array:
-    return jnp.sum(one_hot[..., None] * rows, axis=-2)
+    probabilities: Array  # f32[rows, atoms]
+    mean: Array  # f32[rows]
+    samples: Array | None  # f32[rows, quantiles], for IQN
+    taken: Array | None  # f32[rows], the target network's value of the exposure that was taken, for IQL
 
 
 def centre_of(rewards: Array, discounts: Array, values: Array) -> Array:
@@ -43,9 +38,9 @@ def centre_of(rewards: Array, discounts: Array, values: Array) -> Array:
     return jnp.mean(rewards + discounts * values) / jnp.mean(1 - discounts)
 
 
-def _value_taken(target: Weights, tower: Array, batch: Experience) -> Array:
-    scores = expectation(target.categorical(tower, batch.before.features))
-    return jnp.sum((chosen(batch.action, scores.shape[-1]) * scores)[..., branch_slices(scores.shape[-1])[0]], axis=-1)
+def _returns_of(weights: Weights, tower: Array, features: Array, exposure: Array) -> Array:
+    """C51's log-probabilities for one exposure in each row, `[atoms, rows]`."""
+    return jnp.take_along_axis(weights.categorical(tower, features), exposure[None, None], axis=0)[0]
 
 
 def make_targets(
@@ -59,9 +54,10 @@ def make_targets(
     after, rewards = (towers.target_after, batch.after.features), batch.reward / unit
     scores = weights.scores(towers.learning_after, batch.after.features) if config.double else target.scores(*after)
     best = best_exposure(scores, batch.after.mask)
-    logits = _row(best, target.categorical(*after))
-    value = expectation(logits)
+    log_probabilities = _returns_of(target, *after, best)
+    value, samples, taken = expectation(log_probabilities), None, None
     if target.value is not None:
+        taken = expectation(_returns_of(target, towers.target_before, batch.before.features, batch.action.exposure))
         rewards += batch.discount * config.iql_weight * (target.value(*after)[..., 0] - value)
     if target.ensemble is not None:
         doubts = uncertainty(member_scores(target.ensemble, *after), batch.after.mask)
@@ -69,12 +65,11 @@ def make_targets(
     centre = centre_of(rewards, batch.discount, value)
 
     def back_up(returns: Array) -> Array:
-        return (rewards - (1 - batch.discount) * centre)[..., None] + batch.discount[..., None] * returns
+        return rewards - (1 - batch.discount) * centre + batch.discount * returns
 
-    atoms, levels = support(config.atoms), midpoints(config.iqn_quantiles)
-    return Targets(
-        probabilities=project(back_up(atoms), jax.nn.softmax(logits), atoms),
-        mean=back_up(value[..., None])[..., 0],
-        samples=None if target.quantiles is None else back_up(_row(best, target.quantiles(*after, levels))),
-        taken=None if target.value is None else _value_taken(target, towers.target_before, batch),
-    ), centre
+    atoms = support(config.atoms)
+    if target.quantiles is not None:
+        quantiles = target.quantiles(*after, midpoints(config.iqn_quantiles))
+        samples = back_up(quantiles[jnp.arange(len(best)), best].T).T
+    probabilities = project(back_up(atoms[:, None]), jnp.exp(log_probabilities), atoms).T
+    return Targets(probabilities, back_up(value), samples, taken), centre
