@@ -4,7 +4,7 @@ The function is written once, for one lane, as branch-free JAX over scalars. Not
 """
 
 from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, traceable
-from foxhunt_kernels.loops import Head, act, replay, step_once
+from foxhunt_kernels.loops import Head, act, replay, scan, step_once
 from foxhunt_kernels.program import rarely
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "choose_backend",
     "rarely",
     "replay",
+    "scan",
     "step_once",
     "traceable",
 ]

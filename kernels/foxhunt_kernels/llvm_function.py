@@ -46,6 +46,7 @@ _OPERATORS = {
         "ne": "fcmp une T {0}, {1}",
         "neg": "fneg T {0}",
         "abs": "call T @llvm.fabs(T {0})",
+        **{name: f"call T @llvm.{name}(T {{0}})" for name in ("exp", "sqrt")},
         "to_int32": "fptosi T {0} to R",
     },
 }

@@ -1,4 +1,4 @@
-"""The three loops, on any back end.
+"""The loops, on any back end.
 
 Every leaf of `state` is `[lanes]`. A leaf of `inputs` is `[bars]` if the lanes share it, else `[bars, lanes]`, and a
 leaf of `params` is `[]` or `[lanes]`. The functions see scalars, and are compiled once each, so define them once.
@@ -56,6 +56,12 @@ def replay(
         count = int(record_at.sum())
         rows = np.where(record_at, np.cumsum(record_at, dtype=np.int32) - 1, count).astype(np.int32)
     return _loops(backend).replay(step, keep, count, state, inputs, params, rows)
+
+
+def scan(step: Callable, state: Any, inputs: Any, params: Any, *, backend: str) -> tuple[Any, Any]:
+    """`replay` with no lanes. On a GPU it is one launch, where `lax.scan` would be several for every step."""
+    results = replay(step, jax.tree.map(lambda leaf: leaf[None], state), inputs, params, backend=backend)
+    return jax.tree.map(lambda leaf: leaf[..., 0], results)
 
 
 def step_once(step: Callable, state: Any, inputs: Any, params: Any, *, backend: str) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numba
 import numpy as np
 from llvmlite import ir
@@ -12,7 +13,7 @@ from llvmlite import ir
 from foxhunt_kernels.llvm_function import compile_function
 from foxhunt_kernels.loops import Head, everything
 from foxhunt_kernels.program import Program
-from foxhunt_kernels.signature import Arguments, flatten, scalar_type, trace_observe, trace_step, unpack
+from foxhunt_kernels.signature import Arguments, flatten, from_words, scalar_type, trace_observe, trace_step
 
 VECTOR_LANES = 16
 TABLE_LANES = 80  # not a power of two, whose rows would compete for the same cache sets
@@ -105,6 +106,10 @@ class _Buffers:
             self.lane_inputs = _words(lane_inputs, (arguments.bars, arguments.lanes))
         self.records = np.empty((len(program.outputs) - len(state), record_rows, arguments.lanes), np.int32)
 
+    def final(self, state: Any) -> Any:
+        leaves, structure = jax.tree.flatten(state)
+        return structure.unflatten(map(from_words, self.state, map(scalar_type, leaves)))
+
     def output_rows(self, first_record: int) -> tuple[int, ...]:
         return (*range(len(self.state)), *range(first_record, first_record + len(self.records)))
 
@@ -143,8 +148,7 @@ def replay(
         _replay(function.address, table, buffers.bars, buffers.lane_inputs, rows, buffers.records, start, lanes)
 
     buffers.in_parallel(loop, first_record, stride)
-    state, records = unpack(traced, state, buffers.state, buffers.records)
-    return keep(state), records
+    return keep(buffers.final(state)), traced.records_from(buffers.records)
 
 
 def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head) -> tuple[Any, Any]:
@@ -167,4 +171,4 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
         )
 
     buffers.in_parallel(loop, first_record, 1)
-    return unpack(traced, state, buffers.state, buffers.records)
+    return buffers.final(state), traced.records_from(buffers.records)

@@ -46,6 +46,15 @@ class Traced(NamedTuple):
     program: Program
     recorded: Any  # the structure of what it records
 
+    def records_from(self, words: Any) -> Any:
+        """The records as a tree, from the 32-bit words that a kernel wrote."""
+        values = self.program.outputs[len(self.program.outputs) - self.recorded.num_leaves :]
+        return self.recorded.unflatten(from_words(words[i], value.dtype) for i, value in enumerate(values))
+
+
+def from_words(words: Any, dtype: str) -> Any:
+    return words != 0 if dtype == "bool" else words.view(dtype)
+
 
 def scalar_type(leaf: Any) -> str:
     """What a step function sees: integers of any width arrive as int32."""
@@ -81,12 +90,3 @@ def trace_step(step: Callable, signature: Signature, keep: Callable, scores: int
 @functools.cache
 def trace_observe(observe: Callable, signature: Signature) -> Program:
     return trace(lambda *values: jax.tree.leaves(observe(*signature.unflatten(values))), signature.dtypes)
-
-
-def unpack(traced: Traced, state: Any, state_words: Any, record_words: Any) -> tuple[Any, Any]:
-    """The state and the records as trees, from the 32-bit words that a kernel wrote."""
-    words = [*state_words, *record_words][: len(traced.program.outputs)]
-    dtypes = [value.dtype for value in traced.program.outputs]
-    leaves = [word != 0 if dtype == "bool" else word.view(dtype) for word, dtype in zip(words, dtypes, strict=True)]
-    carried = len(state_words)
-    return jax.tree.structure(state).unflatten(leaves[:carried]), traced.recorded.unflatten(leaves[carried:])

@@ -12,6 +12,8 @@ import triton.language as tl
 from foxhunt_kernels.emit import emit
 from foxhunt_kernels.program import Branch, Operation, Program, Value
 
+SHORTEST_BRANCH = 24  # operations; fewer cost less than asking the warp does
+
 _TYPES = {"bool": "tl.int1", "int32": "tl.int32", "float32": "tl.float32"}
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -19,6 +21,8 @@ _INFIX |= {"shift_left": "<<", "shift_right_arithmetic": ">>"}
 _OPERATORS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _INFIX.items()},
     "div_float32": "{0} / {1}",
+    "exp": "tl.exp({0})",
+    "sqrt": "tl.sqrt({0})",
     "neg": "-{0}",
     "not": "~{0}",
     "abs": "tl.abs({0})",
@@ -48,6 +52,8 @@ class _Triton:
         merges = [
             merge._replace(operands=(branch.condition, merge.result, merge.operands[2])) for merge in branch.merges
         ]
+        if len(body) < SHORTEST_BRANCH:
+            return [*body, *emit(branch.merges, self)]
         return [
             *(f"{merge.result.name} = {self.spread(merge.operands[1])}" for merge in branch.merges),
             f"if _any({self.spell(branch.condition)}):",
@@ -57,11 +63,13 @@ class _Triton:
 
 @triton.jit
 def _any(condition: tl.tensor) -> tl.tensor:
-    if len(condition.shape) == 0:
-        result = condition
-    else:
-        result = tl.max(condition.to(tl.int32), 0) != 0
-    return result
+    return condition if len(condition.shape) == 0 else tl.max(condition.to(tl.int32), 0) != 0
+
+
+@triton.jit
+def _as(loaded: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
+    """A float that was packed among integers is its bits."""
+    return loaded.to(dtype, bitcast=dtype == tl.float32 and loaded.dtype == tl.int32)
 
 
 @functools.cache
@@ -70,12 +78,12 @@ def device_function(program: Program, carried: int = 0) -> Any:
     language = _Triton()
     groups = (program.outputs[:carried], program.outputs[carried:])
     results = ", ".join(f"({''.join(f'{language.spread(value)}, ' for value in group)})" for group in groups)
-    loads = (f"{value.name} = inputs[{i}].to({_TYPES[value.dtype]})" for i, value in enumerate(program.inputs))
+    loads = (f"{value.name} = _as(inputs[{i}], {_TYPES[value.dtype]})" for i, value in enumerate(program.inputs))
     body = "".join(f"    {line}\n" for line in [*loads, *emit(program.body, language), f"return {results}"])
     name = f"step_{hashlib.sha256(body.encode()).hexdigest()[:12]}"
     source = f"def {name}(lane, inputs):\n{body}"
     # Triton compiles a function from its source, which it looks up by file name.
     linecache.cache[f"<{name}>"] = (len(source), None, source.splitlines(keepends=True), f"<{name}>")
-    scope = {"tl": tl, "_any": _any, "__name__": __name__}
+    scope = {"tl": tl, "_any": _any, "_as": _as, "__name__": __name__}
     exec(compile(source, f"<{name}>", "exec"), scope)
     return triton.jit(scope[name])

@@ -17,15 +17,30 @@ def _my_lanes(LANES: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
 def _load(pointers: tl.tuple, offset: tl.tensor) -> tl.tuple:
     values = ()
     for i in tl.static_range(len(pointers)):
-        values = values + (tl.load(pointers[i] + offset),)
+        values += (tl.load(pointers[i] + offset),)
+    return values
+
+
+@triton.jit
+def _load_row(words: tl.tensor, row: tl.tensor, WORDS: tl.constexpr) -> tl.tuple:
+    """What all lanes share is packed in rows, so that it takes one address and one cache line."""
+    values, start = (), words + row * WORDS
+    for i in tl.static_range(WORDS):
+        values += (tl.load(start + i),)
     return values
 
 
 @triton.jit
 def _load_bar(
-    shared_inputs: tl.tuple, lane_inputs: tl.tuple, t: tl.tensor, lane: tl.tensor, LANES: tl.constexpr
+    bars: tl.tensor, lane_inputs: tl.tuple, t: tl.tensor, lane: tl.tensor, WORDS: tl.constexpr, LANES: tl.constexpr
 ) -> tl.tuple:
-    return _load(shared_inputs, t) + _load(lane_inputs, tl.cast(t, tl.int64) * LANES + lane)
+    return _load_row(bars, t, WORDS) + _load(lane_inputs, tl.cast(t, tl.int64) * LANES + lane)
+
+
+@triton.jit
+def _store(pointers: tl.tuple, lane: tl.tensor, values: tl.tuple) -> None:
+    for i in tl.static_range(len(pointers)):
+        tl.store(pointers[i] + lane, values[i])
 
 
 @triton.jit
@@ -36,31 +51,31 @@ def _store_words(words: tl.tensor, values: tl.tuple, STRIDE: tl.constexpr) -> No
 
 @triton.jit
 def replay(
-    initial: tl.tuple,
+    fields: tl.tuple,
     shared_params: tl.tuple,
     lane_params: tl.tuple,
-    shared_inputs: tl.tuple,
+    bars: tl.tensor,
     lane_inputs: tl.tuple,
     rows: tl.tuple,
-    final: tl.tensor,
     records: tl.tensor,
     STEP: tl.constexpr,
     BARS: tl.constexpr,
+    WORDS: tl.constexpr,
     ROWS: tl.constexpr,
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     lane = _my_lanes(LANES, BLOCK)
-    state, params = _load(initial, lane), _load(shared_params, 0) + _load(lane_params, lane)
-    bar = _load_bar(shared_inputs, lane_inputs, 0, lane, LANES)
+    state, params = _load(fields, lane), _load(shared_params, 0) + _load(lane_params, lane)
+    bar = _load_bar(bars, lane_inputs, 0, lane, WORDS, LANES)
     for t in tl.range(BARS, num_stages=1):
-        next_bar = _load_bar(shared_inputs, lane_inputs, tl.minimum(t + 1, BARS - 1), lane, LANES)
+        next_bar = _load_bar(bars, lane_inputs, tl.minimum(t + 1, BARS - 1), lane, WORDS, LANES)
         row = tl.load(rows[0] + t) if len(rows) else t
         state, record = STEP(lane, state + params + bar)
         if row < ROWS:
             _store_words(records + tl.cast(row, tl.int64) * LANES + lane, record, ROWS * LANES)
         bar = next_bar
-    _store_words(final + lane, state, LANES)
+    _store(fields, lane, state)
 
 
 @triton.jit
@@ -86,7 +101,7 @@ def _columns(matrix: tl.tensor) -> tl.tuple:
         even, odd = tl.split(tl.reshape(matrix, (matrix.shape[0], matrix.shape[1] // 2, 2)))
         evens, odds, result = _columns(even), _columns(odd), ()
         for i in tl.static_range(len(evens)):
-            result = result + (evens[i], odds[i])
+            result += (evens[i], odds[i])
     return result
 
 
@@ -105,20 +120,20 @@ def _load_context(
 
 @triton.jit
 def act(
-    initial: tl.tuple,
+    fields: tl.tuple,
     shared_params: tl.tuple,
     lane_params: tl.tuple,
-    shared_inputs: tl.tuple,
+    bars: tl.tensor,
     lane_inputs: tl.tuple,
     context: tl.tensor,
     mixing: tl.tensor,
     scoring: tl.tensor,
     bias: tl.tensor,
-    final: tl.tensor,
     records: tl.tensor,
     OBSERVE: tl.constexpr,
     STEP: tl.constexpr,
     BARS: tl.constexpr,
+    WORDS: tl.constexpr,
     LANES: tl.constexpr,
     BLOCK: tl.constexpr,
     CONTEXTS: tl.constexpr,
@@ -127,14 +142,14 @@ def act(
     SCORES: tl.constexpr,
 ) -> None:
     lane = _my_lanes(LANES, BLOCK)
-    state, params = _load(initial, lane), _load(shared_params, 0) + _load(lane_params, lane)
+    state, params = _load(fields, lane), _load(shared_params, 0) + _load(lane_params, lane)
     w_mixing, w_scoring = _load_matrix(mixing, FEATURES, HIDDEN), _load_matrix(scoring, HIDDEN, SCORES)
     offsets = tl.broadcast_to(_load_matrix(bias, 1, SCORES), (BLOCK, SCORES))
-    bar = _load_bar(shared_inputs, lane_inputs, 0, lane, LANES)
+    bar = _load_bar(bars, lane_inputs, 0, lane, WORDS, LANES)
     market = _load_context(context, 0, lane, CONTEXTS, HIDDEN)
     for t in tl.range(BARS, num_stages=1):
         following = tl.minimum(t + 1, BARS - 1)
-        next_bar = _load_bar(shared_inputs, lane_inputs, following, lane, LANES)
+        next_bar = _load_bar(bars, lane_inputs, following, lane, WORDS, LANES)
         next_market = _load_context(context, following, lane, CONTEXTS, HIDDEN)
         features = _interleave(OBSERVE(lane, state + params + bar)[1], 0, 1, FEATURES).to(w_mixing.dtype)
         hidden = tl.dot(features, w_mixing, tl.broadcast_to(market, (BLOCK, HIDDEN)), input_precision="ieee")
@@ -142,4 +157,4 @@ def act(
         state, record = STEP(lane, state + params + bar + _columns(scores))
         _store_words(records + tl.cast(t, tl.int64) * LANES + lane, record, BARS * LANES)
         bar, market = next_bar, next_market
-    _store_words(final + lane, state, LANES)
+    _store(fields, lane, state)

@@ -11,32 +11,51 @@ import triton
 
 from foxhunt_kernels import triton_kernels
 from foxhunt_kernels.loops import Head, everything
-from foxhunt_kernels.signature import Arguments, Traced, flatten, trace_observe, trace_step, unpack
+from foxhunt_kernels.signature import Arguments, Traced, flatten, trace_observe, trace_step
 from foxhunt_kernels.triton_function import device_function
 
 WARP = 32
 SMALLEST_DOT = 16
+SCHEDULERS = 512  # about as many warps as a large GPU issues at once
+
+
+def _lanes_to_a_warp(lanes: int) -> int:
+    """Few lanes are spread thin, since a warp with fewer of them skips more branches, and idle schedulers are free."""
+    return min(triton.next_power_of_2(triton.cdiv(lanes, SCHEDULERS)), WARP)
+
+
+def _packed(leaves: tuple[jax.Array, ...], bars: int) -> jax.Array:
+    words = [leaf.view(jnp.int32) if leaf.dtype == jnp.float32 else leaf.astype(jnp.int32) for leaf in leaves]
+    return jnp.stack(words or [jnp.zeros(bars, jnp.int32)], axis=1)
 
 
 def _launch(
-    kernel: Any, traced: Traced, arguments: Arguments, extra: tuple[Any, ...], rows: int, block: int, **constants: Any
-) -> tuple[jax.Array, jax.Array]:
-    carried, lanes = len(arguments.state), arguments.lanes
-    recorded = max(len(traced.program.outputs) - carried, 1)
-    shapes = [(carried, lanes), (recorded, rows if traced.recorded.num_leaves else 1, lanes)]
-    return jax_triton.triton_call(
-        *arguments,
+    kernel: Any,
+    traced: Traced,
+    arguments: Arguments,
+    extra: tuple[Any, ...],
+    rows: int,
+    block: int | None,
+    **constants: Any,
+) -> tuple[list[jax.Array], Any]:
+    """The leaves of the final state, which is updated in place, and the records."""
+    fields, lanes, recorded = tuple(map(jax.new_ref, arguments.state)), arguments.lanes, traced.recorded.num_leaves
+    block = block or _lanes_to_a_warp(lanes)
+    records = jax_triton.triton_call(
+        *arguments._replace(state=fields, shared_inputs=_packed(arguments.shared_inputs, arguments.bars)),  # type: ignore[arg-type]
         *extra,
         kernel=kernel,
-        out_type=[jax.ShapeDtypeStruct(shape, jnp.int32) for shape in shapes],
+        out_type=jax.ShapeDtypeStruct((recorded, rows, lanes) if recorded else (1,), jnp.int32),
         grid=triton.cdiv(lanes, block),
         num_warps=1,  # so that "does any lane need this?" is one instruction, with no barrier
-        STEP=device_function(traced.program, carried),
+        STEP=device_function(traced.program, len(fields)),
         BARS=arguments.bars,
+        WORDS=len(arguments.shared_inputs),
         LANES=lanes,
         BLOCK=block,
         **constants,
     )
+    return list(map(jax.freeze, fields)), traced.records_from(records)
 
 
 @partial(jax.jit, static_argnames=("step", "keep", "count", "block"))
@@ -48,14 +67,13 @@ def replay(
     inputs: Any,
     params: Any,
     rows: Any,
-    block: int = WARP,
+    block: int | None = None,
 ) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
     traced = trace_step(step, signature, keep)
     count, rows = (arguments.bars, ()) if count is None else (count, (rows,))
-    words = _launch(triton_kernels.replay, traced, arguments, (rows,), count, block, ROWS=count)
-    state, records = unpack(traced, state, *words)
-    return keep(state), records
+    fields, records = _launch(triton_kernels.replay, traced, arguments, (rows,), count, block, ROWS=count)
+    return keep(jax.tree.structure(state).unflatten(fields)), records
 
 
 def _pad(array: jax.Array, axes: int) -> jax.Array:
@@ -66,12 +84,12 @@ def _pad(array: jax.Array, axes: int) -> jax.Array:
 
 @partial(jax.jit, static_argnames=("observe", "step", "block"))
 def act(
-    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, block: int = WARP
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, block: int | None = None
 ) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
     traced = trace_step(step, signature, everything, len(head.bias))
     padded = Head(_pad(head.context, 1), _pad(head.mixing, 2), _pad(head.scoring, 2), _pad(head.bias, 1))
-    words = _launch(
+    fields, records = _launch(
         triton_kernels.act,
         traced,
         arguments,
@@ -84,4 +102,4 @@ def act(
         HIDDEN=len(padded.scoring),
         SCORES=len(padded.bias),
     )
-    return unpack(traced, state, *words)
+    return jax.tree.structure(state).unflatten(fields), records

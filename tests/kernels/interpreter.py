@@ -24,12 +24,16 @@ def dot(builder, a, b, *rest, create_dot=InterpreterBuilder.create_dot):
     return create_dot(builder, widened(a), widened(b), *rest)
 
 
-def triton_call(*arrays, kernel, out_type, grid, num_warps, **constants):
+def triton_call(refs, *arrays, kernel, out_type, grid, num_warps, **constants):
     def run(*arrays):
         inputs = jax.tree.map(lambda array: np.array(array, order="C"), arrays)
-        outputs = [np.full(out.shape, -12345, out.dtype) for out in out_type]
+        output = np.full(out_type.shape, -12345, out_type.dtype)
         with np.errstate(all="ignore"), mock.patch.object(InterpreterBuilder, "create_dot", dot):
-            kernel[(grid,)](*jax.tree.map(pointer, (*inputs, *outputs)), **constants)
-        return outputs
+            kernel[(grid,)](*jax.tree.map(pointer, (*inputs, output)), **constants)
+        return inputs[0], output
 
-    return jax.pure_callback(run, out_type, *arrays)
+    before = tuple(ref[...] for ref in refs)
+    after, output = jax.pure_callback(run, (before, out_type), before, *arrays)
+    for ref, field in zip(refs, after, strict=True):
+        ref[...] = field
+    return output
