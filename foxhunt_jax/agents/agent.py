@@ -1,12 +1,12 @@
 """What every learner offers to the training loop, and what it is handed."""
 
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
-from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
+from foxhunt_jax.carry.config import NormalizerConfig
 from foxhunt_jax.carry.popart import PopArt
 from foxhunt_jax.env.actions import Mask
 from foxhunt_jax.env.market import Bar
@@ -15,27 +15,9 @@ from foxhunt_jax.env.policy import Decision, Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
 from foxhunt_jax.env.step import Ledger
-from foxhunt_jax.section import Section
+from foxhunt_jax.tracing import trace_floats
 
-S = TypeVar("S", bound=type[Section])
-
-
-def trace_floats(section: S) -> S:
-    """Makes a config section a pytree. Its floats are traced, so runs that differ only in them compile once."""
-    traced = [name for name, field in section.model_fields.items() if field.annotation is float]
-
-    def flatten(config: Section) -> tuple[list[Any], tuple[Any, ...]]:
-        return [getattr(config, name) for name in traced], tuple(item for item in config if item[0] not in traced)
-
-    def unflatten(static: tuple[Any, ...], floats: Any) -> Section:
-        return section.model_construct(**dict(static), **dict(zip(traced, floats, strict=True)))
-
-    jax.tree_util.register_pytree_node(section, flatten, unflatten)
-    return section
-
-
-for _section in (LearnerConfig, NormalizerConfig, RegimeConfig, InventoryConfig):
-    trace_floats(_section)
+trace_floats(LearnerConfig)
 jax.tree_util.register_static(NetworkConfig)
 
 
@@ -54,7 +36,7 @@ class Market(NamedTuple):
 class Stretch(NamedTuple):
     """The bars of one rollout. They follow each other in each lane, whatever the lane does."""
 
-    first: Array  # i32[lanes], the bar of each lane's first decision
+    first: Array  # i32[lanes], the bar of each lane's first decision; equal within each `lanes_per_stretch`
     steps: Bar  # [bars, lanes]; only the last can be an episode's last
 
 
@@ -108,7 +90,14 @@ class Agent(Protocol):
         """Acts through one rollout."""
 
     def learn(
-        self, learner: Any, popart: PopArt, market: Market, rollout: Rollout, schedule: Schedule, key: PRNGKey
+        self,
+        learner: Any,
+        popart: PopArt,
+        market: Market,
+        rollout: Rollout,
+        schedule: Schedule,
+        key: PRNGKey,
+        backend: str,
     ) -> Lesson: ...
 
     def decide(

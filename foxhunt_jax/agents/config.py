@@ -1,5 +1,6 @@
 """The `[network]`, `[learner]` and `[ppo]` tables."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -44,11 +45,13 @@ class NetworkConfig(Section):
 class LearnerConfig(Section):
     lanes: Annotated[int, Field(ge=1, le=2**20)] = 128
     """Episodes that run side by side."""
+    stretches: Annotated[int, Field(ge=1, le=2**20)] = 128
+    """About how many different stretches of bars the lanes are spread over. Lanes on one share its tower's work."""
     rollout_bars: Annotated[int, Field(ge=1, le=4096)] = 64
     """Bars that every lane acts for between updates."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
     """The length of a training episode, a multiple of `rollout_bars`. It needs enough trades to meet the Kelly cap."""
-    discount: Annotated[float, Field(ge=0, lt=1)] = 0.98
+    discount: Annotated[float, Field(ge=0, lt=1)] = 0.99
     """The weight of the next bar's value."""
     entropy_coefficient: Weight = 0.01
     """The weight of the policy's entropy in the loss."""
@@ -68,11 +71,16 @@ class LearnerConfig(Section):
             raise ValueError(f"learner.episode_bars must be a multiple of learner.rollout_bars; the nearest is {valid}")
         return self
 
+    @property
+    def lanes_per_stretch(self) -> int:
+        """The largest power of two that divides the lanes and leaves at least `stretches`."""
+        return math.gcd(self.lanes, 1 << max(self.lanes // self.stretches, 1).bit_length() - 1)
+
 
 class PPOConfig(Section):
     learning_rate: Rate = 3e-3
     """At the start of training. It falls to 0 by the end."""
-    gae_lambda: Share = 0.8
+    gae_lambda: Share = 0.5
     """How far an advantage looks ahead before it trusts the value head."""
     clip_epsilon: Rate = 0.2
     """How far one update may move the probability of an action."""
@@ -81,7 +89,7 @@ class PPOConfig(Section):
     epochs: Annotated[int, Field(ge=1, le=64)] = 2
     """Passes over each rollout."""
     minibatches: Annotated[int, Field(ge=1, le=1024)] = 8
-    """Gradient steps in each pass. It must divide `learner.lanes`."""
+    """Gradient steps in each pass. It must divide the number of stretches."""
     extra_entropy: Weight = 0.1
     """Added to the entropy coefficient at first. Without it the policy settles early on one or two contracts."""
     extra_entropy_span: Rate = 0.8

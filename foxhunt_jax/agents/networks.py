@@ -35,12 +35,22 @@ class PortfolioHead(NamedTuple):
     def __call__(self, tower: Array, features: Array) -> Array:
         hidden = jax.nn.relu(self.market(tower) + features.astype(tower.dtype) @ self.mixing.astype(tower.dtype))
         kernel, bias = self.output
-        return jnp.dot(hidden, kernel.astype(hidden.dtype), preferred_element_type=jnp.float32) + bias
+        # Outputs first, so that each lies together in memory for a caller that takes them one at a time.
+        outputs = jnp.einsum("ho,...h->o...", kernel.astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
+        return jnp.moveaxis(outputs, 0, -1) + bias
 
     def for_kernel(self, tower: Array) -> Head:
         """The same head, with all that does not depend on the account worked out beforehand."""
         weights = self.mixing.astype(tower.dtype), self.output.kernel.astype(tower.dtype)
         return Head(self.market(tower).astype(jnp.float32), *weights, self.output.bias)
+
+
+def side_by_side(a: PortfolioHead, b: PortfolioHead) -> PortfolioHead:
+    """One head with the outputs of both, in half as many passes over the batch."""
+    market, mixing, bias = jax.tree.map(
+        lambda *pair: jnp.hstack(pair), *((h.market, h.mixing, h.output.bias) for h in (a, b))
+    )
+    return PortfolioHead(market, mixing, Dense(jax.scipy.linalg.block_diag(a.output.kernel, b.output.kernel), bias))
 
 
 def init_head(key: PRNGKey, width: int, hidden: int, outputs: int) -> PortfolioHead:

@@ -1,5 +1,8 @@
 """The formulas of PPO."""
 
+import functools
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from chex import Array
@@ -17,17 +20,25 @@ def advantages(r_t: Array, discount_t: Array, values: Array, lambda_: Array | fl
     return jax.lax.associative_scan(join, (lambda_ * discount_t, errors), reverse=True)[1]
 
 
+def _categorical(logits: Sequence[Array], choice: Array) -> tuple[Array, Array]:
+    """The log-probability of `choice`, and the entropy.
+
+    It takes an array for each logit, since reducing over a short last axis is slow on CPUs and GPUs alike.
+    """
+    highest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, logits))
+    shifted = [logit - highest for logit in logits]
+    total = sum(map(jnp.exp, shifted))
+    chosen = sum(jnp.where(choice == i, logit, 0) for i, logit in enumerate(shifted))
+    return chosen - jnp.log(total), jnp.log(total) - sum(jnp.exp(logit) * logit for logit in shifted) / total
+
+
 def log_probability_and_entropy(scores: Array, mask: Mask, action: Action) -> tuple[Array, Array]:
     """Of the three branches together, from scores `[..., choices]`. A masked exposure counts in neither."""
-    branches = branch_slices(scores.shape[-1])
-    choices = jnp.arange(scores.shape[-1])
-    is_allowed = (choices >= branches[0].stop) | Mask(*(edge[..., None] for edge in mask)).allows(choices)
-    scores = jnp.where(is_allowed, scores, -1e9)
-    log_p = jnp.concatenate([jax.nn.log_softmax(scores[..., branch]) for branch in branches], axis=-1)
-    is_chosen = sum(
-        choices == branch.start + chosen[..., None] for branch, chosen in zip(branches, action, strict=True)
-    )
-    return jnp.sum(is_chosen * log_p, axis=-1), -jnp.sum(jnp.exp(log_p) * log_p, axis=-1)
+    columns = jnp.unstack(jnp.moveaxis(scores, -1, 0))
+    exposures, *others = (columns[branch] for branch in branch_slices(len(columns)))
+    allowed = [jnp.where(mask.allows(level), score, -1e9) for level, score in enumerate(exposures)]
+    log_probabilities, entropies = zip(*map(_categorical, (allowed, *others), action), strict=True)
+    return sum(log_probabilities), sum(entropies)
 
 
 def clipped_surrogate(log_ratio: Array, advantage: Array, epsilon: Array | float) -> Array:

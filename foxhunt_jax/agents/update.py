@@ -39,7 +39,7 @@ class Scales(NamedTuple):
 
 
 def scales_of(clamp: Clamp, sigma: Array) -> Scales:
-    return Scales(sigma, clamp.cap[..., 0], clamp.cap[..., 1], clamp.clip_rate_ema)
+    return Scales(sigma, clamp.cap[..., 0], clamp.cap[..., 1], clamp.gauge.clip_rate_ema)
 
 
 def stretch_from(market: Market, first: Array, bars: int, ends_episode: Array) -> Stretch:
@@ -61,17 +61,20 @@ def luck(transition: Transition, bar: Bar, expected: Array) -> Array:
 def _shaped(
     params: Params, carried: Carried, market: Market, stretch: Stretch, steps: Transition, schedule: Schedule
 ) -> Array:
-    """The learner's rewards. The forecast has not been fitted to online bars, so those are taken as they come."""
-    rules = params.rules
+    """The learner's rewards, before the clamp. Online bars were not fitted by the forecast, so they keep their luck."""
+    rules, config = params.rules, params.agent.learner
+    tick_value = money.approximate_dollars(rules.tick_value)
     expected = market.expected[stretch.first + jnp.arange(len(steps.reward))[:, None]]
-    weight = jnp.where(schedule.is_online | rules.pays_per_trade, 0, params.agent.learner.forecast_weight)
-    noise = luck(steps, stretch.steps, expected) * money.approximate_dollars(rules.tick_value)
-    side = money.approximate_dollars(rules.commission) + rules.slippage_ticks * money.approximate_dollars(
-        rules.tick_value
+    trust = jnp.where(schedule.is_online | rules.pays_per_trade, 0, config.forecast_weight)
+    # A policy that pays full costs from its first random steps learns to stay flat before it finds a small edge.
+    waived = jnp.maximum(1 - schedule.progress / config.cost_ramp, 0)
+    cost = money.approximate_dollars(rules.commission) + rules.slippage_ticks * tick_value
+    return (
+        steps.reward
+        - trust * tick_value * luck(steps, stretch.steps, expected)
+        + waived * cost * jnp.abs(steps.position - steps.position_before)
+        - carried.inventory.beta * (steps.position / rules.max_position) ** 2
     )
-    waived = jnp.maximum(1 - schedule.progress / params.agent.learner.cost_ramp, 0)
-    refund = waived * side * jnp.abs(steps.position - steps.position_before)
-    return steps.reward + refund - weight * noise - carried.inventory.beta * (steps.position / rules.max_position) ** 2
 
 
 def update(
@@ -89,16 +92,13 @@ def update(
     portfolios, steps = agent.explore(learner, carried.portfolios, market, stretch, rules, schedule, acting, backend)
 
     # The scale follows the realised rewards, since those are what an online learner will meet past the boundary.
-    def follow(clamp: Clamp, rewards: Array) -> tuple[Clamp, Clamp]:
-        return (update_clamp(clamp, rewards, agent.normalizer),) * 2
-
-    clamp, clamps = jax.lax.scan(follow, carried.clamp, steps.reward)
+    clamp, clamps = update_clamp(carried.clamp, steps.reward, agent.normalizer, backend)
     shaped = _shaped(params, carried, market, stretch, steps, schedule)
     rewards = clamp_rewards(clamps.cap, shaped)
     last = stretch.steps.close[-1], market.steps.level.at[stretch.first + bars].get(mode="clip")
     final = observe(portfolios, *last, rules), hold_mask(portfolios.account, rules)
-    rollout = Rollout(stretch, steps, rewards, clamps.envelope, *final)
-    lesson = agent.learn(learner, carried.popart, market, rollout, schedule, learning)
+    rollout = Rollout(stretch, steps, rewards, clamps.gauge.envelope, *final)
+    lesson = agent.learn(learner, carried.popart, market, rollout, schedule, learning, backend)
 
     carried = carried._replace(
         clamp=clamp,

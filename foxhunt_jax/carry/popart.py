@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from chex import Array
 
+import foxhunt_kernels as kernels
 from foxhunt_jax.carry.config import NormalizerConfig
 from foxhunt_jax.roles import Normalization
+from foxhunt_jax.tracing import trace_floats
+
+trace_floats(NormalizerConfig)
 
 LEAST_SIGMA = 0.01  # dollars
 
@@ -30,18 +33,20 @@ def init_popart() -> PopArt:
     return PopArt(np.float32(0), np.float32(0), np.float32(1), np.float32(0))
 
 
-def update_popart(popart: PopArt, targets: Array, envelope: Array, config: NormalizerConfig) -> tuple[PopArt, Array]:
+def _follow(old: PopArt, step: tuple[Array, Array, Array], config: NormalizerConfig) -> tuple[PopArt, Array]:
+    mean, variance, floor = step
+    weight, shift = jnp.maximum(1 / (old.steps + 1), config.popart_rate), mean - old.mean
+    variance = (1 - weight) * (old.variance + weight * shift * shift) + weight * variance
+    ceiling = jnp.where(old.steps >= config.settling_steps, config.growth_limit * old.sigma, jnp.inf)
+    sigma = jnp.maximum(jnp.minimum(jnp.maximum(jnp.sqrt(variance), floor), ceiling), LEAST_SIGMA)
+    return PopArt(old.mean + weight * shift, variance, sigma, old.steps + 1), sigma
+
+
+def update_popart(
+    popart: PopArt, targets: Array, envelope: Array, config: NormalizerConfig, backend: str = "xla"
+) -> tuple[PopArt, Array]:
     """Takes in `targets`, `[steps, lanes]`, each step's batch as one sample. Also gives σ after each step."""
-
-    def update(old: PopArt, step: tuple[Array, Array, Array]) -> tuple[PopArt, Array]:
-        mean, variance, floor = step
-        weight, shift = jnp.maximum(1 / (old.steps + 1), config.popart_rate), mean - old.mean
-        variance = (1 - weight) * (old.variance + weight * shift**2) + weight * variance
-        ceiling = jnp.where(old.steps >= config.settling_steps, config.growth_limit * old.sigma, jnp.inf)
-        sigma = jnp.maximum(jnp.minimum(jnp.maximum(jnp.sqrt(variance), floor), ceiling), LEAST_SIGMA)
-        return PopArt(old.mean + weight * shift, variance, sigma, old.steps + 1), sigma
-
-    return jax.lax.scan(update, popart, (targets.mean(axis=1), targets.var(axis=1), envelope), unroll=8)
+    return kernels.scan(_follow, popart, (targets.mean(axis=1), targets.var(axis=1), envelope), config, backend=backend)
 
 
 def preserve_outputs(kernel: Array, bias: Array, old: PopArt, new: PopArt) -> tuple[Array, Array]:

@@ -10,6 +10,10 @@ from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
 from foxhunt_jax.env import money
 from foxhunt_jax.env.state import Portfolio
 from foxhunt_jax.roles import Predictive
+from foxhunt_jax.tracing import trace_floats
+
+trace_floats(RegimeConfig)
+trace_floats(InventoryConfig)
 
 
 class Regime(NamedTuple):

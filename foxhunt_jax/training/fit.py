@@ -54,8 +54,9 @@ def past_boundary(params: Params, carried: Carried) -> Carried:
 def _draw_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:
     """Whole episodes at random training bars, as long as the bars allow."""
     rollouts = jnp.minimum(config.episode_bars, plan.last - plan.first) // config.rollout_bars
-    bar = jax.random.randint(key, (config.lanes,), plan.first, plan.last - rollouts * config.rollout_bars + 1)
-    return Episodes(bar, jnp.full(config.lanes, rollouts))
+    stretches = config.lanes // config.lanes_per_stretch
+    bar = jax.random.randint(key, (stretches,), plan.first, plan.last - rollouts * config.rollout_bars + 1)
+    return Episodes(bar.repeat(config.lanes_per_stretch), jnp.full(config.lanes, rollouts))
 
 
 @partial(jax.jit, static_argnames="exposure_levels")
@@ -64,7 +65,7 @@ def init_state(params: Params, plan: Plan, scaler: Scaler, forecast: Forecast, e
     learner = params.agent.init(weights, len(scaler.spread) + 1, exposure_levels)
     bar, rollouts = _draw_episodes(starts, plan, params.agent.learner)
     # The first episodes are cut to all lengths, so that the lanes never all start afresh together.
-    episodes = Episodes(bar, 1 + jnp.arange(len(bar)) % rollouts)
+    episodes = Episodes(bar, 1 + jnp.arange(len(bar)) // params.agent.learner.lanes_per_stretch % rollouts)
     return TrainState(learner, forecast, fresh_carried(params, scaler), episodes, np.int32(0))
 
 

@@ -40,9 +40,11 @@ def make_agent(config: Config) -> Agent:
     if config.train.agent == "dqn":
         config.dqn.check_fits(config.learner)
         return DQN(config.network, config.learner, config.normalizer, config.dqn)
-    if config.learner.lanes % config.ppo.minibatches:
-        valid = math.gcd(config.learner.lanes, config.ppo.minibatches)
-        raise InputError(f"ppo.minibatches must divide learner.lanes, which is {config.learner.lanes}. Try {valid}.")
+    if (stretches := config.learner.lanes // config.learner.lanes_per_stretch) % config.ppo.minibatches:
+        valid = math.gcd(stretches, config.ppo.minibatches)
+        raise InputError(
+            f"ppo.minibatches must divide the {stretches} stretches that learner.lanes makes. Try {valid}."
+        )
     return PPO(config.network, config.learner, config.normalizer, config.ppo)
 
 
