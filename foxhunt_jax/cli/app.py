@@ -1,6 +1,7 @@
 """Each command is a thin shell over a public function. Heavy imports wait until a command needs them."""
 
 import json
+import logging
 import shlex
 import sys
 from pathlib import Path
@@ -120,6 +121,7 @@ def backtest(
 
 
 def main() -> None:
+    logging.basicConfig(format="Note: %(message)s")
     try:
         app()
     except InputError as error:

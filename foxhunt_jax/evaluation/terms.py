@@ -1,5 +1,6 @@
 """The terms on which bars are traded, and the sizes up to which the money stays exact."""
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,16 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.data.positions import Positions, load_positions
-from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig
-from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig, trading_seconds
+from foxhunt_jax.env.market import Bar, in_trading_hours
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
 
 # Two equities and one bar's change, all at their limits, still fit the limbs. So the first bar past a limit shows it.
 MAX_EQUITY_USD = 1_500_000_000
 MAX_BAR_USD = 400_000_000
+
+logger = logging.getLogger(__name__)
 
 
 class Terms(NamedTuple):
@@ -38,7 +41,17 @@ def make_terms(bars: Bars, config: Config, backend: str) -> Terms:
             f"The tick value and costs of one contract pass the limit of ${MAX_BAR_USD:,} a bar up to which money is "
             "exact. Check instrument.multiplier, instrument.commission and instrument.slippage_ticks."
         )
+    _warn_if_never_flat(bars, config.experience.trading_hours)
     return Terms(instrument, config.experience, prepare_backend(backend))
+
+
+def _warn_if_never_flat(bars: Bars, hours: str) -> None:
+    if trading_seconds(hours) is not None and in_trading_hours(bars.second_of_day, hours).all():
+        logger.warning(
+            "Every bar opens within experience.trading_hours (%s), so nothing closes a position and it is held "
+            "overnight. To be flat overnight, end the hours at the open of the day's last bar.",
+            hours,
+        )
 
 
 def given_positions(source: Any, bars: Bars, config: Config) -> Positions:

@@ -1,7 +1,9 @@
 """Checkpoints, through Orbax: plain arrays under their paths in the tree, so that opening one runs no code."""
 
+import hashlib
 import logging
 import shutil
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,8 +16,10 @@ from foxhunt_jax.errors import InputError
 
 T = TypeVar("T")
 KEPT = 2  # the one before the newest is there in case the newest is damaged
+DIGEST, ARCHIVE = "sha256", "arrays.npz"
 
 logger = logging.getLogger(__name__)
+_orbax = threading.Lock()  # it numbers its operations with one global counter
 
 
 def _name(path: Any) -> str:
@@ -43,15 +47,49 @@ def under(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray
 
 
 def _steps(folder: Path) -> list[Path]:
-    """Newest first. Orbax gives a checkpoint its name only once it is whole."""
+    """Newest first. A checkpoint gets its name only once it is whole."""
     return sorted((path for path in folder.glob("*") if path.name.isdigit()), key=lambda path: -int(path.name))
+
+
+def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """TensorStore has no checksum over an array's own bytes, so a flipped bit would pass for a weight."""
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def _write(target: Path, arrays: dict[str, Any]) -> None:
+    """Among several hosts Orbax saves only what all of them save together, so there a NumPy archive stands in."""
+    if jax.process_count() == 1:
+        with _orbax:
+            ocp.save(target, arrays, overwrite=True)
+    else:
+        (draft := target.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+        np.savez(draft / ARCHIVE, **arrays)
+        shutil.rmtree(target, ignore_errors=True)
+        draft.rename(target)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    if (path / ARCHIVE).exists():
+        with np.load(path / ARCHIVE, allow_pickle=False) as archive:
+            arrays = dict(archive)
+    else:
+        host = jax.process_index()
+        alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+        with _orbax, ocp.Context(multiprocessing_options=alone):
+            arrays = {name: np.asarray(array) for name, array in ocp.load(path.absolute()).items()}
+    if not np.array_equal(arrays.pop(DIGEST), _digest(arrays)):
+        raise ValueError("its arrays do not match their checksum")
+    return arrays
 
 
 def save(folder: Path, step: int, tree: Any) -> None:
     """Returns once the checkpoint is on disk, and only then removes old ones."""
-    target = folder.absolute() / str(step)
+    target, arrays = folder.absolute() / str(step), flatten(tree)
     try:
-        ocp.save(target, flatten(tree), overwrite=True)
+        _write(target, arrays | {DIGEST: _digest(arrays)})
     except (OSError, ValueError) as error:
         raise InputError(
             f"The checkpoint {target} cannot be written: {_first_line(error)}. The last one is intact. "
@@ -66,7 +104,7 @@ def load_latest(folder: Path) -> dict[str, np.ndarray] | None:
     """The newest checkpoint that can be read, or None if none was ever saved."""
     for path in (steps := _steps(folder)):
         try:
-            return {name: np.asarray(array) for name, array in ocp.load(path.absolute()).items()}
+            return _read(path)
         except Exception as error:  # Orbax and TensorStore have no one type for a damaged file
             logger.warning("The checkpoint %s is damaged and is passed over: %s", path, _first_line(error))
     if steps:

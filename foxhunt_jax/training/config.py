@@ -6,6 +6,8 @@ from pydantic import Field
 
 from foxhunt_jax.section import Section
 
+Share = Annotated[float, Field(ge=0.001, le=0.999)]
+
 
 class TrainConfig(Section):
     agent: Literal["ppo", "dqn"] = "ppo"
@@ -20,9 +22,9 @@ class TrainConfig(Section):
     """Environment steps for each fold and seed, rounded up to whole rollouts."""
     window: Literal["expanding", "rolling"] = "expanding"
     """Whether every fold trains from the first bar, or on a window of one length that moves forward."""
-    eval_share: Annotated[float, Field(gt=0, lt=1)] = 0.4
+    eval_share: Share = 0.4
     """The share of the bars, at the end, that the folds' evaluation windows divide between them."""
-    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    validation_share: Share = 0.15
     """The share of the bars before the first evaluation window that each fold holds back to pick its checkpoint."""
     checkpoints: Annotated[int, Field(ge=1, le=10_000)] = 8
     """How many times in a fold's training the policy is validated and saved."""

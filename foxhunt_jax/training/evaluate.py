@@ -18,6 +18,7 @@ from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.policy import Decision
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger
+from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.backtest import replay_orders
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.training.fit import TrainState, past_boundary
@@ -45,11 +46,27 @@ def steps_after_boundary(problem: Problem, span: range) -> Bar:
     return warm_up(steps, experience.contract_limit, problem.config.eval.warmup_bars)
 
 
+def is_finite(tree: Any) -> bool:
+    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree)))
+
+
+def check_finite(weights: Any, inputs: Any = ()) -> None:
+    """A score of NaN loses no comparison, so the first action would win, which is to go fully short."""
+    if not is_finite(inputs):
+        raise InputError("A standardised feature is not a number. Rescale the columns in data.feature_columns.")
+    if not is_finite(weights):
+        raise InputError(
+            "The learner diverged: its weights are not finite, so it cannot trade. "
+            "Lower the learning rate, and train into a new folder."
+        )
+
+
 def _decide(problem: Problem, weights: Any, ledger: Ledger, market: Market, first: int, steps: Bar) -> Decision:
     agent, rules = problem.params.agent, problem.params.rules
     inputs = jax.lax.dynamic_slice_in_dim(
         market.inputs, first + 1 - agent.network.window, len(steps.open) + agent.network.window - 1
     )
+    check_finite(weights, inputs)
     _, decisions = agent.decide(weights, ledger, inputs, steps, rules, problem.terms.backend)
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
 

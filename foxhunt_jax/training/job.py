@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from foxhunt_jax.training import checkpoints
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,
+    check_finite,
     evaluate_frozen,
     evaluate_online,
     is_clearly_better,
@@ -57,14 +58,14 @@ def restore(problem: Problem, job: Job, run: Path) -> Progress | None:
     if (arrays := checkpoints.load_latest(job.folder(run))) is None:
         return None
 
-    def part(name: str, template: object) -> object:
+    def part(name: str, template: Any) -> Any:
         return checkpoints.fill(template, arrays, name) if checkpoints.under(arrays, name) else None
 
     state = blank_state(problem.config)
     evaluation = part("evaluation", blank_evaluation(max(len(job.fold.eval) - 1, 0)))
     return Progress(
         checkpoints.fill(state, arrays, "state"), part("chosen", state), checkpoints.under(arrays, "log"), evaluation
-    )  # type: ignore[arg-type]
+    )
 
 
 def _milestones(plan: Plan, checkpoints: int) -> list[tuple[int, bool]]:
@@ -84,6 +85,7 @@ def _train(problem: Problem, progress: Progress, market: Market, plan: Plan, upd
             f"Training diverged: the last {optimizer.skipped_in_a_row} gradients were not finite. The last checkpoint "
             "is intact. Lower the learning rate, and train into a new folder."
         )
+    check_finite(state.learner.weights)
     counts = {"steps": updates * learner.lanes * learner.rollout_bars, "skipped_updates": optimizer.skipped}
     row = {**metrics, **counts, "validation_pnl_usd": np.nan}
     log = {name: np.append(progress.log.get(name, []), value) for name, value in row.items()}
@@ -132,8 +134,8 @@ def run_job(
         while progress.rows < len(milestones):
             progress = advance(progress)
             if milestones[progress.rows - 1][1]:
+                saved = progress.rows  # first, since Orbax goes on with a save that Ctrl-C lands in
                 checkpoints.save(job.folder(run), progress.rows, progress)
-                saved = progress.rows
             report(progress.rows / len(milestones))
     except KeyboardInterrupt:
         if progress.rows > saved:

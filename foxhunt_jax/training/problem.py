@@ -21,6 +21,9 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import Terms, check_exact, make_terms
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
 
+MOST_UPDATES = 2**31 - 2  # they are counted in int32
+LARGEST_FEATURE = 1e30  # float32 must hold it, and its distance from a mean
+
 
 class Problem(NamedTuple):
     bars: Bars
@@ -48,14 +51,27 @@ def make_agent(config: Config) -> Agent:
     return PPO(config.network, config.learner, config.normalizer, config.ppo)
 
 
+def check_read_with(bars: Bars, config: Config) -> None:
+    """Refuses a config that chooses other bars than these, such as one that holds the last months back."""
+    for key in ("start", "end", "resample"):
+        if (value := getattr(config.data, key)) not in (None, getattr(bars.read_with, key)):
+            raise InputError(
+                f"data.{key} is {value!r}, but the bars were not loaded that way. "
+                "Load them with fx.load_bars(..., config=config.data)."
+            )
+
+
 def make_problem(bars: Bars, config: Config, backend: str) -> Problem:
     """The config comes back resolved: it holds the whole instrument, and how the bars were read."""
     terms = make_terms(bars, config, backend)._replace(experience=config.experience.for_learner())
     data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
     config = config.override({"instrument": terms.instrument.model_dump(), "data": data.model_dump()})
+    count_updates(config)
     steps = make_steps(bars, terms.experience)
     check_exact(steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
     features = make_features(bars, terms.instrument, data.feature_columns)
+    if np.abs(features.values[:, len(NAMES) :]).max(initial=0) > LARGEST_FEATURE:
+        raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
     return Problem(bars, config, terms, make_params(config), features, steps)
 
 
@@ -72,10 +88,16 @@ def blank_state(config: Config) -> TrainState:
     return init_state.eval_shape(make_params(config), plan, *fitted, config.experience.exposure_levels)
 
 
-def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
+def count_updates(config: Config) -> int:
     updates = math.ceil(config.train.total_steps / (config.learner.lanes * config.learner.rollout_bars))
+    if updates > MOST_UPDATES:
+        raise InputError(f"train.total_steps makes {updates:,} updates, and the most is {MOST_UPDATES:,}. Lower it.")
+    return updates
+
+
+def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
     key = jax.random.fold_in(jax.random.key(seed), fold)
-    return Plan(key, np.int32(train[0]), np.int32(train[-1]), np.int32(updates))
+    return Plan(key, np.int32(train[0]), np.int32(train[-1]), np.int32(count_updates(config)))
 
 
 def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> TrainState:

@@ -15,15 +15,15 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.training import checkpoints, folder
-from foxhunt_jax.training.evaluate import evaluate_frozen, to_backtest
+from foxhunt_jax.training.evaluate import check_finite, evaluate_frozen, to_backtest
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.problem import blank_state, make_market, make_plan, make_problem
+from foxhunt_jax.training.problem import blank_state, count_updates, make_market, make_problem
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
-_FIXED = ("network", "train", "data.feature_columns", "experience.exposure_levels")
+_FIXED = ("network", "dqn", "train", "data.feature_columns", "experience.exposure_levels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class Run:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path))
-        folder.read_manifest(self.path)
+        if (job := folder.read_manifest(self.path)["job"]) != "train":
+            raise InputError(f"{self.path} holds the results of `{job}`, and so no policy. Give the --out of a train.")
 
     @cached_property
     def config(self) -> Config:
@@ -44,7 +45,8 @@ class Run:
     @property
     def config_for_new_bars(self) -> Config:
         """The run's config, less what described only the file that it was trained on, such as its zone and span."""
-        return self.config.override({"data": self.config.data.model_dump(include={"feature_columns", "resample"})})
+        data = self.config.data.model_dump(include={"feature_columns", "resample"})
+        return self.config.override({"data": data, "eval.mode": "frozen"})
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -75,9 +77,11 @@ class Run:
     def final_state(self) -> TrainState:
         """Of the final fit, which saw every bar and so is never evaluated."""
         arrays = checkpoints.load_latest(self.path / "checkpoints" / "final")
-        if arrays is None or arrays["state-updates"] < make_plan(self.config, range(1), 0, 0).updates:
+        if arrays is None or arrays["state-updates"] < count_updates(self.config):
             raise self._unfinished()
-        return checkpoints.fill(blank_state(self.config), arrays, "state")
+        state = checkpoints.fill(blank_state(self.config), arrays, "state")
+        check_finite(state.learner.weights)
+        return state
 
     def check_fits(self, bars: Bars) -> None:
         """Refuses bars of another instrument or size."""
@@ -127,14 +131,18 @@ class Run:
         for name in _FIXED:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
+        if config.eval.mode != "frozen":
+            raise InputError('A run\'s policy does not learn in a backtest. Leave eval.mode as "frozen".')
         return config
 
     def _overlap(self, bars: Bars) -> str | None:
+        """Bars before the training ones give no verdict either, since the policy has learned from their future."""
         first, last = (pd.Timestamp(self.data[f"{edge}_timestamp"]) for edge in ("first", "last"))
-        if not (seen := int(((bars.time > first) & (bars.time <= last))[1:].sum())):
+        if not (seen := int((bars.time[1:] <= last).sum())):
             return None
+        kind = "in sample" if bars.time[-1] >= first else "older than the policy's training"
         return (
-            f"{seen:,} of these {len(bars):,} bars are in sample: the policy was trained on {first:%Y-%m-%d %H:%M} to "
+            f"{seen:,} of these {len(bars):,} bars are {kind}: the policy was trained on {first:%Y-%m-%d %H:%M} to "
             f"{last:%Y-%m-%d %H:%M} UTC. For a verdict, give only later bars."
         )
 

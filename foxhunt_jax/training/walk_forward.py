@@ -17,7 +17,7 @@ from foxhunt_jax.training import folder, logs
 from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Progress, run_job
-from foxhunt_jax.training.problem import Problem, make_problem
+from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
 
 
@@ -30,9 +30,11 @@ def train(
     progress: bool = True,
 ) -> Run:
     """Walk-forward training, evaluation and report, into the folder `out`. The same call again resumes it."""
-    problem, out = make_problem(bars, as_config(config), backend), Path(out)
+    check_read_with(bars, config := as_config(config))
+    problem, out = make_problem(bars, config, backend), Path(out)
     jobs = plan_jobs(problem)
-    with folder.claim(out, bars, problem.config):
+    folder.join(out, bars, problem.config, "train")
+    with folder.alone_in(out):
         with _progress_bars(jobs, problem.terms.backend, progress) as report, _within_memory(problem.config):
             study = _study(problem, _finished(problem, jobs, out, report), out)
         study.save(out)

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.training.runs import train
+
+
+@pytest.fixture(scope="session")
+def online_run(smoke_bars, smoke_config, tmp_path_factory):
+    return train(smoke_bars, smoke_config.override({"eval.mode": "online"}), tmp_path_factory.mktemp("online"))
+
+
+@pytest.fixture(params=["smoke_run", "online_run"], ids=["frozen", "online"])
+def run(request):
+    return request.getfixturevalue(request.param)
