@@ -39,6 +39,7 @@ class Features(NamedTuple):
     values: np.ndarray  # f64[bars, features]; NAMES, then the user's own columns
     volatility: np.ndarray  # f64[bars], ticks a bar
     first_ready: int  # the first bar whose features can be traded on
+    memory: Memory  # after the last bar
 
 
 def empty_memory() -> Memory:
@@ -102,12 +103,12 @@ def make_features(bars: Bars, instrument: Instrument, columns: Sequence[str] = (
     """The features of every bar. `columns` names the user's own, which may be empty only at the start."""
     values, volatility = np.empty((len(bars), len(NAMES) + len(columns))), np.empty(len(bars))
     prices, cost = (bars.high, bars.low, bars.close), cost_in_ticks(instrument)
-    market_features(empty_memory(), prices, bars.volume, bars.second_of_day, cost, values, volatility)
+    market_features(memory := empty_memory(), prices, bars.volume, bars.second_of_day, cost, values, volatility)
     first_ready = WARMUP_BARS
     for i, name in enumerate(columns, len(NAMES)):
         column, first = _user_column(bars, name)
         values[:first, i], values[first:, i], first_ready = 0, column[first:], max(first_ready, first)
-    return Features(values, volatility, first_ready)
+    return Features(values, volatility, first_ready, memory)
 
 
 def _user_column(bars: Bars, name: str) -> tuple[np.ndarray, int]:

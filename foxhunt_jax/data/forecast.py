@@ -117,4 +117,4 @@ def predict_moves(forecast: Forecast, x: np.ndarray) -> np.ndarray:
 def with_forecast(forecast: Forecast, x: np.ndarray) -> np.ndarray:
     """A network's inputs: the standardised features, and last the forecast itself."""
     expected = predict_moves(forecast, x).sum(axis=1) / np.maximum(np.asarray(forecast.spread), np.float32(1e-12))
-    return np.column_stack([x, expected.clip(-CLIP, CLIP)])
+    return x.__array_namespace__().column_stack([x, expected.clip(-CLIP, CLIP)])  # the export traces this with JAX

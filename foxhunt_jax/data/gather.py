@@ -19,6 +19,7 @@ from foxhunt_jax.data.table import check_shape
 from foxhunt_jax.errors import InputError
 
 ENOUGH_TO_TELL = 100  # rows, before a file's own bar size is believed over that of the others
+FEW_TIMES = 10
 
 
 @dataclass
@@ -42,10 +43,15 @@ class Journal:
         return after
 
 
-def gather(source: Any, symbol: str | None, config: DataConfig) -> tuple[pd.DataFrame, str | None, int, Journal]:
-    """The rows with their `contract`, their root, the bar size in nanoseconds, and the journal so far."""
+def gather(
+    source: Any, symbol: str | None, config: DataConfig, known_step: int | None = None
+) -> tuple[pd.DataFrame, str | None, int, Journal]:
+    """The rows with their `contract`, their root, the bar size in nanoseconds, and the journal so far.
+
+    `known_step` is the bar size of a live feed, which may send too few bars to show it.
+    """
     parts, journal = _read_parts(source, config)
-    step = _bar_size(parts, journal)
+    step = _bar_size(parts, journal, known_step)
     parts = [_at_opens(part, about, step) for part, about in zip(parts, journal.sources, strict=True)]
     rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
     checks.check_ranges(rows, journal.where)
@@ -75,8 +81,10 @@ def ask_for_zone(journal: Journal) -> InputError:
     )
 
 
-def _bar_size(parts: list[pd.DataFrame], journal: Journal) -> int:
+def _bar_size(parts: list[pd.DataFrame], journal: Journal, known_step: int | None) -> int:
     times = [part["time"].to_numpy() for part in parts]
+    if known_step and len(clock.distinct_times(np.concatenate(times))) < FEW_TIMES:
+        return known_step
     step = clock.usual_step(times[0] if len(times) == 1 else np.concatenate(times))
     if step is None:
         raise InputError(f"{journal.files}: there is only one time, so the bar size is unknown. Give more bars.")

@@ -11,7 +11,7 @@ from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.instruments import Instrument, InstrumentConfig
 from foxhunt_jax.data.report import Report, describe, warnings
 from foxhunt_jax.data.rows import EXTRA, PRICES
-from foxhunt_jax.data.series import read_series
+from foxhunt_jax.data.series import Series, read_series
 from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.errors import InputError, nearest
 
@@ -24,7 +24,10 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
     `instrument` may be left out if the file has symbols. `keys` are those of `DataConfig`, and override `config`.
     """
     config = data_config(config, keys)
-    series = read_series(source, _instrument_config(instrument), config, to_trade=True)
+    return to_bars(read_series(source, _instrument_config(instrument), config, to_trade=True), config)
+
+
+def to_bars(series: Series, config: DataConfig) -> Bars:
     assert series.instrument is not None
     rows, time = series.rows, series.rows["time"].to_numpy()
     extras = [name for name in rows.columns if name.startswith(EXTRA)]  # copied, as they may be views of a user's frame

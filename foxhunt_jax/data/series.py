@@ -39,31 +39,35 @@ class Series:
     step: int  # nanoseconds
     calendar: Calendar
     journal: Journal
+    every_contract: pd.DataFrame  # the rows before any was chosen, cut, shifted or resampled; in points
 
     def points(self, price: float) -> float:
         """A price of `rows` as the market quotes it, without the noise of the multiplication."""
         return float(f"{price * (self.instrument.tick_size if self.instrument else 1):.13g}")
 
 
-def read_series(source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool) -> Series:
+def read_series(
+    source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool, known_step: int | None = None
+) -> Series:
     """`to_trade` insists on a zone, an instrument and no hidden rolls; without it, their lack is a warning."""
-    rows, root, step, journal = gather(source, wanted.symbol, config)
+    rows, root, step, journal = gather(source, wanted.symbol, config, known_step)
     instrument = _instrument(wanted, root, journal, to_trade)
     calendar = _calendar(wanted, config, journal, to_trade)
-    rows = with_columns(rows, day=calendar.exchange.day(rows["time"].to_numpy()))
+    rows = every = with_columns(rows, day=calendar.exchange.day(rows["time"].to_numpy()))
     rows = journal.kept(rows, roll(rows, journal.where), "of contracts other than the front one")
     rows = journal.kept(rows, _between(rows, config, calendar, journal), "outside start and end")
     rows, widened = checks.widen_ranges(rows, step >= DAY, journal.where)
     if widened:
         journal.warnings.append(f"{widened:,} bars had an open or close outside their range, which was widened")
     rows = checks.in_ticks(rows, instrument, journal.where) if instrument else rows
-    rows = _shifted(_with_hidden_rolls(Series(rows, root, instrument, step, calendar, journal), config, to_trade))
+    series = Series(rows, root, instrument, step, calendar, journal, every)
+    rows = _shifted(_with_hidden_rolls(series, config, to_trade))
     if config.resample and (longer := duration_seconds(config.resample) * SECOND) != step:
         last_close = rows["time"].iloc[-1] + step
         rows, step = resample(rows, step, config.resample, calendar.exchange), longer
         if last_close < rows["time"].iloc[-1] + step:
             journal.warnings.append(f"The last bar of {config.resample} may be unfinished: the rows end before it does")
-    return Series(rows, root, instrument, step, calendar, journal)
+    return Series(rows, root, instrument, step, calendar, journal, every)
 
 
 def _instrument(wanted: InstrumentConfig, root: str | None, journal: Journal, to_trade: bool) -> Instrument | None:
