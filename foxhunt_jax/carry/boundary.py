@@ -49,6 +49,6 @@ def warm_up_cap(step: Any, max_position: int, warmup_bars: int) -> Any:
     return 1 + (max_position - 1) * np.minimum(step, warmup_bars) // warmup_bars
 
 
-def warm_up(steps: Bar, max_position: int, warmup_bars: int) -> Bar:
-    cap = warm_up_cap(np.arange(len(steps.size_cap)), max_position, warmup_bars)
+def warm_up(steps: Bar, max_position: int, warmup_bars: int, first: int = 0) -> Bar:
+    cap = warm_up_cap(first + np.arange(len(steps.size_cap)), max_position, warmup_bars)
     return steps._replace(size_cap=np.minimum(steps.size_cap, cap).astype(np.int32))

@@ -101,14 +101,19 @@ def _flatten_if(condition: Array, order: Order) -> Order:
     return Order(jnp.where(condition, 0, order.request), jnp.where(condition, MARKET, order.order_type), order.urgency)
 
 
-def advance(portfolio: Portfolio, capital: Money, order: Order, bar: Bar, rules: Rules) -> tuple[Portfolio, Outcome]:
-    """Takes one account through one bar. After a breach or the last bar it is flat, and the caller resets it."""
+def advance(
+    portfolio: Portfolio, capital: Money, order: Order, bar: Bar, rules: Rules, real_fill: Fill | None = None
+) -> tuple[Portfolio, Outcome]:
+    """Takes one account through one bar. After a breach or the last bar it is flat, and the caller resets it.
+
+    A broker's `real_fill` takes the place of the simulated one.
+    """
     before = portfolio.account
     order, reason = permitted_order(portfolio, order, bar, rules)
     at_open = _mark_to_open(before, bar, rules)
     breached = limits.is_breached(at_open, before.max_equity, rules)
     reason = jnp.where(breached, np.int32(Reason.FLOOR), reason)
-    fill = fill_order(_flatten_if(breached, order), before.position, bar, rules)
+    fill = fill_order(_flatten_if(breached, order), before.position, bar, rules) if real_fill is None else real_fill
     portfolio, exited = _trade(portfolio, at_open, fill, bar, rules)
     held = portfolio.account
     breached |= limits.is_breached(held.value, held.max_equity, rules)
@@ -138,10 +143,16 @@ def open_ledger(capital: Money) -> Ledger:
     return Ledger(fresh_portfolio(capital), capital, np.int32(0), np.False_)
 
 
-def step_ledger(ledger: Ledger, order: Order, bar: Bar, rules: Rules) -> tuple[Ledger, Outcome]:
+def ledger_order(ledger: Ledger, order: Order) -> Order:
+    """An account that a breach has stopped stays flat."""
+    return order._replace(request=jnp.where(ledger.stopped, 0, order.request))
+
+
+def step_ledger(
+    ledger: Ledger, order: Order, bar: Bar, rules: Rules, real_fill: Fill | None = None
+) -> tuple[Ledger, Outcome]:
     """A backtest step: after a breach the liquidated equity is the new capital, and the breach is counted."""
-    order = order._replace(request=jnp.where(ledger.stopped, 0, order.request))
-    portfolio, outcome = advance(ledger.portfolio, ledger.capital, order, bar, rules)
+    portfolio, outcome = advance(ledger.portfolio, ledger.capital, ledger_order(ledger, order), bar, rules, real_fill)
 
     def restart(old: Ledger) -> Ledger:
         stopped = old.stopped | (outcome.breached & rules.stops_on_breach)
