@@ -1,6 +1,7 @@
 """Market towers. They never see the account, so they run for all the bars of a rollout in one pass."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +72,21 @@ class WindowAttention(nnx.Module):
         return x[..., window - 1 :, :] + self.merge(attended)
 
 
+@jax.tree_util.register_static
+class OwnNetwork(NetworkConfig):
+    """The `[network]` table with a tower of the user's, which no config file can name."""
+
+    build: Callable[..., Any]
+    bars: int
+
+    @property
+    def window(self) -> int:
+        return self.bars
+
+
 def make_tower(inputs: int, config: NetworkConfig, key: PRNGKey) -> Tower:
+    if isinstance(config, OwnNetwork):
+        return config.build(inputs, config, nnx.Rngs(key))
     return {"mlp": ResidualMLP, "attention": WindowAttention}[config.tower](inputs, config, nnx.Rngs(key))
 
 

@@ -1,5 +1,7 @@
 """One update of any agent: act through a rollout, normalise its rewards, and learn from them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +22,14 @@ from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class RewardTerm:
+    """The user's own, for one step of one lane."""
+
+    dollars: Callable[[Transition, Bar], Array]
+
+
 class Params(NamedTuple):
     """All the settings of an update. Their numbers are traced."""
 
@@ -27,6 +37,7 @@ class Params(NamedTuple):
     rules: Rules
     regime: RegimeConfig
     inventory: InventoryConfig
+    reward_term: RewardTerm | None = None
 
 
 class Scales(NamedTuple):
@@ -94,6 +105,8 @@ def update(
     # The scale follows the realised rewards, since those are what an online learner will meet past the boundary.
     clamp, clamps = update_clamp(carried.clamp, steps.reward, agent.normalizer, backend)
     shaped = _shaped(params, carried, market, stretch, steps, schedule)
+    if params.reward_term is not None:
+        shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
     rewards = clamp_rewards(clamps.cap, shaped)
     last = stretch.steps.close[-1], market.steps.level.at[stretch.first + bars].get(mode="clip")
     final = observe(portfolios, *last, rules), hold_mask(portfolios.account, rules)
