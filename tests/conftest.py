@@ -1,8 +1,9 @@
-"""Runs each test that asks for `backend` on all of them. With no GPU, Triton's kernels run in its interpreter.
+"""Runs each test that asks for `backend` on all of them. With no GPU, the GPU's kernels run in interpreters.
 
 FOXHUNT_TEST_SLOW=1 adds the long runs: all twelve cases in the interpreter, and policies over 100,000 bars.
 """
 
+import functools
 import importlib.util
 import os
 
@@ -32,17 +33,29 @@ def interpret_triton(monkeypatch):
     monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: True)
 
 
+def interpret_pallas(monkeypatch):
+    from jax.experimental.pallas import mosaic_gpu
+
+    if not hasattr(mosaic_gpu, "InterpretGPUParams"):
+        pytest.skip("this JAX cannot interpret Mosaic GPU kernels")
+    interpreted = functools.partial(mosaic_gpu.kernel, interpret=mosaic_gpu.InterpretGPUParams())
+    monkeypatch.setattr(mosaic_gpu, "kernel", interpreted)
+    monkeypatch.setattr(backends, "has_hopper", lambda: True)
+
+
 @pytest.fixture(params=kernels.BACKENDS)
 def backend(request, monkeypatch):
     if request.param == "triton" and not HAS_GPU:
         interpret_triton(monkeypatch)
+    if request.param == "pallas" and not HAS_GPU:
+        interpret_pallas(monkeypatch)
     return request.param
 
 
 @pytest.fixture
 def is_interpreted(backend):
     """The interpreter takes milliseconds a bar, so long inputs are for the compiled back ends."""
-    return backend == "triton" and not HAS_GPU
+    return backend in ("triton", "pallas") and not HAS_GPU
 
 
 # Training compiles once for each number of bars, of features and of lanes. Tests that keep these share that work.

@@ -4,7 +4,7 @@ import importlib.util
 
 import jax
 
-BACKENDS = ("xla", "triton", "numba")
+BACKENDS = ("xla", "triton", "pallas", "numba")
 
 
 class BackendUnavailableError(RuntimeError):
@@ -15,6 +15,11 @@ def has_nvidia_gpu() -> bool:
     return "cuda" in jax.devices()[0].client.platform_version.lower()
 
 
+def has_hopper() -> bool:
+    """Or anything newer."""
+    return has_nvidia_gpu() and float(jax.devices()[0].compute_capability) >= 9
+
+
 def _obstacle(backend: str) -> str | None:
     """Why `backend` cannot run here, with the cure."""
     if backend not in BACKENDS:
@@ -23,6 +28,8 @@ def _obstacle(backend: str) -> str | None:
         return "JAX sees no NVIDIA GPU. Install the cuda12 or cuda13 extra on a machine that has one, or use auto"
     if backend == "triton" and importlib.util.find_spec("jax_triton") is None:
         return "jax-triton is not installed. Install the cuda12 or cuda13 extra on Python 3.12, or use auto"
+    if backend == "pallas" and not has_hopper():
+        return "it needs JAX to see an NVIDIA GPU of the Hopper generation or newer. Use auto"
     return None
 
 
@@ -36,5 +43,5 @@ def choose_backend(name: str = "auto") -> str:
 
 
 def traceable(backend: str) -> str:
-    """The back end for loops inside a jitted function. Numba runs on the host, so XLA does that part of its work."""
+    """The back end for loops inside a jitted function. Numba runs on the host and Pallas only replays, so XLA serves both."""
     return "triton" if backend == "triton" else "xla"

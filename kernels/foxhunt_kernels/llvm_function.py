@@ -22,7 +22,7 @@ _OPERATORS = {
     "bool": {
         **_LOGIC,
         **_EQUALITY,
-        "not": "xor T {0}, splat (i1 true)",
+        "not": "icmp eq T {0}, zeroinitializer",
         "select_n": "select M {0}, R {2}, R {1}",
         "to_int32": "zext T {0} to R",
         "to_float32": "uitofp T {0} to R",
@@ -53,12 +53,12 @@ _OPERATORS = {
 
 
 class Vectors(NamedTuple):
-    """LLVM's assembly, over vectors of `width` lanes."""
+    """LLVM's assembly, over vectors of `width` lanes, or over scalars for one."""
 
     width: int
 
     def type(self, dtype: str) -> str:
-        return f"<{self.width} x {_TYPES[dtype]}>"
+        return f"<{self.width} x {_TYPES[dtype]}>" if self.width > 1 else _TYPES[dtype]
 
     def template(self, operation: Operation) -> str:
         result, primitive, (first, *_) = operation
@@ -71,7 +71,7 @@ class Vectors(NamedTuple):
             return f"%{value.name}"
         is_float = value.dtype == "float32"
         digits = f"0x{struct.pack('>d', value.constant).hex()}" if is_float else int(value.constant)
-        return f"splat ({_TYPES[value.dtype]} {digits})"
+        return f"splat ({_TYPES[value.dtype]} {digits})" if self.width > 1 else str(digits)
 
     def branch(self, branch: Branch, body: list[str]) -> list[str]:
         label = branch.merges[0].result.name
@@ -85,7 +85,8 @@ class Vectors(NamedTuple):
         )
         return [
             f"br label %{label}.test\n{label}.test:",
-            f"%{label}.any = call i1 @llvm.vector.reduce.or({self.type('bool')} {self.spell(branch.condition)})",
+            f"%{label}.bits = bitcast {self.type('bool')} {self.spell(branch.condition)} to i{self.width}",
+            f"%{label}.any = icmp ne i{self.width} %{label}.bits, 0",
             f"br i1 %{label}.any, label %{label}.body, label %{label}.join\n{label}.body:",
             *body,
             *emit(taken, self),
@@ -93,10 +94,12 @@ class Vectors(NamedTuple):
             *joins,
         ]
 
-    def load(self, value: Value, source: str, row: int, stride: int) -> Iterator[str]:
+    def load(self, value: Value, row: int, stride: int | None) -> Iterator[str]:
+        """From a row of the table, or with no `stride` one word of the bar for all lanes."""
         name, words = f"%{value.name}", self.type("int32")
-        yield f"{name}.at = getelementptr i32, ptr %{source}, i64 {row * stride}"
-        if source == "bar":
+        yield f"{name}.offset = mul i64 {row}, {stride or '%bars'}"
+        yield f"{name}.at = getelementptr i32, ptr {'%block' if stride else '%bar'}, i64 {name}.offset"
+        if stride is None and self.width > 1:
             yield f"{name}.one = load <1 x i32>, ptr {name}.at, align 4"
             yield f"{name}.words = shufflevector <1 x i32> {name}.one, <1 x i32> poison, {words} zeroinitializer"
         else:
@@ -115,12 +118,11 @@ class Vectors(NamedTuple):
 
 def _assembly(program: Program, shared: range, rows: Sequence[int], width: int, stride: int) -> Iterator[str]:
     language = Vectors(width)
-    yield 'define void @run(ptr noalias %table, ptr noalias %bar, i64 %lanes) "min-legal-vector-width"="512" {'
+    yield 'define void @run(ptr noalias %table, ptr noalias %bar, i64 %bars, i64 %lanes) "min-legal-vector-width"="512" {'
     yield "entry:\nbr label %loop\nloop:\n%lane = phi i64 [0, %entry], [%next, %latch]"
     yield "%block = getelementptr i32, ptr %table, i64 %lane"
     for row, value in enumerate(program.inputs):
-        place = ("bar", shared.index(row), 1) if row in shared else ("block", row, stride)
-        yield from language.load(value, *place)
+        yield from language.load(value, *((shared.index(row), None) if row in shared else (row, stride)))
     yield from emit(program.body, language)
     for row, value in zip(rows, program.outputs, strict=True):
         if value not in program.inputs[row : row + 1]:
@@ -136,9 +138,10 @@ class Function(NamedTuple):
 
 @functools.cache
 def compile_function(program: Program, shared: range, rows: tuple[int, ...], width: int, stride: int) -> Function:
-    """`void run(table, bar, lanes)`, which works in place on a table of 32-bit words, `stride` lanes to a row.
+    """`void run(table, bar, bars, lanes)`, which works in place on a table of 32-bit words, `stride` lanes to a row.
 
-    Input i is row i of the table, unless it is among the `shared`, which are the words of `bar`. Outputs go to `rows`.
+    Input i is row i of the table, unless it is among the `shared`, which are `bars` words apart from `bar` on.
+    Outputs go to `rows`.
     """
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -146,6 +149,8 @@ def compile_function(program: Program, shared: range, rows: tuple[int, ...], wid
     machine = llvm.Target.from_default_triple().create_target_machine(**cpu, opt=3, jit=True)
     module = llvm.parse_assembly("\n".join(_assembly(program, shared, rows, width, stride)))
     module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.getModulePassManager().run(module, passes)
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return Function(engine.get_function_address("run"), engine)

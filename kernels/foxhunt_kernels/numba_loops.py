@@ -1,5 +1,6 @@
 """The loops on a CPU: Numba walks the bars, and calls the step's SIMD code on a table that stays in the L1 cache."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,21 +17,30 @@ from foxhunt_kernels.program import Program
 from foxhunt_kernels.signature import Arguments, flatten, from_words, scalar_type, trace_observe, trace_step
 
 VECTOR_LANES = 16
-TABLE_LANES = 80  # not a power of two, whose rows would compete for the same cache sets
+TABLE_LANES = 176  # not a power of two, whose rows would compete for the same cache sets
+
+
+# The loops allocate nothing, so they do without reference counts, which are atomic and would cost more than a step.
+_compiled = numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)
 
 
 @numba.extending.intrinsic
-def _call(_: Any, *arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
-        address, table, bar, lanes = (builder.extract_value(packed[0], i) for i in range(4))
+def _call(_: Any, address: Any, table: Any, bar: Any, bars: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         word, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
-        function = builder.inttoptr(address, ir.FunctionType(ir.VoidType(), [pointer, pointer, word]).as_pointer())
-        builder.call(function, [builder.inttoptr(table, pointer), builder.inttoptr(bar, pointer), lanes])
+        kind = ir.FunctionType(ir.VoidType(), [pointer, pointer, word, word]).as_pointer()
+        function, table, bar = map(builder.inttoptr, arguments, (kind, pointer, pointer))
+        builder.call(function, [table, bar, *arguments[3:]])
 
-    return numba.void(numba.types.StarArgTuple.from_types(arguments)), generate
+    return numba.void(*[numba.int64] * 5), generate
 
 
-@numba.njit(inline="always")
+@_compiled
+def _run(function: int, table: Any, bars: Any, t: int, lanes: int) -> None:
+    _call(function, np.int64(table.ctypes.data), np.int64(bars.ctypes.data) + 4 * t, bars.shape[1], lanes)
+
+
+@_compiled
 def _fill(table: Any, first_row: int, lane_inputs: Any, t: int, start: int, lanes: int) -> None:
     for i in range(len(lane_inputs)):
         source, target = lane_inputs[i, t, start : start + lanes], table[first_row + i]
@@ -38,44 +48,41 @@ def _fill(table: Any, first_row: int, lane_inputs: Any, t: int, start: int, lane
             target[lane] = min(max(source[lane], -(2**31)), 2**31 - 1)
 
 
-@numba.njit(nogil=True, cache=True)
+@_compiled
 def _replay(
     step: int, table: Any, bars: Any, lane_inputs: Any, rows: Any, records: Any, start: int, lanes: int
 ) -> None:
     first_record = len(table) - len(records)
-    for t in range(len(bars)):
+    outputs, mine = table[first_record:], records[:, :, start : start + lanes]
+    for t in range(bars.shape[1]):
         _fill(table, first_record - len(lane_inputs), lane_inputs, t, start, lanes)
-        _call(step, table.ctypes.data, bars.ctypes.data + t * bars.strides[0], lanes)
+        _run(step, table, bars, t, lanes)
         if rows[t] < records.shape[1]:
-            for i in range(len(records)):
-                for lane in range(lanes):
-                    records[i, rows[t], start + lane] = table[first_record + i, lane]
+            for lane in range(lanes):
+                for i in range(len(records)):
+                    mine[i, rows[t], lane] = outputs[i, lane]
 
 
-@numba.njit(nogil=True, cache=True)
-def _act(observe: int, step: int, table: Any, bars: Any, lane_inputs: Any, head: Any, records: Any, lane: int) -> None:
-    context, mixing, scoring, bias = head
+@_compiled
+def _act(
+    observe: int, step: int, table: Any, bars: Any, lane_inputs: Any, head: Any, layers: Any, records: Any, lane: int
+) -> None:
+    """Of `layers`, the scores and the features are float views of rows of the table."""
+    (context, mixing, scoring, bias), (features, hidden, scores) = head, layers
     first_record = len(table) - len(records)
-    first_feature = first_record - len(mixing)
-    first_score = first_feature - len(bias)
-    floats = table.reshape(-1).view(np.float32)
-    hidden, scores = np.empty(len(scoring), np.float32), np.empty_like(bias)
-    for t in range(len(bars)):
-        bar = bars.ctypes.data + t * bars.strides[0]
-        _fill(table, first_score - len(lane_inputs), lane_inputs, t, lane, 1)
-        _call(observe, table.ctypes.data, bar, 1)
-        _add_product(hidden, context[t, lane], floats[first_feature:first_record], mixing)
+    for t in range(bars.shape[1]):
+        _fill(table, first_record - len(features) - len(scores) - len(lane_inputs), lane_inputs, t, lane, 1)
+        _run(observe, table, bars, t, 1)
+        _add_product(hidden, context[t, lane], features, mixing)
         for unit in range(len(hidden)):
             hidden[unit] = max(hidden[unit], np.float32(0))
         _add_product(scores, bias, hidden, scoring)
-        for i in range(len(scores)):
-            floats[first_score + i] = scores[i]
-        _call(step, table.ctypes.data, bar, 1)
+        _run(step, table, bars, t, 1)
         for i in range(len(records)):
             records[i, t, lane] = table[first_record + i, 0]
 
 
-@numba.njit(inline="always")
+@_compiled
 def _add_product(out: Any, offset: Any, x: Any, weights: Any) -> None:
     for j in range(len(out)):
         out[j] = offset[j]
@@ -99,7 +106,7 @@ class _Buffers:
         self.resident = _words(state + shared_params + lane_params, (arguments.lanes,))
         self.state = self.resident[: len(state)]
         self.shared = range(len(self.resident), len(self.resident) + len(shared_inputs))
-        self.bars = np.ascontiguousarray(_words(shared_inputs, (arguments.bars,)).T)
+        self.bars = _words(shared_inputs, (arguments.bars,))
         if len(lane_inputs) == 1 and lane_inputs[0].dtype.kind in "iu":
             self.lane_inputs = np.asarray(lane_inputs[0])[None]  # a sweep's positions are far too large to copy
         else:
@@ -114,17 +121,20 @@ class _Buffers:
         return (*range(len(self.state)), *range(first_record, first_record + len(self.records)))
 
     def in_parallel(self, loop: Callable[[np.ndarray, int, int], None], first_record: int, stride: int) -> None:
-        """Calls `loop(table, first lane, lanes)` for each `stride` lanes, and collects the final states."""
+        """Calls `loop(table, first lane, lanes)` for up to `stride` lanes at a time, and collects the final states."""
+        cores, lanes = os.cpu_count() or 1, self.resident.shape[1]
+        tables = cores * math.ceil(lanes / (cores * stride))
+        share = min(stride, VECTOR_LANES * math.ceil(lanes / (tables * VECTOR_LANES)))
 
         def run(start: int) -> None:
-            mine = self.resident[:, start : start + stride]
+            mine = self.resident[:, start : start + share]
             table = _aligned_zeros(first_record + len(self.records), stride)
             table[: len(mine)] = np.pad(mine, [(0, 0), (0, stride - mine.shape[1])], mode="edge")
             loop(table, start, mine.shape[1])
             mine[:] = table[: len(mine), : mine.shape[1]]
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(run, range(0, self.resident.shape[1], stride)))
+        with ThreadPoolExecutor(cores) as pool:
+            list(pool.map(run, range(0, lanes, share)))
 
 
 def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
@@ -166,8 +176,20 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
     weights = (context, *(np.array(leaf, order="C") for leaf in head[1:]))
 
     def loop(table: np.ndarray, lane: int, _: int) -> None:
+        scores, features = np.split(
+            table[first_feature - len(head.bias) : first_record, 0].view("f4"), [len(head.bias)]
+        )
+        layers = features, np.empty(len(head.scoring), np.float32), scores
         _act(
-            observer.address, stepper.address, table, buffers.bars, buffers.lane_inputs, weights, buffers.records, lane
+            observer.address,
+            stepper.address,
+            table,
+            buffers.bars,
+            buffers.lane_inputs,
+            weights,
+            layers,
+            buffers.records,
+            lane,
         )
 
     buffers.in_parallel(loop, first_record, 1)

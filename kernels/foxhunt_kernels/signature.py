@@ -52,6 +52,10 @@ class Traced(NamedTuple):
         return self.recorded.unflatten(from_words(words[i], value.dtype) for i, value in enumerate(values))
 
 
+def to_words(leaf: Any) -> Any:
+    return leaf.view("int32") if leaf.dtype == np.float32 else leaf.astype("int32")
+
+
 def from_words(words: Any, dtype: str) -> Any:
     return words != 0 if dtype == "bool" else words.view(dtype)
 

@@ -11,7 +11,7 @@ import triton
 
 from foxhunt_kernels import triton_kernels
 from foxhunt_kernels.loops import Head, everything
-from foxhunt_kernels.signature import Arguments, Traced, flatten, trace_observe, trace_step
+from foxhunt_kernels.signature import Arguments, Traced, flatten, to_words, trace_observe, trace_step
 from foxhunt_kernels.triton_function import device_function
 
 WARP = 32
@@ -25,8 +25,7 @@ def _lanes_to_a_warp(lanes: int) -> int:
 
 
 def _packed(leaves: tuple[jax.Array, ...], bars: int) -> jax.Array:
-    words = [leaf.view(jnp.int32) if leaf.dtype == jnp.float32 else leaf.astype(jnp.int32) for leaf in leaves]
-    return jnp.stack(words or [jnp.zeros(bars, jnp.int32)], axis=1)
+    return jnp.stack(list(map(to_words, leaves)) or [jnp.zeros(bars, jnp.int32)], axis=1)
 
 
 def _launch(

@@ -24,7 +24,9 @@ replay = functools.partial(replay_on_cpu, backend="xla" if IS_SLOW else "numba")
 
 
 @pytest.fixture
-def fleet(is_interpreted):
+def fleet(backend, is_interpreted):
+    if backend == "pallas":
+        pytest.skip("its policies are XLA's")
     return make_fleet(20 if is_interpreted else 100_000 if IS_SLOW else 1000, LANES)
 
 

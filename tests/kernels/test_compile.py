@@ -3,9 +3,21 @@ import os
 import subprocess
 import sys
 
+import jax
 import pytest
 
+import foxhunt_kernels as kernels
 from tests.conftest import HAS_GPU
+from tests.kernels.fleet import LANES, ledger_step, make_fleet
+
+
+def test_the_pallas_kernel_lowers_for_a_gpu():
+    fleet = make_fleet(40, LANES)
+    replay = jax.jit(lambda *arguments: kernels.replay(ledger_step, *arguments, backend="pallas"))
+
+    traced = replay.trace(fleet.ledgers, (fleet.orders, fleet.steps), fleet.rules)
+
+    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
 @pytest.mark.skipif(HAS_GPU, reason="the other tests compile the kernels for this GPU")
