@@ -1,0 +1,72 @@
+"""Training on a CPU, beside Stable-Baselines3 on gym-anytrading, with equal networks and samples trained per step."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import stable_baselines3 as sb3
+from gym_anytrading.envs import StocksEnv
+from stable_baselines3.common.vec_env import DummyVecEnv
+from timing import Row, print_table, seconds
+
+import foxhunt_jax as fx
+from foxhunt_jax.training import problem as problems
+from foxhunt_jax.training.fit import train_until
+
+FRAME = fx.named_market("signal", length=50_000).bars
+WINDOW = 11  # of two features each: as many inputs as ours
+
+
+def environments(count: int) -> DummyVecEnv:
+    frame = FRAME.rename(columns=str.title)
+    return DummyVecEnv([partial(StocksEnv, frame, WINDOW, (WINDOW, len(frame)))] * count)
+
+
+def our_training(config: fx.Config) -> Callable[[], Any]:
+    problem = problems.make_problem(fx.load_bars(FRAME, "ES"), config, "numba")
+    plan = problems.make_plan(config, range(problem.first_bar, len(FRAME)), 0, 0)
+    state = problems.begin(problem, plan)
+    return partial(train_until, problem.params, state, problems.make_market(problem, state), plan, plan.updates, "xla")
+
+
+def their_ppo(config: fx.Config) -> Any:
+    learner, ppo = config.learner, config.ppo
+    return sb3.PPO(
+        "MlpPolicy",
+        environments(learner.lanes),
+        n_steps=learner.rollout_bars,
+        batch_size=learner.lanes * learner.rollout_bars // ppo.minibatches,
+        n_epochs=ppo.epochs,
+        policy_kwargs={"net_arch": [config.network.width, config.network.head_width]},  # each of actor and critic
+        device="cpu",
+    )
+
+
+def their_dqn(config: fx.Config) -> Any:
+    learner, dqn = config.learner, config.dqn
+    return sb3.DQN(
+        "MlpPolicy",
+        environments(learner.lanes),
+        train_freq=learner.rollout_bars,
+        gradient_steps=dqn.batches,
+        batch_size=dqn.batch_size,
+        learning_starts=0,
+        exploration_initial_eps=0.05,  # so that it acts through its network from the start, as ours does
+        policy_kwargs={"net_arch": [config.network.width] * 2 + [config.network.head_width]},
+        device="cpu",
+    )
+
+
+def rows() -> Iterator[Row]:
+    for agent, theirs in {"ppo": their_ppo, "dqn": their_dqn}.items():
+        config = fx.Config.load("default", {"train.agent": agent, "train.total_steps": 2**17})
+        steps, ours = config.train.total_steps, our_training(config)
+        if not np.isfinite(ours()[1]["loss"]):
+            raise AssertionError("Our learner diverged.")
+        learn = partial(theirs(config).learn, steps, reset_num_timesteps=False)
+        yield Row(f"{agent.upper()} training", "Stable-Baselines3", steps, seconds(ours), seconds(learn, 3))
+
+
+if __name__ == "__main__":
+    print_table(rows())
