@@ -47,8 +47,8 @@ class LearnerConfig(Section):
     """Episodes that run side by side."""
     stretches: Annotated[int, Field(ge=1, le=2**20)] = 128
     """About how many different stretches of bars the lanes are spread over. Lanes on one share its tower's work."""
-    rollout_bars: Annotated[int, Field(ge=1, le=4096)] = 64
-    """Bars that every lane acts for between updates."""
+    rollout_bars: Annotated[int, Field(ge=1, le=256)] = 64
+    """Bars that every lane acts for between updates. The reward clamp's margin lags by as many."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
     """The length of a training episode, a multiple of `rollout_bars`. It needs enough trades to meet the Kelly cap."""
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.99

@@ -1,0 +1,55 @@
+import hypothesis.strategies as st
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import foxhunt_jax as fx
+from foxhunt_jax.data.features import NAMES, make_features
+
+FRAME = fx.named_market("signal", length=600).bars
+PRICES = ["open", "high", "low", "close"]
+
+
+def features(frame, columns=("signal",)):
+    bars = fx.load_bars(frame, "ES")
+    return make_features(bars, bars.instrument, columns)
+
+
+def test_the_features_of_a_steady_rise():
+    frame = FRAME[:3].assign(
+        open=[100, 100, 100.5], high=[100, 100.5, 101], low=[100, 100, 100.5], close=[100, 100.5, 101]
+    )
+
+    found = features(frame.assign(volume=[9, 9, 39]), ())
+
+    row = dict(zip(NAMES, found.values[2], strict=True))
+    expected = {"return_1": 1, "return_4": 1, "stretch_4": 0.45, "range": 1, "close_in_range": 1, "cost": 0.59}
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
+    assert (found.volatility[2], row["volume_surprise"]) == pytest.approx((2, np.log(2)))
+
+
+@settings(max_examples=10)
+@given(st.integers(2, 598), st.integers(-4000, 4000))
+def test_changing_later_bars_changes_no_earlier_feature(bar, jump):
+    later = FRAME.copy()
+    later.loc[bar:, [*PRICES, "signal"]] += jump
+    later.loc[bar:, "volume"] *= 3
+
+    np.testing.assert_array_equal(features(later).values[:bar], features(FRAME).values[:bar])
+
+
+def test_the_features_do_not_depend_on_the_level_of_the_price():
+    lower = FRAME.assign(**{name: FRAME[name] - 6000 for name in PRICES})
+
+    np.testing.assert_allclose(features(lower).values, features(FRAME).values, atol=1e-9)
+
+
+def test_a_column_may_be_empty_while_it_warms_up_and_not_later():
+    assert features(FRAME.assign(slow=FRAME["close"].rolling(100).mean()), ["SLOW"]).first_ready == 99
+    with pytest.raises(fx.InputError, match="'signal' has no number at 2024-01-01 05:00"):
+        features(FRAME.assign(signal=FRAME["signal"].mask(FRAME.index == 300)))
+
+
+def test_a_missing_column_is_refused_with_the_nearest_named():
+    with pytest.raises(fx.InputError, match="The nearest is 'signal'"):
+        features(FRAME, ["singal"])
