@@ -9,10 +9,14 @@ if TYPE_CHECKING:
     from foxhunt_jax.data.load import inspect_bars as inspect_bars
     from foxhunt_jax.data.load import load_bars as load_bars
     from foxhunt_jax.data.synthetic import named_market as named_market
+    from foxhunt_jax.deploy.export import export as export
+    from foxhunt_jax.deploy.policy import Policy as Policy
+    from foxhunt_jax.deploy.predict import predict as predict
     from foxhunt_jax.errors import InputError as InputError
     from foxhunt_jax.evaluation.backtest import backtest as backtest
     from foxhunt_jax.evaluation.sweep import sweep as sweep
     from foxhunt_jax.training.demo import demo as demo
+    from foxhunt_jax.training.extensions import Extensions as Extensions
     from foxhunt_jax.training.run import Run as Run
     from foxhunt_jax.training.walk_forward import train as train
 
@@ -20,13 +24,17 @@ if TYPE_CHECKING:
 _MODULES = {
     "Bars": "data.bars",
     "Config": "config",
+    "Extensions": "training.extensions",
     "InputError": "errors",
+    "Policy": "deploy.policy",
     "Run": "training.run",
     "backtest": "evaluation.backtest",
     "demo": "training.demo",
+    "export": "deploy.export",
     "inspect_bars": "data.load",
     "load_bars": "data.load",
     "named_market": "data.synthetic",
+    "predict": "deploy.predict",
     "sweep": "evaluation.sweep",
     "train": "training.walk_forward",
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import foxhunt_jax as fx
+from foxhunt_jax.cli import deploy
 from foxhunt_jax.cli.options import (
     AsJson,
     Backend,
@@ -118,6 +119,10 @@ def backtest(
         trained = fx.Run(run)
         config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
         _show(trained.backtest(read_bars(files, config), config, backend=backend, out=out), out)
+
+
+app.command()(deploy.predict)
+app.command()(deploy.export)
 
 
 def main() -> None:

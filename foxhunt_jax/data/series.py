@@ -18,6 +18,8 @@ from foxhunt_jax.data.seams import SEASONS, find_seams, jumps
 from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.errors import InputError
 
+UNFINISHED = "may be unfinished: the rows end before it does"
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -66,7 +68,7 @@ def read_series(
         last_close = rows["time"].iloc[-1] + step
         rows, step = resample(rows, step, config.resample, calendar.exchange), longer
         if last_close < rows["time"].iloc[-1] + step:
-            journal.warnings.append(f"The last bar of {config.resample} may be unfinished: the rows end before it does")
+            journal.warnings.append(f"The last bar of {config.resample} {UNFINISHED}")
     return Series(rows, root, instrument, step, calendar, journal, every)
 
 

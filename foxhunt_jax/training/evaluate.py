@@ -137,8 +137,12 @@ def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray) -> bool:
 
 
 def to_backtest(problem: Problem, evaluation: Evaluation, span: range) -> Backtest:
+    return backtest_of(problem, evaluation.decisions.order, span)
+
+
+def backtest_of(problem: Problem, asked: Order, span: range) -> Backtest:
     """Replays the policy's orders, so that its trades are logged exactly as anyone's positions are."""
     after_the_last = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
-    orders = jax.tree.map(np.append, evaluation.decisions.order, after_the_last)
+    orders = jax.tree.map(np.append, asked, after_the_last)
     bars = problem.bars[span.start : span.stop]
     return replay_orders(bars, orders, steps_after_boundary(problem, span), problem.terms)

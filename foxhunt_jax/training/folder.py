@@ -14,6 +14,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
+from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -38,6 +39,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
+    return manifest.get("extensions", NO_EXTENSIONS.record)
+
+
 def lock(path: Path) -> filelock.BaseFileLock:
     """The system lets go of it when its holder dies, so a crash leaves nothing to clean up."""
     try:
@@ -48,14 +53,14 @@ def lock(path: Path) -> filelock.BaseFileLock:
     return filelock.FileLock(path)
 
 
-def join(folder: Path, bars: Bars, config: Config, job: str) -> None:
+def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions = NO_EXTENSIONS) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
     _check_is_ours(folder)
     with lock(folder / ".start"):
         if (folder / MANIFEST).exists():
-            _check_same(folder, bars, config, job)
+            _check_same(folder, bars, config, job, extensions)
         else:
-            files.write_json(folder / MANIFEST, _manifest(bars, config, job))
+            files.write_json(folder / MANIFEST, _manifest(bars, config, job) | {"extensions": extensions.record})
         files.write_text(folder / "config.toml", config.to_toml())
 
 
@@ -84,12 +89,14 @@ def _check_is_ours(folder: Path) -> None:
         raise InputError(f"{folder} holds something that is not a run, such as {names[0]}. Give a new or empty folder.")
 
 
-def _check_same(folder: Path, bars: Bars, config: Config, job: str) -> None:
+def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions) -> None:
     manifest, cure = read_manifest(folder), "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:
         raise InputError(f"{folder} holds the results of `{manifest['job']}`, not of `{job}`. {cure}")
     if change := _difference(Config.checked(manifest["config"]).model_dump(), config.model_dump()):
         raise InputError(f"{folder} was started with another config: {change}. {cure}")
+    if change := _difference(recorded_extensions(manifest), extensions.record):
+        raise InputError(f"{folder} was started with other extensions: {change}. {cure}")
     if change := _difference(manifest["data"], _describe(bars)):
         raise InputError(f"{folder} was started on other bars: {change}. {cure}")
 

@@ -61,7 +61,7 @@ def restore(problem: Problem, job: Job, run: Path) -> Progress | None:
     def part(name: str, template: Any) -> Any:
         return checkpoints.fill(template, arrays, name) if checkpoints.under(arrays, name) else None
 
-    state = blank_state(problem.config)
+    state = blank_state(problem.config, problem.extensions)
     evaluation = part("evaluation", blank_evaluation(max(len(job.fold.eval) - 1, 0)))
     return Progress(
         checkpoints.fill(state, arrays, "state"), part("chosen", state), checkpoints.under(arrays, "log"), evaluation

@@ -19,6 +19,7 @@ from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import Terms, check_exact, make_terms
+from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions, check_tower
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
 
 MOST_UPDATES = 2**31 - 2  # they are counted in int32
@@ -32,11 +33,12 @@ class Problem(NamedTuple):
     params: Params
     features: Features
     steps: Bar
+    extensions: Extensions
 
     @property
     def first_bar(self) -> int:
         """The first whose tower has a whole window of usable features."""
-        return self.features.first_ready + self.config.network.window - 1
+        return self.features.first_ready + self.params.agent.network.window - 1
 
 
 def make_agent(config: Config) -> Agent:
@@ -61,7 +63,7 @@ def check_read_with(bars: Bars, config: Config) -> None:
             )
 
 
-def make_problem(bars: Bars, config: Config, backend: str) -> Problem:
+def make_problem(bars: Bars, config: Config, backend: str, extensions: Extensions = NO_EXTENSIONS) -> Problem:
     """The config comes back resolved: it holds the whole instrument, and how the bars were read."""
     terms = make_terms(bars, config, backend)._replace(experience=config.experience.for_learner())
     data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
@@ -69,23 +71,26 @@ def make_problem(bars: Bars, config: Config, backend: str) -> Problem:
     count_updates(config)
     steps = make_steps(bars, terms.experience)
     check_exact(steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
-    features = make_features(bars, terms.instrument, data.feature_columns)
+    bars, params = extensions.with_features(bars), make_params(config, extensions)
+    features = make_features(bars, terms.instrument, (*data.feature_columns, *extensions.features))
     if np.abs(features.values[:, len(NAMES) :]).max(initial=0) > LARGEST_FEATURE:
         raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
-    return Problem(bars, config, terms, make_params(config), features, steps)
+    check_tower(params.agent.network, features.values.shape[1] + 1)
+    return Problem(bars, config, terms, params, features, steps, extensions)
 
 
-def make_params(config: Config) -> Params:
+def make_params(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Params:
     rules = make_rules(resolve_instrument(config.instrument), config.experience.for_learner())
-    return Params(make_agent(config), rules, config.regime, config.inventory)
+    agent = make_agent(config.model_copy(update={"network": extensions.network(config.network)}))
+    return Params(agent, rules, config.regime, config.inventory, extensions.reward_term)
 
 
-def blank_state(config: Config) -> TrainState:
+def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
     """The shapes of a state, for a checkpoint to fill."""
-    values = np.zeros((1, len(NAMES) + len(config.data.feature_columns)), np.float32)
+    values = np.zeros((1, len(NAMES) + len(config.data.feature_columns) + len(extensions.features)), np.float32)
     fitted = fit_scaler(values), fit_forecast(values, np.zeros((1, 2)))
     plan = make_plan(config, range(1), 0, 0)
-    return init_state.eval_shape(make_params(config), plan, *fitted, config.experience.exposure_levels)
+    return init_state.eval_shape(make_params(config, extensions), plan, *fitted, config.experience.exposure_levels)
 
 
 def count_updates(config: Config) -> int:

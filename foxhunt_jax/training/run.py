@@ -15,9 +15,11 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.training import checkpoints, folder
-from foxhunt_jax.training.evaluate import check_finite, evaluate_frozen, to_backtest
+from foxhunt_jax.training.evaluate import backtest_of, check_finite
+from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.problem import blank_state, count_updates, make_market, make_problem
+from foxhunt_jax.training.greedy import trade_span
+from foxhunt_jax.training.problem import Problem, blank_state, count_updates, make_problem
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -32,6 +34,7 @@ class Run:
 
     path: Path
     study: Study | None = None  # there when the run was trained or resumed in this process
+    extensions: Extensions = NO_EXTENSIONS  # its policy needs the features and the tower that it was trained with
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path))
@@ -79,8 +82,9 @@ class Run:
         arrays = checkpoints.load_latest(self.path / "checkpoints" / "final")
         if arrays is None or arrays["state-updates"] < count_updates(self.config):
             raise self._unfinished()
-        state = checkpoints.fill(blank_state(self.config), arrays, "state")
-        check_finite(state.learner.weights)
+        self._check_extensions()
+        state = checkpoints.fill(blank_state(self.config, self.extensions), arrays, "state")
+        check_finite((state.learner.weights, state.forecast))
         return state
 
     def check_fits(self, bars: Bars) -> None:
@@ -95,19 +99,27 @@ class Run:
                 "Give that size, or build it from shorter bars with data.resample."
             )
 
+    def problem(self, bars: Bars, config: Config | None, backend: str, least: int) -> Problem:
+        """Other bars, made ready for the final policy. At least `least` must follow the features' warm-up."""
+        self.check_fits(bars)
+        self._check_extensions()
+        problem = make_problem(bars, self.checked(config), backend, self.extensions)
+        if len(bars) < problem.first_bar + least:
+            raise InputError(
+                f"There are {len(bars)} bars, and the features need {problem.first_bar} to warm up. "
+                f"Give at least {problem.first_bar + least}."
+            )
+        return problem
+
     def backtest(
         self, bars: Bars, config: Config | None = None, *, backend: str = "auto", out: str | Path | None = None
     ) -> Study:
         """The final policy, frozen, on `bars`. `config` may change the run's costs and limits."""
         if out is not None:
             files.check_backtest_folder(out)
-        self.check_fits(bars)
-        problem = make_problem(bars, self._checked(config or self.config_for_new_bars), backend)
-        span = range(problem.first_bar, len(bars))
-        if len(span) < 2:
-            raise InputError(f"There are {len(bars)} bars, and the features need {span.start} to warm up. Give more.")
-        evaluation = evaluate_frozen(problem, self.final_state, make_market(problem, self.final_state), span)
-        segment = Segment(0, self.config.train.seed, to_backtest(problem, evaluation, span))
+        problem = self.problem(bars, config, backend, least=2)
+        _, choices = trade_span(problem, self.final_state, span := range(problem.first_bar, len(bars)))
+        segment = Segment(0, self.config.train.seed, backtest_of(problem, choices.asked, span))
         study = Study(
             [segment], problem.config, data_hash=bars.digest(), in_sample=self._overlap(segment.backtest.bars)
         )
@@ -127,13 +139,24 @@ class Run:
     def _repr_html_(self) -> str | None:
         return self.study and self.study._repr_html_()
 
-    def _checked(self, config: Config) -> Config:
+    def checked(self, config: Config | None) -> Config:
+        """`config`, if it differs from the run's only in what a trained policy can bear."""
+        config = config or self.config_for_new_bars
         for name in _FIXED:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
         if config.eval.mode != "frozen":
             raise InputError('A run\'s policy does not learn in a backtest. Leave eval.mode as "frozen".')
         return config
+
+    def _check_extensions(self) -> None:
+        had, given = folder.recorded_extensions(folder.read_manifest(self.path)), self.extensions.record
+        for part in ("features", "tower"):  # a trained policy has no use for the reward term
+            if had[part] != given[part]:
+                raise InputError(
+                    f"{self.path} was trained with the extension {part} = {had[part]}, and has been given "
+                    f"{given[part]}. Open it in Python, as fx.Run(path, extensions=...), with the same ones."
+                )
 
     def _overlap(self, bars: Bars) -> str | None:
         """Bars before the training ones give no verdict either, since the policy has learned from their future."""

@@ -15,6 +15,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.training import folder, logs
 from foxhunt_jax.training.evaluate import to_backtest
+from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Progress, run_job
 from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
@@ -28,17 +29,18 @@ def train(
     out: str | Path,
     backend: str = "auto",
     progress: bool = True,
+    extensions: Extensions = NO_EXTENSIONS,
 ) -> Run:
     """Walk-forward training, evaluation and report, into the folder `out`. The same call again resumes it."""
     check_read_with(bars, config := as_config(config))
-    problem, out = make_problem(bars, config, backend), Path(out)
+    problem, out = make_problem(bars, config, backend, extensions), Path(out)
     jobs = plan_jobs(problem)
-    folder.join(out, bars, problem.config, "train")
+    folder.join(out, problem.bars, problem.config, "train", extensions)
     with folder.alone_in(out):
         with _progress_bars(jobs, problem.terms.backend, progress) as report, _within_memory(problem.config):
             study = _study(problem, _finished(problem, jobs, out, report), out)
         study.save(out)
-    return Run(out, study)
+    return Run(out, study, extensions)
 
 
 def plan_jobs(problem: Problem) -> list[Job]:

@@ -1,0 +1,69 @@
+"""The commands that put a trained policy to work."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+import foxhunt_jax as fx
+from foxhunt_jax.cli.options import (
+    AsJson,
+    Backend,
+    End,
+    Files,
+    Instrument,
+    Profile,
+    Settings,
+    Start,
+    Timezone,
+    make_config,
+)
+
+
+def predict(
+    files: Files,
+    run: Annotated[Path, Option(metavar="DIR", help="The run whose final policy is to trade.")],
+    as_json: AsJson = False,
+    state: Annotated[Path | None, Option(metavar="FILE", help="Carries the account between calls.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Open a new account flat at the last bar.")] = False,
+    position: Annotated[int | None, Option(help="The broker's position at the last bar's close.")] = None,
+    fill_price: Annotated[float | None, Option(help="The average price of its fills in the last bar.")] = None,
+    next_bar: Annotated[str | None, Option(metavar="TIME", help="When the next bar opens, if not as usual.")] = None,
+    allow_gap: Annotated[bool, Option("--allow-gap", help="Nothing traded in the bars that are skipped.")] = False,
+    max_age: Annotated[float | None, Option(metavar="SECONDS", help="Refuse a last bar older than this.")] = None,
+    profile: Profile = None,
+    settings: Settings = None,
+    instrument: Instrument = None,
+    timezone: Timezone = None,
+    start: Start = None,
+    end: End = None,
+    backend: Backend = "auto",
+) -> None:
+    """Give the order for the next bar. Nothing is sent to a broker."""
+    from foxhunt_jax.backend import prepare_backend
+
+    prepare_backend(backend)  # all reach the same order, so one that is missing is the only thing to say
+    trained = fx.Run(run)
+    config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
+    order = fx.predict(
+        files,
+        trained,
+        config,
+        state=state,
+        fresh=fresh,
+        position=position,
+        fill_price=fill_price,
+        next_bar=next_bar,
+        allow_gap=allow_gap,
+        max_age=max_age,
+    )
+    echo(json.dumps(order.to_dict(), indent=2) if as_json else str(order))
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="DIR", help="The run whose final policy is to be exported.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a run's final policy as ONNX, with the feature scaling and the hold mask inside."""
+    echo(f"The model is {fx.export(run, out)}")

@@ -1,0 +1,1 @@
+"""A trained policy at work: orders bar by bar, and export to ONNX."""

@@ -1,0 +1,36 @@
+"""A run's final policy, written as ONNX."""
+
+import importlib.util
+from pathlib import Path
+
+from foxhunt_jax.data.features import NAMES
+from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
+from foxhunt_jax.deploy.policy import AnyRun, as_run
+from foxhunt_jax.env.observation import PortfolioFeatures
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.files import write_atomically
+from foxhunt_jax.training.problem import make_params
+
+
+def export(run: AnyRun, out: str | Path) -> Path:
+    """Writes the file `out`. The feature scaling, the forecast and the hold mask are inside the model."""
+    if importlib.util.find_spec("onnx") is None:
+        raise InputError('The export needs the onnx package. Install Foxhunt with its extra: pip install ".[onnx]".')
+    from foxhunt_jax.deploy.model import make_model
+
+    run, out = as_run(run), Path(out)
+    if out.suffix != ".onnx":
+        raise InputError(f"{out} is not the name of an ONNX file. Give one that ends in .onnx.")
+    config, params = run.config, make_params(run.config, run.extensions)
+    metadata = {
+        "features": [*NAMES, *config.data.feature_columns, *run.extensions.features],
+        "portfolio": PortfolioFeatures._fields,
+        "order_types": ORDER_TYPES,
+        "urgencies": URGENCIES,
+        "bar_seconds": run.data["bar_seconds"],
+        "instrument": config.instrument.model_dump(),
+        "experience": config.experience.for_learner().model_dump(),
+    }
+    model = make_model(run.final_state, params.rules, params.agent.network.window, metadata)
+    write_atomically(out, lambda draft: draft.write_bytes(model.SerializeToString()))
+    return out

@@ -1,0 +1,71 @@
+"""One call from bars to the next order, with the account kept in a file between calls."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.deploy.order import NextOrder
+from foxhunt_jax.deploy.policy import AnyRun, Policy
+from foxhunt_jax.errors import InputError
+
+
+def predict(
+    bars: Any,
+    run: AnyRun,
+    config: Config | None = None,
+    *,
+    state: str | Path | None = None,
+    fresh: bool = False,
+    position: int | None = None,
+    fill_price: float | None = None,
+    next_bar: Any = None,
+    allow_gap: bool = False,
+    max_age: float | None = None,
+) -> NextOrder:
+    """The order that follows `bars`. It goes on from the file `state` if that exists, and else replays them all.
+
+    `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `Policy`.
+    """
+    if fill_price is not None and position is None:
+        raise InputError("A fill's price needs the position that it left. Give --position too.")
+    with contextlib.nullcontext() if state is None else _locked(Path(state)):
+        if state is not None and Path(state).exists():
+            policy = Policy.load(run, state, config)
+            policy.update(bars, allow_gap=allow_gap)
+        else:
+            policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap)
+        if max_age is not None:
+            _check_age(policy, max_age)
+        if position is not None:
+            policy.correct(position, fill_price)
+        if next_bar is not None:
+            policy.expect(next_bar)
+        if state is not None:
+            policy.save(state)
+    return policy.order
+
+
+def _check_age(policy: Policy, max_age: float) -> None:
+    age = (pd.Timestamp.now("UTC") - policy.order.as_of).total_seconds() - policy.run.data["bar_seconds"]
+    if not age <= max_age:
+        raise InputError(
+            f"The last bar is stale: it opened at {policy.order.as_of} and closed {age:,.0f} s ago, which is more "
+            f"than --max-age {max_age:g}. Check the feed."
+        )
+
+
+@contextlib.contextmanager
+def _locked(state: Path) -> Iterator[None]:
+    try:
+        lock = filelock.FileLock(f"{state}.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another command is using {state}. Wait for it to finish.") from None
+    except OSError as error:
+        raise InputError(f"{state} cannot be written: {error.strerror}. Give another --state.") from None
+    with lock:
+        yield

@@ -1,0 +1,113 @@
+"""What a feed delivers: one contract's bar at a time, in that contract's own prices."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.data import checks
+from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.contracts import parse_label
+from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.data.resample import resample
+from foxhunt_jax.data.rows import EXTRA, PRICES
+from foxhunt_jax.data.series import Series
+from foxhunt_jax.errors import InputError
+
+
+class Quote(NamedTuple):
+    time: int  # of the open, in nanoseconds
+    contract: str  # empty where the feed names none
+    open: int  # ticks, unshifted
+    high: int
+    low: int
+    close: int
+    volume: float  # NaN where the feed has none
+    columns: dict[str, Any]  # the other fields, by their names in lower case
+    is_roll: bool = False  # by `data.rolls`
+
+    def repeats(self, other: "Quote") -> bool:
+        return np.array_equal(self[2:7], other[2:7], equal_nan=True)
+
+
+def stamp(time: int) -> pd.Timestamp:
+    return pd.Timestamp(time, tz="UTC")
+
+
+def instant(moment: Any, zone: str | None) -> int:
+    """`zone` is that of a time that carries none."""
+    try:
+        time = pd.Timestamp(moment)
+    except (ValueError, TypeError):
+        raise InputError(f'{moment!r} is not a time. Write one like "2024-03-08 14:30-06:00".') from None
+    if time.tz is None and (zone is None or time is pd.NaT):
+        raise InputError(f"The time {moment} has no zone. Give it one, or set data.timezone.")
+    return (time if time.tz else time.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")).value
+
+
+def ticks(price: float, instrument: Instrument) -> int:
+    exact = price / instrument.tick_size
+    if not abs(exact) <= checks.MAX_TICKS or abs(exact - round(exact)) > 0.01:
+        raise InputError(
+            f"{price} is not on {instrument.symbol}'s grid of {instrument.tick_size:g}. Give unadjusted prices."
+        )
+    return round(exact)
+
+
+def from_mapping(bar: Mapping[str, Any], instrument: Instrument, zone: str | None) -> Quote | None:
+    """None for a spread or an option. This takes microseconds, where the loader takes milliseconds."""
+    fields = {str(key).strip().lower(): value for key, value in bar.items()}
+    try:
+        time, prices = instant(fields.pop("timestamp"), zone), [float(fields.pop(name)) for name in PRICES]
+        volume = float(fields.pop("volume", math.nan))
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"A bar needs a timestamp, and numbers for open, high, low and close: {error}.") from None
+    month = int(np.datetime64(time, "ns").astype("M8[M]").astype(int)) + 1970 * 12
+    contract = parse_label(f"{fields.pop('symbol', '')}\t{fields.pop('contract', '')}\t\t", month)
+    if not contract.is_outright:
+        return None
+    if contract.root not in ("", instrument.symbol):
+        raise InputError(f"The run trades {instrument.symbol}, and this bar is {contract.root}. Give only its own.")
+    opening, high, low, close = (ticks(price, instrument) for price in prices)
+    if not low <= min(opening, close) <= max(opening, close) <= high or volume < 0 or volume == math.inf:
+        raise InputError(f"The bar at {stamp(time)} is impossible: {prices}, with a volume of {volume}. Correct it.")
+    return Quote(time, contract.name, opening, high, low, close, volume, fields)
+
+
+def overlaps(series: Series) -> bool:
+    """Whether two contracts have bars at one time, so that volume chooses between them."""
+    return bool(series.every_contract["time"].duplicated().any())
+
+
+def from_series(series: Series, config: DataConfig, since: int) -> list[Quote]:
+    """Every contract's bars from the time `since`, in order."""
+    if overlaps(series):
+        rows = _side_by_side(series, config, since)
+    else:
+        rows = series.rows[series.rows["time"] >= since]
+        rows = rows.assign(**{name: rows[name] + rows["shift"] for name in PRICES})
+    names = [name if isinstance(name, str) else "" for name in rows["contract"]]
+    extras = {name.removeprefix(EXTRA).strip().lower(): rows[name].tolist() for name in rows if name.startswith(EXTRA)}
+    columns = [{name: values[row] for name, values in extras.items()} for row in range(len(rows))]
+    time, *numbers, is_roll = (rows[name].tolist() for name in ("time", *PRICES, "volume", "is_roll"))
+    return list(map(Quote._make, zip(time, names, *numbers, columns, is_roll, strict=True)))
+
+
+def _side_by_side(series: Series, config: DataConfig, since: int) -> pd.DataFrame:
+    assert series.instrument is not None
+    rows, where = series.every_contract, series.journal.where
+    end = series.rows["time"].iloc[-1] + series.step if config.end else math.inf
+    rows = rows[(rows["time"] >= since) & (rows["time"] < end)].assign(is_roll=False, shift=0.0)
+    if rows.empty:
+        return rows
+    rows = checks.in_ticks(checks.widen_ranges(rows, series.step >= 86_400e9, where)[0], series.instrument, where)
+    if not config.resample:
+        return rows
+    # The loader has checked that the short bars nest, so their size no longer matters.
+    contracts = (own for _, own in rows.groupby("contract", observed=True))
+    longer = [resample(own, 1, config.resample, series.calendar.exchange) for own in contracts]
+    return pd.concat(longer).sort_values("time", kind="stable")

@@ -1,0 +1,39 @@
+"""The policy's view of the market, moved on by one bar through the recursion that made it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.features import NAMES, Memory, cost_in_ticks, market_features
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.training.extensions import Extensions, as_frame
+
+
+class View(NamedTuple):
+    memory: Memory
+    window: np.ndarray  # f64[window, features], unscaled
+    history: pd.DataFrame | None  # every bar so far, kept only for feature functions, which may read any of them
+
+
+def number_or_nan(value: object) -> float:
+    return float(value) if isinstance(value, int | float | np.number | np.bool_) else np.nan
+
+
+def moved_on(view: View, bar: Bars, fields: dict[str, object], columns: tuple[str, ...], own: Extensions) -> View:
+    """`bar` is one bar long, and `fields` are its other columns by their names in lower case."""
+    memory, row = Memory(*map(np.copy, view.memory)), np.empty((1, view.window.shape[1]))
+    prices, cost = (bar.high, bar.low, bar.close), cost_in_ticks(bar.instrument)
+    market_features(memory, prices, bar.volume, bar.second_of_day, cost, row, np.empty(1))
+    values, history = [number_or_nan(fields.get(name.strip().lower())) for name in columns], view.history
+    if history is not None:
+        newest = as_frame(bar)
+        others = {name: number_or_nan(fields.get(name.strip().lower())) for name in history if name not in newest}
+        history = pd.concat([history, newest.assign(**others)])
+        values += [column[-1] for column in own.columns(history).values()]
+    for name, value in zip((*columns, *own.features), values, strict=True):
+        if not np.isfinite(value):
+            raise InputError(f"The feature {name!r} has no number at {bar.time[0]}. Give it with every bar.")
+    row[0, len(NAMES) :] = values
+    return View(memory, np.concatenate([view.window[1:], row]), history)

@@ -1,0 +1,104 @@
+"""The training environment as a pure `reset` and `step` for one account, to `jit`, `vmap` and `scan` at will."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from chex import Array, PRNGKey
+
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.features import make_features
+from foxhunt_jax.env import money
+from foxhunt_jax.env import step as rule
+from foxhunt_jax.env.actions import Action, Mask, hold_mask, to_order
+from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.observation import observe
+from foxhunt_jax.env.rules import Rules, make_rules
+from foxhunt_jax.env.state import Portfolio, fresh_portfolio
+from foxhunt_jax.errors import InputError
+
+
+class World(NamedTuple):
+    """All that an episode reads and never changes. Pass it to a jitted function as an argument."""
+
+    features: Array  # f32[bars, features], unscaled, from the first bar that can be traded on
+    close: Array  # i32[bars], shifted ticks
+    level: Array  # i32[bars], the absolute unshifted close
+    steps: Bar  # [bars - 1]
+    rules: Rules
+    episode_bars: Array  # i32[]
+
+
+class State(NamedTuple):
+    portfolio: Portfolio
+    bar: Array  # i32[], at whose close the next action is chosen
+    bars_left: Array  # i32[]
+
+
+class Observation(NamedTuple):
+    market: Array  # f32[features]
+    portfolio: Array  # f32[10], as in `PortfolioFeatures`
+    mask: Mask
+
+
+class TimeStep(NamedTuple):
+    observation: Observation  # when the episode has ended, of a fresh account at that same bar
+    reward: Array  # f32[], dollars
+    terminated: Array  # bool[]: the floor was breached, and nothing follows
+    truncated: Array  # bool[]: the episode ran out of bars, so bootstrap from `observation`
+    pnl_usd: Array  # f32[], the change in equity, which the reward's hold scale does not touch
+    position: Array  # i32[], from the fill to the close
+
+
+def make_world(
+    bars: Bars,
+    experience: ExperienceConfig | None = None,
+    *,
+    feature_columns: Sequence[str] = (),
+    episode_bars: int | None = 2048,
+) -> World:
+    """Costs are those of `bars.instrument`. With no `episode_bars`, an episode is all the bars in order."""
+    experience = (experience or ExperienceConfig()).for_learner()
+    features = make_features(bars, bars.instrument, feature_columns)
+    usable = bars[features.first_ready :]
+    length = len(usable) - 1 if episode_bars is None else episode_bars
+    if not 0 < length < len(usable):
+        raise InputError(
+            f"An episode of {length:,} bars does not fit in {len(bars):,}, of which the features need "
+            f"{features.first_ready} to warm up. Give more bars, or another episode_bars."
+        )
+    values, level = features.values[features.first_ready :].astype(np.float32), np.abs(usable.close + usable.shift)
+    steps, rules = make_steps(usable, experience), make_rules(bars.instrument, experience)
+    return jax.device_put(World(values, usable.close, level, steps, rules, np.int32(length)))
+
+
+def _observe(world: World, state: State) -> Observation:
+    portfolio = jnp.stack(observe(state.portfolio, world.close[state.bar], world.level[state.bar], world.rules))
+    return Observation(world.features[state.bar], portfolio, hold_mask(state.portfolio.account, world.rules))
+
+
+def reset(world: World, key: PRNGKey) -> tuple[State, Observation]:
+    """A fresh account at a random bar."""
+    bar = jax.random.randint(key, (), 0, len(world.close) - world.episode_bars)
+    state = State(fresh_portfolio(world.rules.initial_capital), bar, world.episode_bars)
+    return state, _observe(world, state)
+
+
+def step(world: World, state: State, action: Action) -> tuple[State, TimeStep]:
+    """One bar. Once an episode has ended, `reset` before the next."""
+    account, is_last = state.portfolio.account, state.bars_left == 1
+    bar = jax.tree.map(lambda field: field[state.bar], world.steps)._replace(is_last=is_last)
+    portfolio, outcome = rule.step(state.portfolio, to_order(action, account.position, world.rules), bar, world.rules)
+    state = State(portfolio, state.bar + 1, state.bars_left - 1)
+    pnl = money.approximate_dollars(money.subtract(outcome.value, account.value))
+    ends = outcome.breached, is_last & ~outcome.breached
+    return state, TimeStep(_observe(world, state), outcome.reward, *ends, pnl, outcome.position)
+
+
+def reset_if(has_ended: Array, world: World, state: State, key: PRNGKey) -> tuple[State, Observation]:
+    """The state and the observation to go on from, inside a `scan`."""
+    state = jax.tree.map(lambda new, old: jnp.where(has_ended, new, old), reset(world, key)[0], state)
+    return state, _observe(world, state)

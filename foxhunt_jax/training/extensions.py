@@ -1,0 +1,126 @@
+"""The user's own features, tower and reward term. A run records that it had them, and never where they came from."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from chex import Array
+from flax import nnx
+
+from foxhunt_jax.agents.config import NetworkConfig
+from foxhunt_jax.agents.towers import OwnNetwork, Tower, make_tower, run_tower
+from foxhunt_jax.agents.update import RewardTerm
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.policy import Transition
+from foxhunt_jax.errors import InputError
+
+Feature = Callable[[pd.DataFrame], Any]
+CUTS = 24  # places at which the bars are cut short, to see whether a feature changes
+TRIAL_BARS = 7  # that a tower is tried on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extensions:
+    """Give the same to `train`, and to `Run` when the run is opened again."""
+
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    """By name, functions from a frame of bars to a number for each bar."""
+    tower: Callable[[int, NetworkConfig, nnx.Rngs], Tower] | None = None
+    """Builds a Flax module from the number of inputs, the `[network]` table and random keys."""
+    window: int = 1
+    """How many bars that tower reads for each of its outputs."""
+    reward: Callable[[Transition, Bar], Array] | None = None
+    """Dollars to add to the learner's reward for a step. They never reach a reported P&L."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.features, Mapping) or not all(map(callable, self.features.values())):
+            raise InputError('features must map names to functions. Write features={"momentum": momentum}.')
+        if self.window < 1 or (self.window > 1 and self.tower is None):
+            raise InputError(f"window cannot be {self.window}: it is how many bars your own tower reads, at least 1.")
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a run's folder says of them."""
+        tower = None if self.tower is None else {"window": self.window}
+        return {"features": list(self.features), "tower": tower, "reward": self.reward is not None}
+
+    @property
+    def reward_term(self) -> RewardTerm | None:
+        return None if self.reward is None else RewardTerm(self.reward)
+
+    def network(self, config: NetworkConfig) -> NetworkConfig:
+        return config if self.tower is None else OwnNetwork(**dict(config), build=self.tower, bars=self.window)
+
+    def columns(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {name: _computed(name, feature, frame) for name, feature in self.features.items()}
+
+    def with_features(self, bars: Bars) -> Bars:
+        """`bars`, with a column for each feature. One that looks ahead is refused."""
+        if not self.features:
+            return bars
+        if taken := sorted(self.features.keys() & bars.columns.keys()):
+            raise InputError(f"The bars have a column {taken[0]!r} already. Give the feature another name.")
+        columns = self.columns(frame := as_frame(bars))
+        for name, feature in self.features.items():
+            _check_feature(name, feature, frame, columns[name])
+        return dataclasses.replace(bars, columns=bars.columns | columns)
+
+
+NO_EXTENSIONS = Extensions()
+
+
+def as_frame(bars: Bars) -> pd.DataFrame:
+    """What a feature function is given. Prices are in points, and shifted so that a roll makes no jump."""
+    prices = {name: getattr(bars, name) * bars.instrument.tick_size for name in PRICES}
+    return pd.DataFrame(prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=bars.time)
+
+
+def _computed(name: str, feature: Feature, frame: pd.DataFrame) -> np.ndarray:
+    column = np.asarray(feature(frame.copy()), np.float64)
+    if column.shape != (len(frame),):
+        raise InputError(
+            f"The feature {name!r} gave the shape {column.shape} for {len(frame):,} bars. "
+            "Return one number for each bar, and NaN while it warms up."
+        )
+    return column
+
+
+def _check_feature(name: str, feature: Feature, frame: pd.DataFrame, column: np.ndarray) -> None:
+    """Cuts early, where a backward fill shows, and at random, so that no period of the clock hides from all cuts."""
+    early, anywhere = 2 ** np.arange(1, 12), np.random.default_rng(0).integers(1, len(frame), CUTS)
+    for cut in np.union1d(early[early < len(frame)], anywhere):
+        is_same = np.isclose(_computed(name, feature, frame.iloc[:cut]), column[:cut], 1e-9, 0, equal_nan=True)
+        if not is_same.all():
+            raise InputError(
+                f"The feature {name!r} looks ahead: its value at {frame.index[is_same.argmin()]} changes when the bars "
+                f"after {frame.index[cut - 1]} are taken away. Use only each bar and those before it."
+            )
+
+
+def check_tower(network: NetworkConfig, inputs: int) -> None:
+    """Refuses a tower of the user's whose output for a bar is not a function of that bar's window alone."""
+    if not isinstance(network, OwnNetwork):
+        return
+    rng, window = np.random.default_rng(0), network.window
+    # The weights are jittered, since a layer that starts at zero would hide what it reads.
+    tower = jax.tree.map(lambda w: w + 0.1 * rng.normal(size=w.shape), make_tower(inputs, network, jax.random.key(0)))
+    x = rng.normal(size=(2, window - 1 + TRIAL_BARS, inputs))
+    with jax.default_matmul_precision("highest"):
+        run = jax.jit(run_tower)
+        if (together := np.asarray(run(tower, x))).shape != (wanted := (2, TRIAL_BARS, network.width)):
+            raise InputError(
+                f"The tower turns the shape {x.shape} into {together.shape}, not {wanted}. "
+                "Drop the first window − 1 bars, and end in network.width units."
+            )
+        alone = np.concatenate([run(tower, x[0, t : t + window]) for t in range(TRIAL_BARS)])
+    if not np.allclose(together[0], alone, rtol=0, atol=1e-4 * np.abs(alone).max()):
+        raise InputError(
+            f"The tower's output for a bar depends on more than that bar and the {window - 1} before it, so it could "
+            "look ahead. Mask later bars, normalise over no bars or lanes, or give the right window."
+        )
