@@ -26,6 +26,8 @@ class DQNConfig(Section):
     """Points in C51's support."""
     support: Annotated[float, Field(gt=0, le=1000)] = 2.0
     """How far the support reaches on each side of the mean value, in units of the frozen σ."""
+    limit_handicap: Weight = 0.03
+    """By how much a limit order must look better to be chosen, in half-supports. Its luck drowns a faint edge."""
 
     learning_rate: Rate = 1e-3
     """At the first update."""

@@ -1,6 +1,5 @@
 """DQN's network. Every value in it is in half-supports, about the mean value: C51's atoms run from −1 to 1."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,11 @@ from foxhunt_jax.agents.dqn.noisy import Noise, NoisyLinear, init_noisy
 from foxhunt_jax.agents.networks import PORTFOLIO_FEATURES, Dense, PortfolioHead, init_dense, init_head
 from foxhunt_jax.agents.towers import Tower, make_tower
 from foxhunt_jax.env.actions import Action, branch_sizes, branch_slices
+from foxhunt_jax.env.observation import PortfolioFeatures
+from foxhunt_jax.env.orders import LIMIT
 
+TRENDS = 2
+TREND_GAIN = 2  # so that the trends are learned before the single levels
 COSINES = 16  # in which the IQN head sees a quantile's level
 
 HeadNoise = tuple[Noise | None, Noise | None]
@@ -34,6 +37,19 @@ def expectation(log_probabilities: Array) -> Array:
     return jnp.sum(jnp.exp(log_probabilities) * support(log_probabilities.shape[-2])[:, None], axis=-2).T
 
 
+def trends(features: Array, choices: int) -> Array:
+    """The trade that each exposure level would make under the account's cap, and its size: `[TRENDS, choices, rows]`.
+
+    P&L is linear in the first and costs in the second, so along these a lesson on one level reaches all the others.
+    """
+    account, levels = PortfolioFeatures(*features.T), branch_slices(choices)[0].stop
+    asked, cap = np.linspace(-1, 1, levels, dtype=np.float32)[:, None], 1 - account.cap_lost
+    is_current = jnp.abs(asked - account.exposure) < 1 / (levels - 1)
+    trade = jnp.where(is_current, 0, jnp.clip(asked, -cap, cap) - account.exposure)
+    trade = jnp.concatenate([trade, jnp.zeros((choices - levels, len(features)))])
+    return TREND_GAIN * jnp.stack([trade, jnp.abs(trade)])
+
+
 def _streams(choices: int, dueling: bool) -> np.ndarray:
     """The stream that each output layer belongs to."""
     sizes = [branch.stop - branch.start for branch in branch_slices(choices)] + [1] * dueling
@@ -51,7 +67,7 @@ class Categorical(NamedTuple):
     """C51. Each branch is a stream of two layers, and with dueling a last stream gives the value that they share."""
 
     hidden: NoisyLinear  # a layer for each stream
-    output: NoisyLinear  # a layer for each choice, then the value's
+    output: NoisyLinear  # a layer for each trend, then for each choice, then for the value
 
     @property
     def is_dueling(self) -> bool:
@@ -59,14 +75,16 @@ class Categorical(NamedTuple):
 
     @property
     def choices(self) -> int:
-        return len(self.output.mean.bias) - self.is_dueling
+        return len(self.output.mean.bias) - self.is_dueling - TRENDS
 
     def __call__(self, tower: Array, features: Array, noise: HeadNoise = (None, None)) -> Array:
         """Log-probabilities, `[choices, atoms, rows]`, from `[rows, ...]`."""
         x, streams = jnp.concatenate([tower, features], axis=-1).T, _streams(self.choices, self.is_dueling)
         hidden = jax.nn.relu(self.hidden(jnp.broadcast_to(x, (len(self.hidden.mean.bias), *x.shape)), noise[0]))
-        output = self.output(hidden[streams], noise[1])
-        return jax.nn.log_softmax(jnp.tensordot(_duel(streams), output, 1) if self.is_dueling else output, axis=1)
+        output = self.output(hidden[np.pad(streams, (TRENDS, 0))], noise[1])
+        logits = jnp.tensordot(_duel(streams), output[TRENDS:], 1) if self.is_dueling else output[TRENDS:]
+        along = trends(features, self.choices)
+        return jax.nn.log_softmax(logits + sum(along[i, :, None] * output[i] for i in range(TRENDS)), axis=1)
 
     def draw_noise(self, key: PRNGKey, draws: int) -> HeadNoise:
         hidden, output = jax.random.split(key)
@@ -87,13 +105,11 @@ class Quantiles(NamedTuple):
         return self.output(hidden[..., None, :] * gate).swapaxes(-1, -2)
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Tail:
-    """The worst share of returns, which a CVaR averages. It is static, so no gradient moves it."""
+class Preferences(NamedTuple):
+    """How returns become scores. No loss reads them, so they stay as the config set them."""
 
-    share: float
-    quantiles: int
+    handicaps: Array  # f32[choices]
+    tail_levels: Array | None  # f32[quantiles], those that a CVaR averages
 
 
 class Weights(NamedTuple):
@@ -102,23 +118,23 @@ class Weights(NamedTuple):
     tower: Tower
     categorical: Categorical
     quantiles: Quantiles | None
-    tail: Tail | None
     value: PortfolioHead | None
     ensemble: PortfolioHead | None  # [members]
+    preferences: Preferences
 
     def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
         """What a greedy policy maximises in each branch, `[..., choices]`."""
-        if self.quantiles is None or self.tail is None:
-            rows = (x.reshape(-1, x.shape[-1]) for x in (tower_output, portfolio_features))
-            return expectation(self.categorical(*rows)).reshape(*tower_output.shape[:-1], -1)
-        levels = self.tail.share * midpoints(self.tail.quantiles)
-        return self.quantiles(tower_output, portfolio_features, levels).mean(axis=-1)
+        handicaps, tail_levels = self.preferences
+        if self.quantiles is not None and tail_levels is not None:
+            return self.quantiles(tower_output, portfolio_features, tail_levels).mean(axis=-1) - handicaps
+        rows = (x.reshape(-1, x.shape[-1]) for x in (tower_output, portfolio_features))
+        return expectation(self.categorical(*rows)).reshape(*tower_output.shape[:-1], -1) - handicaps
 
     def noisy_scores(self, tower: Array, features: Array, noise: HeadNoise) -> Array:
         """The IQN head has no noisy layers, so a CVaR is moved by as much as the noise moves C51's mean."""
         noisy = expectation(self.categorical(tower, features, noise))
-        if self.tail is None:
-            return noisy
+        if self.preferences.tail_levels is None:
+            return noisy - self.preferences.handicaps
         return self.scores(tower, features) + noisy - expectation(self.categorical(tower, features))
 
 
@@ -131,7 +147,7 @@ def _init_categorical(key: PRNGKey, inputs: int, hidden: int, choices: int, conf
     (first, second), noise_scale = jax.random.split(key), config.noise_scale if config.noisy else None
     return Categorical(
         init_noisy(first, (len(Action._fields) + config.dueling, hidden, inputs), 1.0, noise_scale),
-        init_noisy(second, (choices + config.dueling, config.atoms, hidden), 0.01, noise_scale),
+        init_noisy(second, (TRENDS + choices + config.dueling, config.atoms, hidden), 0.01, noise_scale),
     )
 
 
@@ -144,6 +160,12 @@ def _init_quantiles(key: PRNGKey, inputs: int, hidden: int, choices: int) -> Qua
     )
 
 
+def _preferences(choices: int, config: DQNConfig) -> Preferences:
+    is_limit = np.arange(choices) == branch_slices(choices)[1].start + LIMIT
+    tail_levels = None if config.cvar is None else jnp.asarray(config.cvar * midpoints(config.iqn_quantiles))
+    return Preferences(jnp.float32(config.limit_handicap) * is_limit, tail_levels)
+
+
 def init_weights(key: PRNGKey, inputs: int, exposure_levels: int, network: NetworkConfig, config: DQNConfig) -> Weights:
     tower, categorical, quantiles, value, ensemble = jax.random.split(key, 5)
     width, hidden, choices = network.width, network.head_width, sum(branch_sizes(exposure_levels))
@@ -152,7 +174,7 @@ def init_weights(key: PRNGKey, inputs: int, exposure_levels: int, network: Netwo
         tower=make_tower(inputs, network, tower),
         categorical=_init_categorical(categorical, width + PORTFOLIO_FEATURES, hidden, choices, config),
         quantiles=_init_quantiles(quantiles, width + PORTFOLIO_FEATURES, hidden, choices) if config.iqn else None,
-        tail=None if config.cvar is None else Tail(config.cvar, config.iqn_quantiles),
         value=init_head(value, width, hidden, 1) if config.iql else None,
         ensemble=init_members(jax.random.split(ensemble, config.ensemble_heads)) if config.ensemble else None,
+        preferences=_preferences(choices, config),
     )
