@@ -1,17 +1,15 @@
 """Config sections as pytrees."""
 
 import functools
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from foxhunt_jax.section import Section
 
-S = TypeVar("S", bound=type[Section])
 
-
-@functools.cache
-def trace_floats(section: S) -> S:
+@functools.cache  # a type can be registered only once
+def trace_floats(section: type[Section]) -> None:
     """Makes a config section a pytree. Its floats are traced, so runs that differ only in them compile once."""
     traced = [name for name, field in section.model_fields.items() if field.annotation is float]
 
@@ -22,4 +20,3 @@ def trace_floats(section: S) -> S:
         return section.model_construct(**dict(static), **dict(zip(traced, floats, strict=True)))
 
     jax.tree_util.register_pytree_node(section, flatten, unflatten)
-    return section

@@ -35,7 +35,7 @@ class Factors(NamedTuple):
     def of(self, x: np.ndarray) -> np.ndarray:
         return x[:, self.feature].clip(self.low, self.high) - self.zero
 
-    def take(self, indices: np.ndarray | slice) -> "Factors":
+    def take(self, indices: np.ndarray | np.integer) -> "Factors":
         return Factors(*(field[indices] for field in self))
 
 

@@ -79,7 +79,8 @@ def forced_exit(portfolio: Portfolio, bar: Bar, rules: Rules) -> tuple[Array, Ar
     causes[Reason.TRADING_HOURS] = bar.size_cap == 0
     if rules.session_loss_share is not None or rules.daily_loss is not None:
         causes[Reason.DAILY_LIMIT] = portfolio.halted
-    is_forced, reason = np.False_, np.int32(Reason.SIGNAL)
+    is_forced: Array = np.False_
+    reason: Array = np.int32(Reason.SIGNAL)
     for cause, applies in causes.items():
         is_forced, reason = is_forced | applies, jnp.where(applies, np.int32(cause), reason)
     return is_forced, reason

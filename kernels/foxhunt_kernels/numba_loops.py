@@ -21,7 +21,7 @@ TABLE_LANES = 176  # not a power of two, whose rows would compete for the same c
 
 
 # The loops allocate nothing, so they do without reference counts, which are atomic and would cost more than a step.
-_compiled = numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)
+_compiled = numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 @numba.extending.intrinsic
@@ -37,7 +37,7 @@ def _call(_: Any, address: Any, table: Any, bar: Any, bars: Any, lanes: Any) -> 
 
 @_compiled
 def _run(function: int, table: Any, bars: Any, t: int, lanes: int) -> None:
-    _call(function, np.int64(table.ctypes.data), np.int64(bars.ctypes.data) + 4 * t, bars.shape[1], lanes)
+    _call(function, np.int64(table.ctypes.data), np.int64(bars.ctypes.data) + 4 * t, bars.shape[1], lanes)  # type: ignore[call-arg]
 
 
 @_compiled
@@ -115,7 +115,7 @@ class _Buffers:
 
     def final(self, state: Any) -> Any:
         leaves, structure = jax.tree.flatten(state)
-        return structure.unflatten(map(from_words, self.state, map(scalar_type, leaves)))
+        return jax.tree.unflatten(structure, map(from_words, self.state, map(scalar_type, leaves)))
 
     def output_rows(self, first_record: int) -> tuple[int, ...]:
         return (*range(len(self.state)), *range(first_record, first_record + len(self.records)))

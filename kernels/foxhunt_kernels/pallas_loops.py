@@ -103,4 +103,4 @@ def replay(
         grid_names=("lanes",),
     )(words, rows)
     fields = map(from_words, final[:, :lanes], map(scalar_type, arguments.state))
-    return keep(jax.tree.structure(state).unflatten(fields)), traced.records_from(records[..., :lanes])
+    return keep(jax.tree.unflatten(jax.tree.structure(state), fields)), traced.records_from(records[..., :lanes])

@@ -56,6 +56,10 @@ class Program(NamedTuple):
     outputs: tuple[Value, ...]
 
 
+def _dtype(atom: Any) -> str:
+    return atom.aval.dtype.name
+
+
 class _Scope:
     """Collects statements, and gives a repeated operation the value that it had before."""
 
@@ -80,12 +84,12 @@ class _Scope:
             if atom.aval.shape:
                 raise TypeError(f"A kernel's function works on scalars alone, and this one has a {atom.aval}.")
             is_constant = isinstance(atom, Literal)
-            return Value("", atom.aval.dtype.name, np.asarray(atom.val).item()) if is_constant else values[atom]
+            return Value("", _dtype(atom), np.asarray(atom.val).item()) if is_constant else values[atom]
 
         for equation in jaxpr.eqns:
             operands = tuple(map(read, equation.invars))
             if equation.primitive.name != "jit":
-                results = [self.apply(equation.primitive.name, operands, equation.outvars[0].aval.dtype.name)]
+                results = [self.apply(equation.primitive.name, operands, _dtype(equation.outvars[0]))]
             elif equation.params["name"] == "skippable":
                 results = self.branch(equation.params["jaxpr"], operands)
             else:

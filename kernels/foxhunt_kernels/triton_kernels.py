@@ -3,6 +3,9 @@
 A bar's inputs are loaded one step early. With few lanes there is no other warp to run while a load is in flight.
 """
 
+# Triton cannot annotate a local tuple, whose length is part of its type.
+# mypy: disable-error-code="assignment"
+
 import triton
 import triton.language as tl
 

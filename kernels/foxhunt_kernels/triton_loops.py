@@ -72,7 +72,7 @@ def replay(
     traced = trace_step(step, signature, keep)
     count, rows = (arguments.bars, ()) if count is None else (count, (rows,))
     fields, records = _launch(triton_kernels.replay, traced, arguments, (rows,), count, block, ROWS=count)
-    return keep(jax.tree.structure(state).unflatten(fields)), records
+    return keep(jax.tree.unflatten(jax.tree.structure(state), fields)), records
 
 
 def _pad(array: jax.Array, axes: int) -> jax.Array:
@@ -101,4 +101,4 @@ def act(
         HIDDEN=len(padded.scoring),
         SCORES=len(padded.bias),
     )
-    return jax.tree.structure(state).unflatten(fields), records
+    return jax.tree.unflatten(jax.tree.structure(state), fields), records
