@@ -83,10 +83,13 @@ def usual_training(dtype: str, unroll: int, market: Market, rules: Rules, carry:
     return jax.lax.scan(partial(usual_update, dtype, unroll, market, rules), carry, keys)[0]
 
 
-def our_arguments(lanes: int) -> tuple[Any, ...]:
+def our_arguments(lanes: int, stretches: int) -> tuple[Any, ...]:
     frame, rng = fx.named_market("noise", length=BARS).bars, np.random.default_rng(0)
     extra = {f"x{i}": rng.normal(size=BARS) for i in range(INPUTS - 1 - len(problems.NAMES))}
-    config = fx.Config.load("default", SETTINGS | {"learner.lanes": lanes, "data.feature_columns": list(extra)})
+    config = fx.Config.load(
+        "default",
+        SETTINGS | {"learner.lanes": lanes, "learner.stretches": stretches, "data.feature_columns": list(extra)},
+    )
     problem = problems.make_problem(fx.load_bars(frame.assign(**extra), "ES"), config, "triton")
     plan = problems.make_plan(config, range(problem.first_bar, BARS), 0, 0)._replace(updates=np.int32(UPDATES))
     state = problems.begin(problem, plan)
@@ -97,7 +100,8 @@ def rows() -> Iterator[Row]:
     entries = []
     with ThreadPoolExecutor() as pool:  # compiling takes far longer than running
         for lanes in (1024, 8192):
-            params, state, market, *_ = ours = our_arguments(lanes)
+            ours = [our_arguments(lanes, stretches) for stretches in (fx.Config().learner.stretches, lanes)]
+            params, state, market, *_ = ours[-1]
             shapes = [(INPUTS + len(PortfolioFeatures._fields), WIDTH), (WIDTH, WIDTH), (WIDTH, 16)]
             layers = [(jax.random.normal(jax.random.key(0), s) / s[0] ** 0.5, jnp.zeros(s[1])) for s in shapes]
             theirs = (
@@ -106,15 +110,16 @@ def rows() -> Iterator[Row]:
                 (layers, OPTIMIZER.init(layers), state.carried.portfolios, state.episodes.bar),
             )
             variants = [("float32", 1), ("bfloat16", 1), ("bfloat16", 4)]
-            lowered = [(train_until.lower(*ours, "triton"), ours)]
+            lowered = [(train_until.lower(*arguments, "triton"), arguments) for arguments in ours]
             lowered += [(jax.jit(partial(usual_training, *variant)).lower(*theirs), theirs) for variant in variants]
             entries.append((lanes, [(pool.submit(program.compile), arguments) for program, arguments in lowered]))
     for lanes, compiled in entries:
-        ours, *theirs = (partial(future.result(), *arguments) for future, arguments in compiled)
-        if not np.isfinite([ours()[1]["loss"], theirs[0]()[0][0][0].sum()]).all():
+        shared, apart, *theirs = (partial(future.result(), *arguments) for future, arguments in compiled)
+        if not np.isfinite([shared()[1]["loss"], apart()[1]["loss"], theirs[0]()[0][0][0].sum()]).all():
             raise AssertionError("A learner diverged.")
-        steps = UPDATES * ROLLOUT * lanes
-        yield Row(f"PPO training, {lanes:,} lanes", "PPO in plain XLA", steps, seconds(ours), fastest(*theirs))
+        steps, best = UPDATES * ROLLOUT * lanes, fastest(*theirs)
+        yield Row(f"PPO training, {lanes:,} lanes", "PPO in plain XLA", steps, seconds(shared), best)
+        yield Row("the same, with no two lanes on one stretch", "PPO in plain XLA", steps, seconds(apart), best)
 
 
 if __name__ == "__main__":
