@@ -90,7 +90,7 @@ def _terms(factors: Factors, x: np.ndarray) -> np.ndarray:
 
 
 def fit_forecast(x: np.ndarray, moves: np.ndarray) -> Forecast:
-    """Forward selection on standardised features `x`. `moves[t]` is the gap and the body of bar t+1, in volatilities."""
+    """Forward selection on the standardised `x`. `moves[t]` is the gap and the body of bar t+1, in volatilities."""
     candidates, moves = _candidates(x.shape[1]), moves.clip(-CLIP, CLIP).astype(np.float32)
     hurdles = _hurdles(x.shape[1] + 1, len(candidates.feature))
     pairs, weights, fitted = np.zeros((MAX_TERMS, 2), int), np.zeros((MAX_TERMS, 2), np.float32), np.zeros_like(moves)

@@ -43,5 +43,5 @@ def choose_backend(name: str = "auto") -> str:
 
 
 def traceable(backend: str) -> str:
-    """The back end for loops inside a jitted function. Numba runs on the host and Pallas only replays, so XLA serves both."""
+    """For loops inside a jitted function. Numba runs on the host and Pallas only replays, so XLA serves both."""
     return "triton" if backend == "triton" else "xla"

@@ -118,7 +118,8 @@ class Vectors(NamedTuple):
 
 def _assembly(program: Program, shared: range, rows: Sequence[int], width: int, stride: int) -> Iterator[str]:
     language = Vectors(width)
-    yield 'define void @run(ptr noalias %table, ptr noalias %bar, i64 %bars, i64 %lanes) "min-legal-vector-width"="512" {'
+    yield "define void @run(ptr noalias %table, ptr noalias %bar, i64 %bars, i64 %lanes)"
+    yield '"min-legal-vector-width"="512" {'
     yield "entry:\nbr label %loop\nloop:\n%lane = phi i64 [0, %entry], [%next, %latch]"
     yield "%block = getelementptr i32, ptr %table, i64 %lane"
     for row, value in enumerate(program.inputs):

@@ -88,7 +88,7 @@ def _interleave(columns: tl.tuple, START: tl.constexpr, STRIDE: tl.constexpr, WI
         even = _interleave(columns, START, 2 * STRIDE, WIDTH)
         odd = _interleave(columns, START + STRIDE, 2 * STRIDE, WIDTH)
         result = tl.reshape(tl.join(even, odd), (even.shape[0], WIDTH // STRIDE))
-    elif START < len(columns):
+    elif len(columns) > START:
         result = columns[START]
     else:
         result = tl.zeros_like(columns[0])
