@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from chex import Array
 
@@ -10,7 +11,8 @@ from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import Fill, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.step import Ledger, step_ledger
-from foxhunt_jax.training.greedy import on_cpu, pack_bars, unpack_bar
+from foxhunt_jax.training.greedy import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
+from foxhunt_jax.training.packing import pack, unpack
 
 
 class Books(NamedTuple):
@@ -29,14 +31,19 @@ class Books(NamedTuple):
         return int(self.before.portfolio.account.position) + int(self.fill.contracts)
 
 
+BLANK_BOOKS = Books(BLANK_LEDGER, BLANK_CHOICE.asked, BLANK_BAR, BLANK_LEDGER, Fill(*np.int32([0, 0])), np.False_)
+
+
 @jax.jit
-def _step(ledger: Ledger, order: Array, bar: Array, rules: Rules, fill: Fill | None) -> tuple[Ledger, Fill, Array]:
-    ledger, outcome = step_ledger(ledger, Order(*order), unpack_bar(bar), rules, fill)
-    return ledger, outcome.fill, outcome.breached
+def _step(given: Array, rules: Rules, fill: Fill | None) -> Array:
+    ledger, outcome = step_ledger(*unpack(given, BLANK_BOOKS[:3]), rules, fill)
+    return pack((ledger, outcome.fill, outcome.breached), jnp)
 
 
 def book(ledger: Ledger, order: Order, bar: Bar, rules: Rules, fill: Fill | None = None) -> Books:
-    return Books(ledger, order, bar, *_step(ledger, np.array(order, np.int32), pack_bars(bar), rules, fill))
+    return Books(
+        ledger, order, bar, *unpack(np.asarray(_step(pack((ledger, order, bar)), rules, fill)), BLANK_BOOKS[3:])
+    )
 
 
 def with_real_fill(books: Books, position: int, price: int | None, rules: Rules) -> Books:
@@ -45,4 +52,4 @@ def with_real_fill(books: Books, position: int, price: int | None, rules: Rules)
         return books
     contracts = position - int(books.before.portfolio.account.position)
     fill = Fill(np.int32(contracts), np.int32(books.bar.close if price is None else price))
-    return book(books.before, books.order, books.bar, rules, on_cpu(fill))
+    return book(books.before, books.order, books.bar, rules, fill)

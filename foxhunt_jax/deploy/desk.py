@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from foxhunt_jax.carry.boundary import warm_up
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
+from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.deploy import chain as chains
 from foxhunt_jax.deploy.books import Books, book
 from foxhunt_jax.deploy.chain import Chain
@@ -73,18 +74,20 @@ class State(NamedTuple):
 
 
 def _as_bars(desk: Desk, *marks: Mark) -> Bars:
+    """With plain times and no contracts, since pandas' types cost more to build than a step does to run."""
     times, _, *prices, volume, is_roll = zip(*marks, strict=True)
+    days, seconds = zip(*map(desk.hours.day_and_second, times), strict=True)
+    ticks = dict(zip((*PRICES, "shift", "second_of_day"), np.array([*prices, seconds], np.int32), strict=True))
     return Bars(
         desk.instrument,
-        desk.hours.step // 10**9,
-        pd.DatetimeIndex(np.array(times, "M8[ns]"), tz="UTC"),
-        *np.array(prices, np.int32),  # type: ignore[arg-type]
+        desk.hours.step // SECOND,
+        np.array(times),
         volume=np.array(volume, np.float32),
         is_roll=np.array(is_roll),
         contract=None,
-        trading_day=np.array([desk.hours.locate(time)[0] for time in times], "M8[D]"),
-        second_of_day=np.array([desk.hours.second_of_day(time) for time in times], np.int32),
+        trading_day=np.array(days, "M8[D]"),
         read_with=desk.config.data,
+        **ticks,
     )
 
 
@@ -131,7 +134,7 @@ def _check_follows(desk: Desk, state: State, time: int, contract: str, allow_gap
     if last < time < last + hours.step and hours.locate(time)[0] == hours.locate(last)[0]:
         raise InputError(
             f"The bar at {stamp(time)} opens before the one at {stamp(last)} has closed. "
-            f"Give bars of {hours.step // 10**9} s, as in training."
+            f"Give bars of {hours.step // SECOND} s, as in training."
         )
     due = state.plan.time if state.plan else hours.after(last)
     if not allow_gap and (missing := hours.first_missing(due, time)) is not None:

@@ -42,6 +42,13 @@ def _is_american_holiday(day: int) -> bool:
     return any(len(rule.dates(date, date)) for rule in _HOLIDAYS)
 
 
+@functools.lru_cache
+def _on_the_wall(time: int, zone: str) -> int:
+    offset = datetime.datetime.fromtimestamp(time // SECOND, ZoneInfo(zone)).utcoffset()
+    assert offset is not None
+    return time + int(offset.total_seconds()) * SECOND
+
+
 class Hours(NamedTuple):
     exchange: Exchange
     lead: int  # the exchange's, which is slow to work out
@@ -52,12 +59,12 @@ class Hours(NamedTuple):
 
     def locate(self, time: int) -> tuple[int, int]:
         """The trading day, and how far into it the time is on the exchange's wall clock."""
-        offset = datetime.datetime.fromtimestamp(time // SECOND, ZoneInfo(self.exchange.zone)).utcoffset()
-        assert offset is not None
-        return divmod(time + int(offset.total_seconds()) * SECOND + self.lead, DAY)
+        return divmod(_on_the_wall(time, self.exchange.zone) + self.lead, DAY)
 
-    def second_of_day(self, time: int) -> int:
-        return (self.locate(time)[1] - self.lead) % DAY // SECOND
+    def day_and_second(self, time: int) -> tuple[int, int]:
+        """As `Exchange` gives them, in a hundredth of its time for one bar."""
+        day, since = self.locate(time)
+        return day, (since - self.lead) % DAY // SECOND
 
     def after(self, time: int) -> int:
         """When the bar after the one that opens at `time` is due, on a day that is no holiday."""

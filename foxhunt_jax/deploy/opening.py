@@ -15,7 +15,7 @@ from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.training.evaluate import steps_after_boundary
 from foxhunt_jax.training.extensions import as_frame
-from foxhunt_jax.training.greedy import first_row, inputs_of, on_cpu, trade_span
+from foxhunt_jax.training.greedy import first_row, inputs_of, trade_span
 from foxhunt_jax.training.problem import Problem
 
 
@@ -39,7 +39,7 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
     """The account has traded as a backtest would from the first usable bar; or, if fresh, opens at the last."""
     bars, features, window = problem.bars, problem.features, problem.params.agent.network.window
     span = range(len(bars) - 1 if is_fresh else problem.first_bar, len(bars))
-    ledger, order = on_cpu(open_ledger(desk.rules.initial_capital)), Order(*np.int32([0, MARKET, NORMAL]))
+    ledger, order = open_ledger(problem.params.rules.initial_capital), Order(*np.int32([0, MARKET, NORMAL]))
     step = make_steps(bars[-2:], desk.experience)
     if len(span) > 2:
         ledger, _ = trade_span(problem, desk.trained, span[:-1])

@@ -12,21 +12,16 @@ import pandas as pd
 
 from foxhunt_jax.data.clock import Exchange, index
 from foxhunt_jax.data.features import empty_memory
-from foxhunt_jax.deploy.books import Books
+from foxhunt_jax.deploy.books import BLANK_BOOKS
 from foxhunt_jax.deploy.chain import Chain
 from foxhunt_jax.deploy.desk import Desk, Mark, Plan, State
 from foxhunt_jax.deploy.quotes import Quote
 from foxhunt_jax.deploy.view import View
-from foxhunt_jax.env import money
-from foxhunt_jax.env.orders import Fill
-from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.files import write_atomically
-from foxhunt_jax.training.greedy import BLANK_BAR, BLANK_CHOICE, on_cpu
+from foxhunt_jax.training.greedy import BLANK_CHOICE
 
 FORMAT = 1
-_LEDGER = open_ledger(money.from_dollars(0))
-_BOOKS = Books(_LEDGER, BLANK_CHOICE.asked, BLANK_BAR, _LEDGER, Fill(np.int32(0), np.int32(0)), np.False_)
 
 
 def _digest(value: Any) -> str:
@@ -109,7 +104,7 @@ def restore(path: Path, body: dict[str, Any], desk: Desk) -> State:
     return State(
         chain=Chain(**body["chain"] | {"latest": latest}),
         view=View(_filled(empty_memory(), body["memory"]), np.array(body["window"]), history),
-        books=on_cpu(_filled(_BOOKS, body["books"])),
+        books=_filled(BLANK_BOOKS, body["books"]),
         last=Mark(**body["last"]),
         steps=body["steps"],
         held_in=body["held_in"],

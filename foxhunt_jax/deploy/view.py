@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.clock import index
 from foxhunt_jax.data.features import NAMES, Memory, cost_in_ticks, market_features
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.extensions import Extensions, as_frame
@@ -28,12 +29,12 @@ def moved_on(view: View, bar: Bars, fields: dict[str, object], columns: tuple[st
     market_features(memory, prices, bar.volume, bar.second_of_day, cost, row, np.empty(1))
     values, history = [number_or_nan(fields.get(name.strip().lower())) for name in columns], view.history
     if history is not None:
-        newest = as_frame(bar)
+        newest = as_frame(bar).set_axis(index(bar.time))
         others = {name: number_or_nan(fields.get(name.strip().lower())) for name in history if name not in newest}
         history = pd.concat([history, newest.assign(**others)])
         values += [column[-1] for column in own.columns(history).values()]
     for name, value in zip((*columns, *own.features), values, strict=True):
         if not np.isfinite(value):
-            raise InputError(f"The feature {name!r} has no number at {bar.time[0]}. Give it with every bar.")
+            raise InputError(f"The feature {name!r} has no number at {index(bar.time)[0]}. Give it with every bar.")
     row[0, len(NAMES) :] = values
     return View(memory, np.concatenate([view.window[1:], row]), history)

@@ -14,6 +14,7 @@ from chex import Array
 
 from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.data.forecast import standardize, with_forecast
+from foxhunt_jax.env import money
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.policy import greedy_order, observe_ledger
@@ -22,6 +23,7 @@ from foxhunt_jax.env.step import Ledger, ledger_order, open_ledger, permitted_or
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.evaluate import steps_after_boundary
 from foxhunt_jax.training.fit import TrainState
+from foxhunt_jax.training.packing import pack, unpack
 from foxhunt_jax.training.problem import Problem
 
 BLOCK = 128  # bars in a call
@@ -32,6 +34,12 @@ class Choice(NamedTuple):
     permitted: Order  # by the caps, the hold and the forced exits
     reason: Array  # i32[], the `Reason`
     is_finite: Array  # bool[], whether every score was
+
+
+_ORDER = Order(*np.zeros(3, np.int32))
+BLANK_CHOICE = Choice(_ORDER, _ORDER, np.int32(0), np.False_)
+BLANK_BAR = Bar._make([*np.zeros(7, np.int32), *np.zeros(3, bool)])
+BLANK_LEDGER = open_ledger(money.from_dollars(0))
 
 
 def inputs_of(state: TrainState, features: np.ndarray) -> np.ndarray:
@@ -51,55 +59,36 @@ def _choose(weights: Any, ledger: Ledger, window: Array, bar: Bar, rules: Rules)
     return Choice(asked, *permitted, jnp.isfinite(scores).all())
 
 
-def pack(tree: Any) -> Array:
-    """Scalars as one int32 vector, since a call costs microseconds for every array that it passes."""
-    return jnp.stack([x.view(jnp.int32) if x.dtype == jnp.float32 else jnp.int32(x) for x in jax.tree.leaves(tree)])
+@partial(jax.jit, static_argnums=0)
+def _walk(tree: Any, leaves: list[Array], ledger: Array, inputs: Array, steps: Array, count: Array) -> Any:
+    weights, rules = tree.unflatten(leaves)
 
+    def trade(t: Array, carry: tuple[Ledger, Array]) -> tuple[Ledger, Array]:
+        (ledger, choices), bar = carry, unpack(steps[t], BLANK_BAR)
+        choice = _choose(weights, ledger, jax.lax.dynamic_slice_in_dim(inputs, t, len(inputs) - BLOCK + 1), bar, rules)
+        return step_ledger(ledger, choice.asked, bar, rules)[0], choices.at[t].set(pack(choice, jnp))
 
-def unpack(packed: Array, like: Any) -> Any:
-    """From `[..., leaves]`, on the host or the device."""
-    leaves, tree = jax.tree.flatten(like)
-    columns = ((packed[..., i], leaf.dtype) for i, leaf in enumerate(leaves))
-    return tree.unflatten(x.view(dtype) if dtype == np.float32 else x.astype(dtype) for x, dtype in columns)
-
-
-_ORDER = Order(*np.zeros(3, np.int32))
-BLANK_CHOICE = Choice(_ORDER, _ORDER, np.int32(0), np.False_)
-BLANK_BAR = Bar._make([*np.zeros(7, np.int32), *np.zeros(3, bool)])
-
-
-def pack_bars(steps: Bar) -> np.ndarray:
-    return np.array(steps, np.int32).T
-
-
-def unpack_bar(packed: Array) -> Bar:
-    return unpack(packed, BLANK_BAR)
+    choices = jnp.zeros((BLOCK, len(pack(BLANK_CHOICE))), jnp.int32)
+    after, choices = jax.lax.fori_loop(0, count, trade, (unpack(ledger, BLANK_LEDGER), choices))
+    return pack(after, jnp), choices
 
 
 def first_row(steps: Bar) -> Bar:
     return Bar._make(field[0] for field in steps)
 
 
-@partial(jax.jit, static_argnums=0)
-def _walk(tree: Any, leaves: list[Array], ledger: Ledger, inputs: Array, steps: Array, count: Array) -> Any:
-    weights, rules = tree.unflatten(leaves)
-
-    def trade(t: Array, carry: tuple[Ledger, Array]) -> tuple[Ledger, Array]:
-        (ledger, choices), bar = carry, unpack_bar(steps[t])
-        choice = _choose(weights, ledger, jax.lax.dynamic_slice_in_dim(inputs, t, len(inputs) - BLOCK + 1), bar, rules)
-        return step_ledger(ledger, choice.asked, bar, rules)[0], choices.at[t].set(pack(choice))
-
-    return jax.lax.fori_loop(
-        0, count, trade, (ledger, jnp.zeros((BLOCK, len(jax.tree.leaves(BLANK_CHOICE))), jnp.int32))
-    )
-
-
 def on_cpu(tree: Any) -> Any:
     return jax.device_put(tree, jax.local_devices(backend="cpu")[0])
 
 
-def _filled(rows: np.ndarray, length: int) -> np.ndarray:
-    return np.concatenate([rows, np.zeros((length - len(rows), rows.shape[1]), rows.dtype)])
+def _padded(rows: np.ndarray, more: int) -> np.ndarray:
+    return np.concatenate([rows, np.zeros((more, rows.shape[1]), rows.dtype)])
+
+
+def _checked(choice: Choice) -> Choice:
+    if not choice.is_finite.all():
+        raise InputError("The policy gave a score that is not finite, so it has no order. Train it again.")
+    return choice
 
 
 class Greedy:
@@ -109,22 +98,22 @@ class Greedy:
         self._leaves, self._tree = jax.tree.flatten(on_cpu((weights, rules)))
 
     def walk(self, ledger: Ledger, inputs: np.ndarray, steps: Bar) -> tuple[Ledger, Choice]:
-        """Trades `steps`, which is `[bars]`. `inputs` is `[window − 1 + bars, inputs]`, and `ledger` is `on_cpu`."""
-        table, blocks = pack_bars(steps), []
-        lead = len(inputs) - len(table)
+        """Trades `steps`, which is `[bars]`. `inputs` is `[window − 1 + bars, inputs]`."""
+        packed, table, blocks = pack(ledger), pack(steps).T, []
         for start in range(0, len(table), BLOCK):
-            rows, seen = table[start : start + BLOCK], inputs[start : start + BLOCK + lead]
-            block = _filled(seen, BLOCK + lead), _filled(rows, BLOCK), np.int32(len(rows))
-            ledger, packed = _walk(self._tree, self._leaves, ledger, *block)
-            blocks.append(np.asarray(packed)[: len(rows)])
-        choices = unpack(np.concatenate(blocks), BLANK_CHOICE)
-        if not choices.is_finite.all():
-            raise InputError("The policy gave a score that is not finite, so it has no order. Train it again.")
-        return ledger, choices
+            seen = inputs[start : start + BLOCK + len(inputs) - len(table)]
+            packed, choices = self._block(packed, seen, table[start : start + BLOCK])
+            blocks.append(choices)
+        return unpack(np.asarray(packed), BLANK_LEDGER), _checked(unpack(np.concatenate(blocks).T, BLANK_CHOICE))
 
     def choose(self, ledger: Ledger, window: np.ndarray, step: Bar) -> Choice:
         """For one step, `[1]`, of which it reads only the last close and the size cap."""
-        return jax.tree.map(lambda column: column[0], self.walk(ledger, window, step)[1])
+        return _checked(unpack(self._block(pack(ledger), window, pack(step).T)[1][0], BLANK_CHOICE))
+
+    def _block(self, ledger: Array, inputs: np.ndarray, steps: np.ndarray) -> tuple[Array, np.ndarray]:
+        block = _padded(inputs, BLOCK - len(steps)), _padded(steps, BLOCK - len(steps)), np.int32(len(steps))
+        ledger, choices = _walk(self._tree, self._leaves, np.asarray(ledger), *block)
+        return ledger, np.asarray(choices)[: len(steps)]
 
 
 def trade_span(problem: Problem, state: TrainState, span: range) -> tuple[Ledger, Choice]:
@@ -132,5 +121,5 @@ def trade_span(problem: Problem, state: TrainState, span: range) -> tuple[Ledger
     rules, steps = problem.params.rules, steps_after_boundary(problem, span)
     features = problem.features.values[span.start + 1 - problem.params.agent.network.window : span.stop - 1]
     steps = steps._replace(is_last=np.zeros_like(steps.is_last))
-    ledger = on_cpu(open_ledger(rules.initial_capital))
+    ledger = open_ledger(rules.initial_capital)
     return Greedy(state.learner.weights, rules).walk(ledger, inputs_of(state, features), steps)
