@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from foxhunt_jax.training.demo import demo as demo
     from foxhunt_jax.training.extensions import Extensions as Extensions
     from foxhunt_jax.training.run import Run as Run
+    from foxhunt_jax.training.search import tune as tune
+    from foxhunt_jax.training.sharding import join_hosts as join_hosts
     from foxhunt_jax.training.walk_forward import train as train
+
+__version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
 _MODULES = {
@@ -32,11 +36,13 @@ _MODULES = {
     "demo": "training.demo",
     "export": "deploy.export",
     "inspect_bars": "data.load",
+    "join_hosts": "training.sharding",
     "load_bars": "data.load",
     "named_market": "data.synthetic",
     "predict": "deploy.predict",
     "sweep": "evaluation.sweep",
     "train": "training.walk_forward",
+    "tune": "training.search",
 }
 __all__ = list(_MODULES)
 

@@ -59,7 +59,7 @@ class LearnerConfig(Section):
     """The largest norm of an update's whole gradient."""
     forecast_weight: Share = 1.0
     """How far a training reward takes the forecast price move in place of the realised one. 0: not at all."""
-    cost_ramp: Rate = 0.4
+    cost_ramp: Rate = 0.6
     """The share of training over which the rewards' trading costs rise from nothing to the whole."""
     online_rate_scale: Share = 0.02
     """The learning rate during online evaluation, as a share of the rate at the start of training."""
@@ -80,7 +80,7 @@ class LearnerConfig(Section):
 class PPOConfig(Section):
     learning_rate: Rate = 3e-3
     """At the start of training. It falls to 0 by the end."""
-    gae_lambda: Share = 0.5
+    gae_lambda: Share = 0.3
     """How far an advantage looks ahead before it trusts the value head."""
     clip_epsilon: Rate = 0.2
     """How far one update may move the probability of an action."""

@@ -109,7 +109,7 @@ def update(
         shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
     rewards = clamp_rewards(clamps.cap, shaped)
     last = stretch.steps.close[-1], market.steps.level.at[stretch.first + bars].get(mode="clip")
-    final = observe(portfolios, *last, rules), hold_mask(portfolios.account, rules)
+    final = jax.vmap(observe, (0, 0, 0, None))(portfolios, *last, rules), hold_mask(portfolios.account, rules)
     rollout = Rollout(stretch, steps, rewards, clamps.gauge.envelope, *final)
     lesson = agent.learn(learner, carried.popart, market, rollout, schedule, learning, backend)
 

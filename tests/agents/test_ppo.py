@@ -13,9 +13,10 @@ from foxhunt_jax.training import problem as problems
 from foxhunt_jax.training.evaluate import evaluate_frozen
 from foxhunt_jax.training.fit import train_until
 
-# Lanes share stretches here, and every part that is off by default is on.
+# Lanes share stretches here, a limit is off, and every part that is off by default is on.
 SETTINGS = {
     "learner.stretches": 8,
+    "experience.trailing_stop_base_dist": 0,
     "network.tower": "attention",
     "network.attention_bars": 3,
     "network.width": 8,

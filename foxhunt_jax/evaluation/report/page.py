@@ -9,6 +9,7 @@ import pandas as pd
 import tomli_w
 from plotly.offline import get_plotlyjs
 
+from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.baselines import FAST_BARS, SLOW_BARS, usual_size
 from foxhunt_jax.evaluation.report import charts, learning
@@ -152,7 +153,7 @@ def _learning(study: Study) -> Iterator[Html]:
 
 def _provenance(study: Study) -> Html:
     facts = {"Data, SHA-256": _data_hash(study), "Back end": study.summary["backend"]}
-    facts |= {name: metadata.version(name) for name in ("foxhunt", "jax")}
+    facts |= {"foxhunt": __version__, "jax": metadata.version("jax")}
     return card("Data and config", "", pairs(facts), tag("pre", _config_text(study)), wide=True)
 
 
