@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from foxhunt_jax.deploy.predict import predict as predict
     from foxhunt_jax.errors import InputError as InputError
     from foxhunt_jax.evaluation.backtest import backtest as backtest
+    from foxhunt_jax.evaluation.contest import best_of as best_of
     from foxhunt_jax.evaluation.sweep import sweep as sweep
     from foxhunt_jax.training.demo import demo as demo
     from foxhunt_jax.training.extensions import Extensions as Extensions
@@ -33,6 +34,7 @@ _MODULES = {
     "Policy": "deploy.policy",
     "Run": "training.run",
     "backtest": "evaluation.backtest",
+    "best_of": "evaluation.contest",
     "demo": "training.demo",
     "export": "deploy.export",
     "inspect_bars": "data.load",

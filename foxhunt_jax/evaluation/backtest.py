@@ -37,7 +37,7 @@ def backtest(
     config = as_config(config)
     terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
     if len(given.names) != 1:
-        raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep for them all.")
+        raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep or fx.best_of.")
     result = replay_orders(bars, _orders(given), make_steps(bars, terms.experience), terms)
     result = dataclasses.replace(result, config=config)
     if out is not None:

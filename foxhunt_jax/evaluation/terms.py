@@ -56,6 +56,8 @@ def _warn_if_never_flat(bars: Bars, hours: str) -> None:
 
 def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
     """Stamps are read as they were for the bars, unless the config says otherwise."""
+    if isinstance(source, Positions):
+        return source
     stated = config.data.model_dump(exclude_defaults=True)
     return load_positions(source, bars, timezone=stated.get("positions_timezone"), stamp=stated.get("positions_stamp"))
 

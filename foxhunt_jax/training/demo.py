@@ -1,5 +1,6 @@
 """The whole job, on a synthetic market that has an edge to find."""
 
+import dataclasses
 from pathlib import Path
 
 from foxhunt_jax.config import Config
@@ -20,4 +21,5 @@ SETTINGS = {
 def demo(out: str | Path = "runs/demo", *, backend: str = "auto", progress: bool = True) -> Run:
     """Trains on ES-like bars whose drift the column `signal` shows, while the column `decoy` means nothing."""
     bars = load_bars(named_market("signal", length=BARS).bars, "ES")
+    bars = dataclasses.replace(bars, warnings=("These bars are synthetic, with a planted edge. No market pays this.",))
     return train(bars, Config.load("default", SETTINGS), out=out, backend=backend, progress=progress)

@@ -1,0 +1,43 @@
+"""The best of several strategies, judged as the best of that many."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from foxhunt_jax.config import Config, as_config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.evaluation import files
+from foxhunt_jax.evaluation.backtest import backtest
+from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.significance import deflated_sharpe, overfitting_probability
+from foxhunt_jax.evaluation.sweep import sweep, sweep_daily_pnl
+from foxhunt_jax.evaluation.terms import given_positions
+
+
+class Contest(NamedTuple):
+    table: pd.DataFrame  # that of `sweep`, with each strategy's deflated Sharpe ratio
+    winner: str  # by P&L
+    backtest: Backtest  # the winner's; its verdict counts every strategy as a trial
+    overfitting_probability: float
+
+
+def best_of(
+    bars: Bars,
+    positions: Any,
+    config: Config | str | Path = "plain",
+    *,
+    backend: str = "auto",
+    out: str | Path | None = None,
+) -> Contest:
+    """Sweeps the columns of `positions` and backtests the best. `out` gets its report, and the table as sweep.csv."""
+    given = given_positions(positions, bars, config := as_config(config))
+    config = config.override({"eval.trials": max(config.eval.trials, len(given.names))})
+    days, table = (run(bars, given, config, backend=backend) for run in (sweep_daily_pnl, sweep))
+    table["deflated_sharpe"] = deflated_sharpe(days, config.eval.trials)
+    best = int(table["total_pnl_usd"].argmax())
+    winner = given._replace(names=given.names[best : best + 1], request=given.request[:, best : best + 1])
+    result = backtest(bars, winner, config, backend=backend, out=out)
+    if out is not None:
+        files.write_csv(Path(out) / "sweep.csv", table)
+    return Contest(table, given.names[best], result, overfitting_probability(days))
