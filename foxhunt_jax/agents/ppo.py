@@ -146,11 +146,12 @@ class PPO(NamedTuple):
         value = learner.weights.critic
         value = value._replace(output=Dense(*preserve_outputs(*value.output, popart, new_popart)))
         learner = learner._replace(weights=learner.weights._replace(critic=value))
-        minibatches = jax.tree.map(lambda x: x.reshape(self.config.minibatches, -1, *x.shape[1:]), batch)
+        # A minibatch is every n-th stretch, so that devices which divide the lanes also divide each gradient step.
+        minibatches = jax.tree.map(lambda x: x.reshape(-1, self.config.minibatches, *x.shape[1:]), batch)
         share = jnp.where(schedule.is_online, self.learner.online_rate_scale, 1 - schedule.progress)
 
         def descend(learner: Learner, index: Array) -> tuple[Learner, dict[str, Array]]:
-            minibatch = jax.tree.map(lambda x: x[index % self.config.minibatches], minibatches)
+            minibatch = jax.tree.map(lambda x: x[:, index % self.config.minibatches], minibatches)
             dropout = scheduled_dropout(self.network, schedule.progress, jax.random.fold_in(key, index))
             gradients, metrics = jax.grad(self.loss, has_aux=True)(learner.weights, minibatch, schedule, dropout)
             rate, clip_norm = share * self.config.learning_rate, self.learner.gradient_clip_norm
