@@ -1,6 +1,7 @@
 """Many strategies through the rule at once, one in each lane, with no trade logs."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,16 +14,18 @@ from chex import Array
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.positions import Positions
 from foxhunt_jax.env import money
 from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import Order
-from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.rules import Rules, stack_rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
 from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, make_terms
+from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 
 # A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.
 MAX_DAILY_RECORDS = 2**22
@@ -46,35 +49,60 @@ class Sweep(NamedTuple):
     max_drawdown: np.ndarray
 
 
-def sweep(bars: Bars, positions: Any, config: Config | str | Path = "plain", *, backend: str = "auto") -> pd.DataFrame:
-    """Trades each column of `positions`, `[bars, strategies]`, and gives a row of results for each."""
-    terms, names, batches = _run(bars, positions, as_config(config), backend)
+def sweep(
+    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
+) -> pd.DataFrame:
+    """Trades each column of `positions`, `[bars, strategies]`, and gives a row of results for each.
+
+    `over` maps keys of the rule to lists of values. Each column is then traded under every combination of them.
+    """
+    terms, names, batches = _run(bars, positions, as_config(config), over, backend)
     table = pd.concat([_table(batch, terms.experience.initial_capital) for batch in batches]).set_axis(names)
     table.attrs["backend"] = terms.backend
     return table
 
 
 def sweep_daily_pnl(
-    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, backend: str = "auto"
+    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
-    terms, names, batches = _run(bars, positions, as_config(config), backend)
+    terms, names, batches = _run(bars, positions, as_config(config), over, backend)
     equity = np.hstack([batch.closing_equity for batch in batches])
     pnl = np.diff(equity, axis=0, prepend=terms.experience.initial_capital).round(4)
     return pd.DataFrame(pnl, pd.Index(bars.trading_day[statistics.ends_day(bars)], name="trading_day"), names)
 
 
-def lanes_per_batch(trading_day: np.ndarray, backend: str) -> int:
+def lanes_per_batch(trading_day: np.ndarray, backend: str, is_copied: bool = False) -> int:
     lanes = MAX_DAILY_RECORDS // (1 + int(np.count_nonzero(trading_day[1:] != trading_day[:-1])))
-    return max(lanes if backend == "numba" else min(lanes, MAX_DEVICE_REQUESTS // len(trading_day)), 1)
+    is_read_in_place = backend == "numba" and not is_copied
+    return max(lanes if is_read_in_place else min(lanes, MAX_DEVICE_REQUESTS // len(trading_day)), 1)
 
 
-def _run(bars: Bars, positions: Any, config: Config, backend: str) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
+def _run(
+    bars: Bars, positions: Any, config: Config, over: Grid, backend: str
+) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
     terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
+    if over:
+        variants = vary(terms, config, over)
+        names = pd.MultiIndex.from_product([given.names, *variants.values], names=["strategy", *over])
+        return terms, names, _sweep_variants(bars, given, variants)
     steps, lanes = make_steps(bars, terms.experience), lanes_per_batch(bars.trading_day, terms.backend)
     requests = (given.request[:, start : start + lanes] for start in range(0, len(given.names), lanes))
     batches = (sweep_orders(bars, Order(each, given.order_type, given.urgency), steps, terms) for each in requests)
     return terms, pd.Index(given.names, name="strategy"), batches
+
+
+def _sweep_variants(bars: Bars, given: Positions, variants: Variants) -> Iterator[Sweep]:
+    """A lane for each strategy under each variant. Lanes of one strategy share its column, and others copy theirs."""
+    terms, count = variants.widest, len(variants.terms)
+    steps, lanes = make_steps(bars, terms.experience), np.arange(len(given.names) * count)
+    check_exact(steps, terms.instrument, 1, terms.experience.initial_capital)
+    rules = stack_rules([each.rules for each in variants.terms])
+    size = lanes_per_batch(bars.trading_day, terms.backend, is_copied=len(given.names) > 1)
+    for strategy, variant in (np.divmod(lanes[start : start + size], count) for start in lanes[::size]):
+        request = given.request[:, strategy[0]] if strategy[0] == strategy[-1] else given.request.take(strategy, 1)
+        orders = Order(request, given.order_type, given.urgency)
+        yield sweep_orders(bars, orders, steps, terms, jax.tree.map(itemgetter(variant), rules))
 
 
 def _table(results: Sweep, capital: float) -> pd.DataFrame:
@@ -107,17 +135,26 @@ def _totals(state: tuple[Ledger, Tally]) -> tuple[Array, Tally]:
     return state[0].breaches, state[1]
 
 
-def sweep_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> Sweep:
-    """The leaves of `orders` are `[bars, lanes]`, or `[bars]` where all lanes share them."""
+def sweep_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms, by_lane: Rules | None = None) -> Sweep:
+    """The leaves of `orders` are `[bars, lanes]`, or `[bars]` where all lanes share them.
+
+    `by_lane` replaces the rules of `terms`, which must have the same capital and costs at least as high.
+    """
     rules, ends_day = terms.rules, statistics.ends_day(bars)
-    lanes = max(leaf.shape[1] for leaf in orders if leaf.ndim == 2)
+    lanes = max(leaf.shape[1] for leaf in orders if leaf.ndim == 2) if by_lane is None else len(by_lane.max_position)
     if terms.backend != "numba" and orders.request.dtype.itemsize > 2:  # JAX would wrap an int64 as it narrows it
         orders = orders._replace(request=orders.request.clip(max=2 * MAX_CONTRACTS).clip(min=-2 * MAX_CONTRACTS))
     capital = np.float32(money.to_units(rules.initial_capital))
     start = open_ledger(rules.initial_capital), Tally(np.int32(0), capital, np.float32(1), capital, np.int32(0))
     inputs = jax.tree.map(lambda leaf: leaf[:-1], orders), steps
     totals, closing = kernels.replay(
-        _step, in_lanes(start, lanes), inputs, rules, backend=terms.backend, record_at=ends_day[1:], keep=_totals
+        _step,
+        in_lanes(start, lanes),
+        inputs,
+        by_lane or rules,
+        backend=terms.backend,
+        record_at=ends_day[1:],
+        keep=_totals,
     )
     breaches, tally = jax.device_get(totals)
     extreme = max(tally.peak.max(), -tally.deepest_debt.min()) / money.UNITS_PER_DOLLAR

@@ -59,3 +59,47 @@ def test_a_request_too_large_for_int32_is_capped_and_not_wrapped(backend, huge):
 def test_a_first_day_of_one_bar_counts_as_a_day():
     bars, positions = BARS[16:], POSITIONS[16:, :1]
     assert fx.sweep(bars, positions)["sharpe"].item() == pytest.approx(fx.backtest(bars, positions).summary["sharpe"])
+
+
+GRID = {
+    "experience.trailing_stop_base_dist": [0, 0.001],
+    "experience.min_hold_bars": np.array([0, 7]),
+    "experience.max_position": [1, 4],
+    "instrument.commission": [0.5, 9],
+}
+
+
+def test_each_row_of_a_sweep_over_the_rule_is_the_backtest_under_its_numbers(backend, is_interpreted):
+    bars, positions = (each[: 25 if is_interpreted else None] for each in (BARS, POSITIONS[:, :2]))
+
+    table = fx.sweep(bars, positions, LIMITED, over=GRID, backend=backend)
+
+    assert (len(table), table.index.names) == (32, ["strategy", *GRID])
+    for (strategy, *values), row in table.iterrows():
+        config = LIMITED.override(dict(zip(GRID, values, strict=True)))
+        single = fx.backtest(bars, positions[:, int(strategy)], config, backend="numba").summary
+        assert (row["total_pnl_usd"], row["n_trades"]) == (single["total_pnl_usd"], single["n_trades"])
+
+
+def test_batches_change_no_result_of_a_sweep_over_the_rule(monkeypatch):
+    whole = fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID)
+
+    monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_DEVICE_REQUESTS", 7 * len(BARS))
+
+    pd.testing.assert_frame_equal(fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID), whole)
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"min_hold_bars": [1]}, r"nearest key .* experience\.min_hold_bars"),
+        ({"experience.initial_capital": [1]}, "cannot vary"),
+        ({"experience.min_hold_bars": 3}, "Give a list"),
+        ({"experience.min_hold_bars": []}, "Give a list"),
+        ({"experience.min_hold_bars": [2, -1]}, "nearest valid value is 0"),
+        ({"instrument.commission": [1, 1e12]}, "money is exact"),
+    ],
+)
+def test_a_bad_grid_is_refused(grid, message):
+    with pytest.raises(fx.InputError, match=message):
+        fx.sweep(BARS, POSITIONS, over=grid)

@@ -1,0 +1,50 @@
+"""The rule under every combination of some of its numbers."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.errors import InputError, nearest
+from foxhunt_jax.evaluation.terms import Terms
+
+Grid = Mapping[str, Iterable[Any]]
+NO_GRID: Grid = MappingProxyType({})
+COSTS = ("commission", "slippage_ticks")
+LIMITS = (
+    *("max_position", "min_hold_bars", "trailing_stop_base_dist", "capital_floor", "max_drawdown_usd", "on_breach"),
+    *("kelly_fraction", "kelly_min_trades", "session_loss_limit", "daily_loss_usd"),
+    *("loss_streak_limit", "cooldown_bars"),
+)
+KEYS = (*(f"experience.{key}" for key in LIMITS), *(f"instrument.{key}" for key in (*COSTS, "margin_pct")))
+
+
+class Variants(NamedTuple):
+    values: list[list[Any]]  # of each key
+    terms: list[Terms]  # of each combination, the last key changing fastest
+
+    @property
+    def widest(self) -> Terms:
+        """With the largest position and costs of any, so that what is exact for these terms is exact for all."""
+        largest = max(self.terms, key=lambda terms: terms.experience.contract_limit)
+        costs = {key: max(getattr(terms.instrument, key) for terms in self.terms) for key in COSTS}
+        return largest._replace(instrument=largest.instrument.model_copy(update=costs))
+
+
+def vary(terms: Terms, config: Config, grid: Grid) -> Variants:
+    """Each value is checked as it would be in the config."""
+    values = [_listed(key, each) for key, each in grid.items()]
+    configs = (config.override(dict(zip(grid, chosen, strict=True))) for chosen in itertools.product(*values))
+    varied = [Terms(terms.instrument.overridden(each.instrument), each.experience, terms.backend) for each in configs]
+    return Variants(values, varied)
+
+
+def _listed(key: str, values: Iterable[Any]) -> list[Any]:
+    if key not in KEYS:
+        raise InputError(f"A sweep cannot vary {key}. The nearest key that it can vary is {nearest(key, KEYS)}.")
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+        raise InputError(f"A sweep over {key} was given {values!r}. Give a list of one or more values.")
+    return [value.item() if isinstance(value, np.generic) else value for value in listed]
