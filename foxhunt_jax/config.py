@@ -18,6 +18,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.section import Section
 from foxhunt_jax.training.config import TrainConfig
+from foxhunt_jax.training.search_config import TuneConfig
 
 PROFILES = ("default", "smoketest", "production", "plain")
 
@@ -35,6 +36,7 @@ class Config(Section):
     dqn: DQNConfig = DQNConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
+    tune: TuneConfig = TuneConfig()
 
     @classmethod
     def load(cls, source: str | Path = "default", overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Config":

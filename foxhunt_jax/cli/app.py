@@ -10,14 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import foxhunt_jax as fx
-from foxhunt_jax.cli import deploy
+from foxhunt_jax.cli import deploy, tune
 from foxhunt_jax.cli.options import (
     AsJson,
     Backend,
+    Coordinator,
+    DevicesPerJob,
     End,
     Files,
     Instrument,
     Out,
+    Processes,
+    ProcessId,
     Profile,
     Settings,
     Start,
@@ -89,10 +93,18 @@ def train(
     start: Start = None,
     end: End = None,
     backend: Backend = "auto",
+    devices_per_job: DevicesPerJob = 1,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
 ) -> None:
     """Train and evaluate walk-forward, and write the report. The same command resumes."""
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    _show(fx.train(read_bars(files, config), config, out=out, backend=backend).study, out)
+    if (coordinator, processes, process_id) != (None, None, None):
+        fx.join_hosts(coordinator or "auto", processes, process_id)
+    run = fx.train(read_bars(files, config), config, out=out, backend=backend, devices_per_job=devices_per_job)
+    if run.study is not None:  # only the first host has it
+        _show(run.study, out)
 
 
 @app.command()
@@ -114,13 +126,28 @@ def backtest(
         raise InputError("A backtest needs either --positions FILE or --run DIR. Give one of them.")
     if run is None:
         config = make_config(profile or "plain", settings, instrument, timezone, start, end)
-        _show(fx.backtest(read_bars(files, config), positions, config, backend=backend, out=out).study, out)
+        _show(_trade_positions(read_bars(files, config), positions, config, backend, out), out)
     else:
         trained = fx.Run(run)
         config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
         _show(trained.backtest(read_bars(files, config), config, backend=backend, out=out), out)
 
 
+def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", backend: str, out: Path) -> "Study":
+    from foxhunt_jax.evaluation import wording
+    from foxhunt_jax.evaluation.terms import given_positions
+
+    if len((given := given_positions(file, bars, config)).names) == 1:
+        return fx.backtest(bars, given, config, backend=backend, out=out).study
+    contest = fx.best_of(bars, given, config, backend=backend, out=out)
+    typer.echo(
+        f"The best of {len(given.names):,} strategies is {contest.winner!r}, and {out / 'sweep.csv'} has them all.\n"
+        f"The probability that picking the best overfits is {wording.percent(contest.overfitting_probability)}.\n"
+    )
+    return contest.backtest.study
+
+
+app.command()(tune.tune)
 app.command()(deploy.predict)
 app.command()(deploy.export)
 

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +25,14 @@ Start = Annotated[str | None, Option(help="The first date or time to keep.")]
 End = Annotated[str | None, Option(help="The last date or time to keep.")]
 Backend = Annotated[str, Option(help="auto, triton, pallas, numba or xla.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_scaling = partial(Option, rich_help_panel="Several devices and hosts")
+DevicesPerJob = Annotated[int, _scaling(help="How many devices divide the lanes of each seed and fold.")]
+Coordinator = Annotated[
+    str | None, _scaling(metavar="HOST:PORT|auto", help="Where process 0 listens. auto asks Slurm or Open MPI.")
+]
+Processes = Annotated[int | None, _scaling(help="How many processes run this command together.")]
+ProcessId = Annotated[int | None, _scaling(help="Which of them this is, from 0.")]
 
 
 def make_config(

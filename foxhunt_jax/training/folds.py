@@ -22,6 +22,7 @@ class Fold(NamedTuple):
             f"{name}_{edge}": span[i]
             for name, span in self._asdict().items()
             for edge, i in [("start", 0), ("end", -1)]
+            if span
         }
         return {key: bars.time[bar].isoformat() for key, bar in edges.items()}
 

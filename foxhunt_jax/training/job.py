@@ -23,6 +23,7 @@ from foxhunt_jax.training.evaluate import (
 from foxhunt_jax.training.fit import Plan, TrainState, train_until
 from foxhunt_jax.training.folds import Fold
 from foxhunt_jax.training.problem import Problem, begin, blank_state, make_market, make_plan
+from foxhunt_jax.training.sharding import Devices, shard_lanes
 
 ROWS_PER_CHECKPOINT = 8  # of the training log
 MOST_SKIPPED_UPDATES = 50  # in a row
@@ -68,7 +69,7 @@ def restore(problem: Problem, job: Job, run: Path) -> Progress | None:
     )
 
 
-def _milestones(plan: Plan, checkpoints: int) -> list[tuple[int, bool]]:
+def milestones(plan: Plan, checkpoints: int) -> list[tuple[int, bool]]:
     """For each row of the log, the updates done by then, and whether it is a checkpoint."""
     rows, updates = checkpoints * ROWS_PER_CHECKPOINT, int(plan.updates)
     done = [-(-updates * row // rows) for row in range(1, rows + 1)]
@@ -76,9 +77,14 @@ def _milestones(plan: Plan, checkpoints: int) -> list[tuple[int, bool]]:
     return [(count, count in saved) for count in sorted(set(done))]
 
 
-def _train(problem: Problem, progress: Progress, market: Market, plan: Plan, updates: int) -> Progress:
+def _train(
+    problem: Problem, progress: Progress, market: Market, plan: Plan, updates: int, devices: Devices
+) -> Progress:
     backend, learner = kernels.traceable(problem.terms.backend), problem.config.learner
-    state, metrics = train_until(problem.params, progress.state, market, plan, np.int32(updates), backend)
+    is_sharded = len(devices) > 1
+    placed = shard_lanes(progress.state, market, devices) if is_sharded else (progress.state, market)
+    state, metrics = train_until(problem.params, *placed, plan, np.int32(updates), backend)
+    state = jax.device_get(state) if is_sharded else state  # all but training runs on one device
     optimizer, metrics = jax.device_get((state.learner.optimizer, metrics))
     if optimizer.skipped_in_a_row >= MOST_SKIPPED_UPDATES:
         raise InputError(
@@ -109,34 +115,39 @@ def _evaluate(problem: Problem, state: TrainState, market: Market, span: range, 
 
 
 def run_job(
-    problem: Problem, job: Job, run: Path, previous: TrainState | None, report: Callable[[float], None]
+    problem: Problem,
+    job: Job,
+    run: Path,
+    previous: TrainState | None,
+    devices: Devices,
+    report: Callable[[float], None],
 ) -> Progress:
     """Finishes the job from its newest checkpoint. `previous` warm-starts it; `report` is told the share done."""
     plan = make_plan(problem.config, job.fold.train, job.seed, job.number)
-    milestones = _milestones(plan, problem.config.train.checkpoints)
+    marks = milestones(plan, problem.config.train.checkpoints)
     progress = restore(problem, job, run) or Progress(begin(problem, plan, previous), None, {}, None)
-    if progress.rows == len(milestones):
+    if progress.rows == len(marks):
         return progress
     market, saved = make_market(problem, progress.state), progress.rows
 
     def advance(progress: Progress) -> Progress:
-        updates, is_checkpoint = milestones[progress.rows]
-        if job.fold.validation and progress.rows and milestones[progress.rows - 1][1]:
+        updates, is_checkpoint = marks[progress.rows]
+        if job.fold.validation and progress.rows and marks[progress.rows - 1][1]:
             progress = progress._replace(chosen=progress.best)
-        progress = _train(problem, progress, market, plan, updates)
+        progress = _train(problem, progress, market, plan, updates, devices)
         if is_checkpoint and job.fold.validation:
             progress = _validate(problem, progress, market, job.fold.validation)
-        if progress.rows == len(milestones) and job.fold.eval:
+        if progress.rows == len(marks) and job.fold.eval:
             progress = progress._replace(evaluation=_evaluate(problem, progress.best, market, job.fold.eval, plan))
         return progress
 
     try:
-        while progress.rows < len(milestones):
+        while progress.rows < len(marks):
             progress = advance(progress)
-            if milestones[progress.rows - 1][1]:
+            if marks[progress.rows - 1][1]:
                 saved = progress.rows  # first, since Orbax goes on with a save that Ctrl-C lands in
                 checkpoints.save(job.folder(run), progress.rows, progress)
-            report(progress.rows / len(milestones))
+            report(progress.rows / len(marks))
     except KeyboardInterrupt:
         if progress.rows > saved:
             checkpoints.save(job.folder(run), progress.rows, progress)

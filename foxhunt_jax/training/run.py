@@ -137,7 +137,7 @@ class Run:
         return f"Run({str(self.path)!r})"
 
     def _repr_html_(self) -> str | None:
-        return self.study and self.study._repr_html_()
+        return None if self.study is None else self.study._repr_html_()
 
     def checked(self, config: Config | None) -> Config:
         """`config`, if it differs from the run's only in what a trained policy can bear."""

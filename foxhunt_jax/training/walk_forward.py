@@ -1,25 +1,29 @@
 """The main job: train and evaluate every fold and seed, then fit the policy to run."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import jax
-import rich.progress
-from rich.console import Console
 
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
-from foxhunt_jax.training import folder, logs
+from foxhunt_jax.training import folder, logs, sharding
+from foxhunt_jax.training.console import progress_bars, within_memory
 from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Progress, run_job
 from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
+from foxhunt_jax.training.sharding import Devices
+
+Report = Callable[[Job, float], None]  # is told the share of a job that is done
 
 
 def train(
@@ -28,18 +32,30 @@ def train(
     *,
     out: str | Path,
     backend: str = "auto",
+    devices_per_job: int = 1,
     progress: bool = True,
     extensions: Extensions = NO_EXTENSIONS,
 ) -> Run:
-    """Walk-forward training, evaluation and report, into the folder `out`. The same call again resumes it."""
+    """Walk-forward training, evaluation and report, into the folder `out`. The same call again resumes it.
+
+    Seeds and folds are shared out over all devices and hosts, and each job's lanes over `devices_per_job`.
+    """
     check_read_with(bars, config := as_config(config))
-    problem, out = make_problem(bars, config, backend, extensions), Path(out)
-    jobs = plan_jobs(problem)
-    folder.join(out, problem.bars, problem.config, "train", extensions)
-    with folder.alone_in(out):
-        with _progress_bars(jobs, problem.terms.backend, progress) as report, _within_memory(problem.config):
-            study = _study(problem, _finished(problem, jobs, out, report), out)
-        study.save(out)
+    groups = sharding.device_groups(devices_per_job, config.learner.lanes)
+    problem, out = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions), Path(out)
+    jobs, study = plan_jobs(problem), None
+    with contextlib.ExitStack() as held:
+        with sharding.together():
+            folder.join(out, problem.bars, problem.config, "train", extensions)
+            if sharding.is_lead():
+                held.enter_context(folder.alone_in(out))
+        report = held.enter_context(_reporting(jobs, problem.terms.backend, progress))
+        with sharding.together(), within_memory(config):
+            _train_side_by_side(problem, jobs, out, groups, report)
+        with sharding.together(), within_memory(config):
+            if sharding.is_lead():
+                study = _study(problem, _finished(problem, jobs, out, groups[0], report), out)
+                study.save(out)
     return Run(out, study, extensions)
 
 
@@ -47,21 +63,54 @@ def plan_jobs(problem: Problem) -> list[Job]:
     """Each seed's folds in time order. The final fit follows the first seed's, which it may be warm-started from."""
     config, length = problem.config.train, len(problem.bars)
     folds = make_folds(length, problem.first_bar, problem.config.learner.rollout_bars, config)
+    _check_unsearched(problem, folds[0].eval.start)
     jobs = [Job(config.seed + i, number, fold) for i in range(config.seeds) for number, fold in enumerate(folds)]
     jobs.insert(len(folds), Job(config.seed, len(folds), final_fit(folds, config)))
     return jobs
 
 
+def _check_unsearched(problem: Problem, first_evaluated: int) -> None:
+    seen, start = problem.config.tune.seen_until, problem.bars.time[first_evaluated]
+    if seen is not None and start <= seen:
+        raise InputError(
+            f"Evaluation would start at {start}, but this config was picked by a search on bars up to {seen} "
+            "(tune.seen_until), which would flatter it. Lower train.eval_share, give later bars, or search again."
+        )
+
+
 def _finished(
-    problem: Problem, jobs: list[Job], out: Path, report: Callable[[Job, float], None]
+    problem: Problem, jobs: Sequence[Job], out: Path, devices: Devices, report: Report
 ) -> Iterator[tuple[Job, Progress]]:
+    """One after another. A job that is done already is only read."""
     previous = None
     for job in jobs:
         is_warm = problem.config.train.warm_start and job.number > 0
-        progress = run_job(problem, job, out, previous if is_warm else None, partial(report, job))
+        progress = run_job(problem, job, out, previous if is_warm else None, devices, partial(report, job))
         report(job, 1)
         previous = progress.best
         yield job, progress
+
+
+def _chains(jobs: list[Job], is_warm: bool) -> list[list[Job]]:
+    """Jobs that must follow each other: with warm starts, all of a seed's."""
+    return [list(chain) for _, chain in itertools.groupby(jobs, lambda job: job.seed if is_warm else job)]
+
+
+def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: list[Devices], report: Report) -> None:
+    """Finishes this host's share of the jobs. With one host and one group they are left to be trained as needed."""
+    stop = threading.Event()
+
+    def report_or_stop(job: Job, share: float) -> None:
+        report(job, share)
+        if stop.is_set():
+            raise KeyboardInterrupt  # only the main thread gets the real one; a job saves itself on it
+
+    def finish(chain: list[Job], devices: Devices) -> None:
+        for _ in _finished(problem, chain, out, devices, report_or_stop):
+            pass
+
+    if len(groups) * jax.process_count() > 1:
+        sharding.share_out(_chains(jobs, problem.config.train.warm_start), groups, finish, stop)
 
 
 def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:
@@ -83,31 +132,15 @@ def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path
 
 
 @contextlib.contextmanager
-def _progress_bars(jobs: list[Job], backend: str, is_shown: bool) -> Iterator[Callable[[Job, float], None]]:
-    columns = *rich.progress.Progress.get_default_columns(), rich.progress.TimeElapsedColumn()
-    with rich.progress.Progress(*columns, console=Console(stderr=True), disable=not is_shown) as bars:
-        whole, current = (
-            bars.add_task(f"Walk-forward on {backend}", total=len(jobs)),
-            bars.add_task("Compiling", total=1),
-        )
+def _reporting(jobs: list[Job], backend: str, is_shown: bool) -> Iterator[Report]:
+    shares = dict.fromkeys(jobs, 0.0)
+    with progress_bars(is_shown) as bars:
+        whole = bars.add_task(f"Walk-forward on {backend}", total=len(jobs))
+        current = bars.add_task("Compiling", total=1)
 
         def report(job: Job, share: float) -> None:
-            name = f"Seed {job.seed}, fold {job.number}" if job.fold.eval else "Final fit"
-            bars.update(whole, completed=jobs.index(job) + share)
+            shares[job], name = share, f"Seed {job.seed}, fold {job.number}" if job.fold.eval else "Final fit"
+            bars.update(whole, completed=sum(shares.values()))
             bars.update(current, description=name, completed=share)
 
         yield report
-
-
-@contextlib.contextmanager
-def _within_memory(config: Config) -> Iterator[None]:
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, MemoryError) as error:
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        raise InputError(
-            f"The device ran out of memory with {config.learner.lanes:,} lanes × {config.learner.rollout_bars} bars "
-            f"and a width of {config.network.width}. The last checkpoint is intact. Free the device and run the same "
-            "command again, or lower learner.lanes."
-        ) from None

@@ -19,7 +19,7 @@ def test_help_names_the_commands_without_importing_jax():
     command = [sys.executable, "-X", "importtime", "-m", "foxhunt_jax", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
 
-    assert all(name in done.stdout for name in ("demo", "inspect", "train", "backtest"))
+    assert all(name in done.stdout for name in ("demo", "inspect", "train", "backtest", "tune"))
     assert "jaxlib" not in done.stderr
 
 
@@ -36,6 +36,15 @@ def test_train_stops_at_ctrl_c_and_the_command_that_it_prints_finishes_the_run(f
     assert (stopped.status, resumed.status) == (130, 0)
     assert "run/report.html" in resumed.out
     assert_same_run(Path("run"), smoke_run.path)
+
+
+def test_tune_names_its_best_values_and_the_config_to_train_with(foxhunt):
+    space = "'tune.space=[{key=\"learner.discount\", choices=[0.9]}]'"
+
+    status, out, _ = foxhunt(f"tune es.parquet --trials 2 --out search {SMOKETEST} --set {space}")
+
+    assert (status, fx.Config.load("search/best.toml").learner.discount) == (0, 0.9)
+    assert "learner.discount = 0.9" in out and "--config search/best.toml" in out
 
 
 def test_backtest_trades_a_file_of_positions(foxhunt, smoke_frame):
@@ -89,3 +98,13 @@ def test_trading_hours_that_the_bars_never_leave_bring_a_warning(hours, is_warne
 @pytest.mark.skipif(not IS_SLOW, reason="compiles training for another shape")
 def test_the_demo_finds_its_edge(foxhunt):
     assert (foxhunt("demo").status, summary_in("runs/demo")["verdict"]) == (0, "edge")
+
+
+def test_a_backtest_of_several_strategies_names_the_best(foxhunt):
+    Path("many.csv").write_text("timestamp,long,short\n2024-01-01 00:00Z,1,-1\n")
+
+    status, out, _ = foxhunt("backtest es.parquet --positions many.csv --instrument ES --out many")
+
+    table = pd.read_csv("many/sweep.csv", index_col="strategy")["total_pnl_usd"]
+    assert (status, summary_in("many")["total_pnl_usd"], table.sum()) == (0, table.max(), -59)
+    assert f"The best of 2 strategies is {table.idxmax()!r}" in out

@@ -1,0 +1,128 @@
+"""Hyperparameter search on the bars before the first evaluation bar, by any number of workers."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import filelock
+import jax
+import optuna
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
+from optuna.trial import FrozenTrial
+
+from foxhunt_jax.config import Config, as_config
+from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.training import folder
+from foxhunt_jax.training.console import progress_bars, within_memory
+from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
+from foxhunt_jax.training.folds import Fold, make_folds
+from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
+from foxhunt_jax.training.search_result import Search
+from foxhunt_jax.training.search_rounds import play_round
+from foxhunt_jax.training.search_space import distributions
+from foxhunt_jax.training.search_trials import Bench, make_bench
+
+STUDY, JOURNAL = "foxhunt", "study.journal"
+GPU_WIDTH = 16
+
+
+def tune(
+    bars: Bars,
+    config: Config | str | Path = "default",
+    *,
+    trials: int,
+    out: str | Path,
+    backend: str = "auto",
+    progress: bool = True,
+    extensions: Extensions = NO_EXTENSIONS,
+) -> Search:
+    """Searches `config.tune.space` until the folder `out` holds `trials` trials, and writes `best.toml` there.
+
+    The same call again resumes it, and the same call in other processes shares the work.
+    """
+    if trials < 1:
+        raise InputError(f"A search cannot have {trials} trials. Ask for at least 1.")
+    (problem, fold), out = first_fold(bars, as_config(config), backend, extensions), Path(out)
+    config, width = problem.config, min(_width(problem.config), trials)
+    distributions(config)  # so that a bad space is refused before the folder is made
+    folder.join(out, problem.bars, config, "tune", extensions)
+    used = problem.terms.backend if width == 1 else "xla"
+    cure = "lower learner.lanes or tune.side_by_side"
+    with _quiet_optuna(), within_memory(config, cure), progress_bars(progress) as shown:
+        study, task = _open_study(out), shown.add_task(f"Search on {used}", total=trials)
+        bench = make_bench(problem, fold, len(bars))
+
+        def play(numbers: range) -> None:
+            _store_round(study, bench, numbers, width, partial(shown.advance, task))
+            shown.update(task, completed=len(_stored(study)))
+
+        _take_turns([range(first, min(first + width, trials)) for first in range(0, trials, width)], out, play)
+    with folder.lock(out / ".lock"):
+        search = Search(out, config, _stored(study), fold.times(problem.bars), used)
+        search.save()
+    return search
+
+
+def first_fold(
+    bars: Bars, config: Config, backend: str, extensions: Extensions = NO_EXTENSIONS
+) -> tuple[Problem, Fold]:
+    """The first fold of `train`, with its evaluation bars and all after them cut off."""
+    check_read_with(bars, config)
+    first_bar = make_problem(bars, config, backend, extensions).first_bar
+    fold = make_folds(len(bars), first_bar, config.learner.rollout_bars, config.train)[0]
+    return make_problem(bars[: fold.validation.stop], config, backend, extensions), fold._replace(eval=range(0))
+
+
+def _width(config: Config) -> int:
+    if config.tune.side_by_side != "auto":
+        return config.tune.side_by_side
+    return 1 if jax.default_backend() == "cpu" else GPU_WIDTH
+
+
+def _open_study(out: Path) -> optuna.Study:
+    # Optuna's own lock is a file that a killed worker leaves behind.
+    journal = JournalFileBackend(str(out / JOURNAL), folder.lock(out / ".locks" / "journal"))  # type: ignore[arg-type]
+    try:
+        storage = JournalStorage(journal)
+    except ValueError as error:
+        raise InputError(f"{out / JOURNAL} is damaged: {error}. Delete the broken line, or the file.") from None
+    return optuna.create_study(storage=storage, study_name=STUDY, direction="maximize", load_if_exists=True)
+
+
+def _stored(study: optuna.Study) -> dict[int, FrozenTrial]:
+    return {trial.user_attrs["number"]: trial for trial in study.get_trials(deepcopy=False)}
+
+
+def _take_turns(rounds: list[range], out: Path, play: Callable[[range], None]) -> None:
+    """Plays the rounds that no other worker holds. Then waits for each of the rest, in case its worker has died."""
+    for blocking, numbers in itertools.product((False, True), rounds):
+        lock = folder.lock(out / ".locks" / str(numbers.start))
+        with contextlib.suppress(filelock.Timeout), lock.acquire(blocking=blocking):
+            play(numbers)
+
+
+def _store_round(
+    study: optuna.Study, bench: Bench, numbers: range, width: int, report: Callable[[float], None]
+) -> None:
+    if (stored := _stored(study)).keys() >= set(numbers):
+        return
+    played = play_round(bench, numbers, width, stored, report)
+    try:
+        study.add_trials(trial for trial in played if trial.number not in stored)
+    except OSError as error:
+        raise InputError(f"{JOURNAL} cannot be written: {error.strerror}. Free some space, and run again.") from None
+
+
+@contextlib.contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    """It would announce every scratch study."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
