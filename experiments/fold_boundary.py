@@ -59,7 +59,7 @@ if __name__ == "__main__":
     figure, panels = plt.subplots(1, len(cases), figsize=(4 * len(cases), 3), squeeze=False, layout="constrained")
     for panel, (name, case) in zip(panels[0], cases.items(), strict=True):
         began, sigma = time.perf_counter(), sigma_after(*case)
-        print(f"{name}: highest {sigma.max().round(2).to_dict()}, in {time.perf_counter() - began:.1f} s")
+        print(f"{name}: highest {sigma.max().astype(float).round(2).to_dict()}, in {time.perf_counter() - began:.1f} s")
         sigma.plot(ax=panel, title=name, logy=True, xlabel="evaluation step", ylabel="σ over its training value")
         panel.axhline(5, color="grey", linestyle=":")
     figure.savefig(sys.argv[1])

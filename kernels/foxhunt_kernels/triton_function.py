@@ -4,15 +4,13 @@ import functools
 import hashlib
 import linecache
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
 from foxhunt_kernels.emit import emit
 from foxhunt_kernels.program import Branch, Operation, Program, Value
-
-SHORTEST_BRANCH = 24  # operations; fewer cost less than asking the warp does
 
 _TYPES = {"bool": "tl.int1", "int32": "tl.int32", "float32": "tl.float32"}
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
@@ -34,8 +32,10 @@ _OPERATORS = {
 }
 
 
-class _Triton:
+class _Triton(NamedTuple):
     """Values that all lanes share stay scalars until they meet one that they do not."""
+
+    shortest_branch: int  # operations; a shorter one is always run
 
     def template(self, operation: Operation) -> str:
         result, primitive, _ = operation
@@ -52,7 +52,7 @@ class _Triton:
         merges = [
             merge._replace(operands=(branch.condition, merge.result, merge.operands[2])) for merge in branch.merges
         ]
-        if len(body) < SHORTEST_BRANCH:
+        if len(body) < self.shortest_branch:
             return [*body, *emit(branch.merges, self)]
         return [
             *(f"{merge.result.name} = {self.spread(merge.operands[1])}" for merge in branch.merges),
@@ -73,9 +73,9 @@ def _as(loaded: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 
 
 @functools.cache
-def device_function(program: Program, carried: int = 0) -> Any:
+def device_function(program: Program, carried: int, shortest_branch: int) -> Any:
     """`function(lane, inputs) -> (the first `carried` outputs, the others)`, over tuples of blocks."""
-    language = _Triton()
+    language = _Triton(shortest_branch)
     groups = (program.outputs[:carried], program.outputs[carried:])
     results = ", ".join(f"({''.join(f'{language.spread(value)}, ' for value in group)})" for group in groups)
     loads = (f"{value.name} = _as(inputs[{i}], {_TYPES[value.dtype]})" for i, value in enumerate(program.inputs))

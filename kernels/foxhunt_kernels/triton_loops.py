@@ -24,6 +24,11 @@ def _lanes_to_a_warp(lanes: int) -> int:
     return min(triton.next_power_of_2(triton.cdiv(lanes, SCHEDULERS)), WARP)
 
 
+def _shortest_branch(lanes: int) -> int:
+    """A branch stalls its warp. That outweighs a few operations unless the GPU is full of other warps to run."""
+    return 24 if lanes <= SCHEDULERS * WARP else 0
+
+
 def _packed(leaves: tuple[jax.Array, ...], bars: int) -> jax.Array:
     return jnp.stack(list(map(to_words, leaves)) or [jnp.zeros(bars, jnp.int32)], axis=1)
 
@@ -47,7 +52,7 @@ def _launch(
         out_type=jax.ShapeDtypeStruct((recorded, rows, lanes) if recorded else (1,), jnp.int32),
         grid=triton.cdiv(lanes, block),
         num_warps=1,  # so that "does any lane need this?" is one instruction, with no barrier
-        STEP=device_function(traced.program, len(fields)),
+        STEP=device_function(traced.program, len(fields), _shortest_branch(lanes)),
         BARS=arguments.bars,
         WORDS=len(arguments.shared_inputs),
         LANES=lanes,
@@ -95,7 +100,7 @@ def act(
         tuple(padded),
         arguments.bars,
         block,
-        OBSERVE=device_function(trace_observe(observe, signature)),
+        OBSERVE=device_function(trace_observe(observe, signature), 0, _shortest_branch(arguments.lanes)),
         CONTEXTS=arguments.lanes if head.context.ndim == 3 else 1,
         FEATURES=len(padded.mixing),
         HIDDEN=len(padded.scoring),
