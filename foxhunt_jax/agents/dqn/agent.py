@@ -141,10 +141,10 @@ class DQN(NamedTuple):
         pairs = (weights, after), (target, before), (target, after)
         towers = Towers(*(self._tower(*pair)[:, 0] for pair in pairs))
         targets, centre = make_targets(weights, target, towers, drawn, learner.unit, self.config)
-        rows = before, drawn.before.features, drawn.before.mask, drawn.action, targets
+        rows = Batch(before, drawn.before.features, drawn.before.mask, drawn.action, targets, importance.ravel())
         batches = jax.tree.map(lambda x: x.reshape(*importance.shape, *x.shape[1:]), rows)
         noise = jax.vmap(lambda key: weights.categorical.draw_noise(key, 1))(jax.random.split(noising, len(importance)))
-        return Batch(*batches, importance, noise, jax.random.split(sampling, len(importance))), centre
+        return batches._replace(noise=noise, key=jax.random.split(sampling, len(importance))), centre
 
     def _descend(
         self, learner: Learner, batches: Batch, rates: Array, schedule: Schedule

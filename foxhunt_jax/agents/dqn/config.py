@@ -61,7 +61,7 @@ class DQNConfig(Section):
 
     capacity: Annotated[int, Field(ge=1, le=2**26)] = 2**15
     """Transitions that replay holds. Every checkpoint holds them too."""
-    use_per: bool = True
+    use_per: bool = False
     """Whether replay draws by priority, or uniformly."""
     priority_exponent: Share = 0.6
     """α: a priority is the loss to this power."""

@@ -81,7 +81,9 @@ class Categorical(NamedTuple):
         """Log-probabilities, `[choices, atoms, rows]`, from `[rows, ...]`."""
         x, streams = jnp.concatenate([tower, features], axis=-1).T, _streams(self.choices, self.is_dueling)
         hidden = jax.nn.relu(self.hidden(jnp.broadcast_to(x, (len(self.hidden.mean.bias), *x.shape)), noise[0]))
-        output = self.output(hidden[np.pad(streams, (TRENDS, 0))], noise[1])
+        # Not a gather, whose gradient a GPU would sum in a different order each time.
+        copies = enumerate(np.bincount(np.pad(streams, (TRENDS, 0))))
+        output = self.output(jnp.concatenate([hidden[i, None].repeat(int(count), 0) for i, count in copies]), noise[1])
         logits = jnp.tensordot(_duel(streams), output[TRENDS:], 1) if self.is_dueling else output[TRENDS:]
         along = trends(features, self.choices)
         return jax.nn.log_softmax(logits + sum(along[i, :, None] * output[i] for i in range(TRENDS)), axis=1)

@@ -26,8 +26,8 @@ class Batch(NamedTuple):
     action: Action
     targets: Targets
     importance: Array
-    noise: HeadNoise
-    key: PRNGKey
+    noise: HeadNoise = (None, None)
+    key: PRNGKey = None
 
 
 Losses = dict[str, Array]  # each [batch size]
