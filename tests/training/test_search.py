@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -94,6 +97,19 @@ def test_an_interrupted_search_resumes_to_the_same_trials(found, smoke_bars, con
 
     pd.testing.assert_frame_equal(tune(smoke_bars, config, tmp_path).trials, found.trials, check_exact=True)
     assert len(started) == TRIALS + 1
+
+
+@pytest.mark.skipif(not IS_SLOW, reason="starts another process")
+def test_a_search_resumes_to_the_same_trials_after_sigkill(found, smoke_file, smoke_bars, config, tmp_path):
+    (settings := tmp_path / "config.toml").write_text(config.to_toml())
+    options = ["--instrument", "ES", "--config", settings, "--trials", str(TRIALS), "--out", out := tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-m", "foxhunt_jax", "tune", smoke_file, *options]) as process:
+        while process.poll() is None and not (out / ".locks/4").exists():
+            time.sleep(0.002)
+        process.kill()
+
+    assert not (out / "best.toml").exists()
+    pd.testing.assert_frame_equal(tune(smoke_bars, config, out).trials, found.trials, check_exact=True)
 
 
 def test_asking_for_more_trials_extends_a_search_and_another_config_is_refused(found, smoke_bars, config, tmp_path):
