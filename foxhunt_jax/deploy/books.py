@@ -31,7 +31,7 @@ class Books(NamedTuple):
         return int(self.before.portfolio.account.position) + int(self.fill.contracts)
 
 
-BLANK_BOOKS = Books(BLANK_LEDGER, BLANK_CHOICE.asked, BLANK_BAR, BLANK_LEDGER, Fill(*np.int32([0, 0])), np.False_)
+BLANK_BOOKS = Books(BLANK_LEDGER, BLANK_CHOICE.asked, BLANK_BAR, BLANK_LEDGER, Fill(*np.zeros(2, np.int32)), np.False_)
 
 
 @jax.jit

@@ -32,9 +32,18 @@ def on_day(chain: Chain, day: int) -> Chain:
         names = [chain.front, *(name for name in chain.volumes if name != chain.front and name not in chain.left)]
         volumes = np.array([[chain.volumes.get(name, -1) for name in names]])
         leader = names[max(front_contracts(volumes, volumes >= 0)[0], 0)]
-        if leader != chain.front and leader in chain.gaps:
-            chain = _rolled(chain, leader, chain.gaps[leader])
+        if leader != chain.front:
+            chain = _rolled(chain, leader, _gap(chain, leader))
     return chain._replace(day=day, volumes={})
+
+
+def _gap(chain: Chain, leader: str) -> int:
+    if leader not in chain.gaps:
+        raise InputError(
+            f"{leader} has become the busiest contract, but has had no bar at the same time as {chain.front}, so the "
+            "roll's gap is unknown. Start a new state from bars that hold both."
+        )
+    return chain.gaps[leader]
 
 
 def _rolled(chain: Chain, front: str, gap: int) -> Chain:

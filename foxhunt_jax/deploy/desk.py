@@ -69,7 +69,8 @@ class State(NamedTuple):
     books: Books
     last: Mark
     steps: int  # since the account opened, for the warm-up
-    held_in: str  # the contract that the last bar's order was for
+    named: str  # the contract in the last order that was given out
+    held_in: str  # the one that was named when the last bar came, and so the one that the broker holds
     plan: Plan | None  # None between a bar and the decision on it
 
 
@@ -120,13 +121,12 @@ def take(desk: Desk, state: State, quote: Quote, allow_gap: bool) -> State:
     _check_follows(desk, state, quote.time, chain.front, allow_gap)
     if quote.contract != chain.front:
         return state._replace(chain=chain)
-    prices = (price - chain.shift for price in (quote.open, quote.high, quote.low, quote.close))
+    opening, high, low, close = (price - chain.shift for price in (quote.open, quote.high, quote.low, quote.close))
     is_roll = quote.is_roll or quote.contract != state.last.contract
-    mark = Mark(quote.time, quote.contract, *prices, chain.shift, quote.volume, is_roll)  # type: ignore[call-arg]
+    mark = Mark(quote.time, quote.contract, opening, high, low, close, chain.shift, quote.volume, is_roll)
     columns = desk.config.data.feature_columns
     view = moved_on(state.view, _as_bars(desk, mark), quote.columns, columns, desk.extensions)
-    held_in = upcoming(desk, state, state.plan.time if state.plan else quote.time).front
-    return trade(desk, state, mark)._replace(chain=chain, view=view, held_in=held_in)
+    return trade(desk, state, mark)._replace(chain=chain, view=view, held_in=state.named)
 
 
 def _check_follows(desk: Desk, state: State, time: int, contract: str, allow_gap: bool) -> None:

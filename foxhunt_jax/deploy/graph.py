@@ -52,7 +52,8 @@ class Graph:
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
         def read(atom: Any) -> Value:
-            return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+            is_literal = isinstance(atom, core.Literal)
+            return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
 
         for equation in jaxpr.eqns:
             values |= zip(equation.outvars, self._translate(equation, list(map(read, equation.invars))), strict=True)

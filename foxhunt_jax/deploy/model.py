@@ -37,7 +37,9 @@ def act(
     state: TrainState, rules: Rules, scaled: Array, portfolio: Array, position: Array, hold_time: Array
 ) -> tuple[Array, Array, Array]:
     account = fresh_portfolio(rules.initial_capital).with_account(position=position, hold_time=hold_time).account
-    scores = scores_of(state.learner.weights, with_forecast(state.forecast, scaled), portfolio)
+    scores = scores_of(
+        jax.tree.map(jnp.asarray, state.learner.weights), with_forecast(state.forecast, scaled), portfolio
+    )
     action = best_action(tuple(scores), hold_mask(account, rules))
     return jnp.stack(action), to_order(action, position, rules).request, scores
 

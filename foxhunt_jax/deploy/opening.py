@@ -39,7 +39,7 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
     """The account has traded as a backtest would from the first usable bar; or, if fresh, opens at the last."""
     bars, features, window = problem.bars, problem.features, problem.params.agent.network.window
     span = range(len(bars) - 1 if is_fresh else problem.first_bar, len(bars))
-    ledger, order = open_ledger(problem.params.rules.initial_capital), Order(*np.int32([0, MARKET, NORMAL]))
+    ledger, order = open_ledger(problem.params.rules.initial_capital), Order(*np.array([0, MARKET, NORMAL], np.int32))
     step = make_steps(bars[-2:], desk.experience)
     if len(span) > 2:
         ledger, _ = trade_span(problem, desk.trained, span[:-1])
@@ -50,4 +50,5 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
     own = list(desk.extensions.features)
     view = View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None)
     last = _last_mark(bars)
-    return State(_chain(desk, series, bars.read_with, bars), view, books, last, len(span) - 1, last.contract, None)
+    chain = _chain(desk, series, bars.read_with, bars)
+    return State(chain, view, books, last, len(span) - 1, named=last.contract, held_in=last.contract, plan=None)

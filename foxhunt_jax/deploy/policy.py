@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -17,7 +18,7 @@ from foxhunt_jax.data.series import UNFINISHED, Series, read_series
 from foxhunt_jax.deploy import quotes, state_file
 from foxhunt_jax.deploy.books import with_real_fill
 from foxhunt_jax.deploy.chain import is_new
-from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, take
+from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, take, upcoming
 from foxhunt_jax.deploy.hours import usual_hours
 from foxhunt_jax.deploy.opening import opening_state
 from foxhunt_jax.deploy.order import NextOrder
@@ -30,6 +31,7 @@ from foxhunt_jax.training.greedy import BLANK_BAR, Greedy, on_cpu
 from foxhunt_jax.training.run import Run
 
 AnyRun = Run | str | Path
+_observe = jax.jit(observe_ledger)
 
 
 def as_run(run: AnyRun) -> Run:
@@ -133,16 +135,16 @@ class Policy:
         """The inputs of the exported model for the next bar, as a batch of one."""
         last, ledger = self._state.last, self._state.books.ledger
         bar = BLANK_BAR._replace(previous_close=np.int32(last.close), level=np.int32(abs(last.close + last.shift)))
-        account, portfolio = ledger.portfolio.account, np.array(observe_ledger(ledger, bar, self._desk.rules))
+        account, portfolio = ledger.portfolio.account, np.array(_observe(ledger, bar, self._desk.rules))
         inputs = {"features": self._state.view.window, "portfolio": portfolio}
         inputs |= {"position": account.position, "hold_time": account.hold_time}
         return {name: np.array(value)[None] for name, value in inputs.items()}
 
     def _settle(self, state: State, next_bar: int | None) -> NextOrder:
-        if next_bar is not None or state.plan is None:
-            time = self._desk.hours.after(state.last.time) if next_bar is None else next_bar
-            state = state._replace(plan=decide(self._desk, state, time))
-        self._state = state
+        desk, plan = self._desk, state.plan
+        if plan is None or next_bar is not None:
+            plan = decide(desk, state, desk.hours.after(state.last.time) if next_bar is None else next_bar)
+        self._state = state._replace(plan=plan, named=upcoming(desk, state, plan.time).front)
         return self.order
 
     def _nearest_tick(self, price: float) -> int:

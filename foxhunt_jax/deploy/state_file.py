@@ -35,7 +35,8 @@ def _listed(tree: Any) -> dict[str, Any]:
 
 def _filled(template: Any, listed: dict[str, Any]) -> Any:
     leaves, tree = jax.tree.flatten(template)
-    return tree.unflatten(np.array(listed[name], x.dtype) for name, x in zip(_listed(template), leaves, strict=True))
+    named = zip(_listed(template), leaves, strict=True)
+    return jax.tree.unflatten(tree, [np.array(listed[name], x.dtype) for name, x in named])
 
 
 def _policy(desk: Desk) -> str:
@@ -61,6 +62,7 @@ def write(path: Path, desk: Desk, state: State) -> None:
         "exchange": desk.hours.exchange,
         "last": state.last._asdict(),
         "steps": state.steps,
+        "named": state.named,
         "held_in": state.held_in,
         "plan": state.plan._replace(choice=_listed(state.plan.choice))._asdict(),  # type: ignore[arg-type]
         "books": _listed(state.books),
@@ -107,6 +109,7 @@ def restore(path: Path, body: dict[str, Any], desk: Desk) -> State:
         books=_filled(BLANK_BOOKS, body["books"]),
         last=Mark(**body["last"]),
         steps=body["steps"],
+        named=body["named"],
         held_in=body["held_in"],
         plan=Plan(**body["plan"] | {"choice": _filled(BLANK_CHOICE, body["plan"]["choice"])}),
     )

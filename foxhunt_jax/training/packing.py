@@ -17,4 +17,5 @@ def pack(tree: Any, numpy: ModuleType = np) -> Any:
 def unpack(packed: Any, like: T) -> T:
     leaves, tree = jax.tree.flatten(like)
     rows = zip(packed, (leaf.dtype for leaf in leaves), strict=True)
-    return tree.unflatten(x if kind == np.int32 else x.view(kind) if kind == np.float32 else x != 0 for x, kind in rows)
+    typed = [x if kind == np.int32 else x.view(kind) if kind == np.float32 else x != 0 for x, kind in rows]
+    return jax.tree.unflatten(tree, typed)

@@ -1,0 +1,83 @@
+"""A week of two contracts on CME's hours, and runs whose policies trade busily without being trained."""
+
+import jax
+import numpy as np
+import pandas as pd
+
+import foxhunt_jax as fx
+from foxhunt_jax.training import checkpoints, folder
+from foxhunt_jax.training.extensions import NO_EXTENSIONS
+from foxhunt_jax.training.problem import begin, count_updates, make_plan, make_problem
+
+PRICES = ["open", "high", "low", "close"]
+
+
+def chicago(text):
+    return pd.Timestamp(text, tz="America/Chicago")
+
+
+def two_contracts():
+    """15-minute bars across a weekend and a change of clocks. ESM4 is the busier from Friday, so Monday rolls."""
+    time = pd.date_range(chicago("2024-03-04 17:00"), chicago("2024-03-13 15:45"), freq="15min")
+    day = (time.tz_localize(None) + pd.Timedelta(hours=7)).normalize()
+    is_open = (time.hour != 16) & (day.day_of_week < 5)
+    time, day = time[is_open].tz_convert("UTC"), day[is_open]
+    march = fx.named_market("signal", length=len(time)).bars.assign(timestamp=time, symbol="ESH4")
+    basis = 60 + 0.25 * (np.arange(len(time)) % 5)
+    june = march.assign(**{name: march[name] + basis for name in PRICES}, symbol="ESM4")
+    june["volume"] = np.where(day >= "2024-03-08", 2 * march["volume"], 10)
+    return pd.concat([june, march]).sort_values("timestamp", kind="stable").reset_index(drop=True)
+
+
+def untrained_run(path, rows, settings=(), extensions=NO_EXTENSIONS, noise=0.3):
+    config = fx.Config.load(
+        "smoketest", {"data.feature_columns": ["signal"], "eval.warmup_bars": 100, **dict(settings)}
+    )
+    problem = make_problem(fx.load_bars(rows, "ES", config=config.data), config, "xla", extensions)
+    folder.join(path, problem.bars, problem.config, "train", extensions)
+    state = begin(problem, make_plan(problem.config, range(problem.first_bar, len(problem.bars)), 0, 0))
+    rng = np.random.default_rng(1)
+    weights = jax.tree.map(
+        lambda x: np.float32(x + noise * rng.normal(size=x.shape)), jax.device_get(state.learner.weights)
+    )
+    state = state._replace(learner=state.learner._replace(weights=weights), updates=np.int32(count_updates(config)))
+    checkpoints.save(path / "checkpoints" / "final", 1, {"state": state})
+    pd.DataFrame({"timestamp": problem.bars.time}).to_parquet(path / "equity.parquet")
+    return fx.Run(path, extensions=extensions)
+
+
+def until(rows, text):
+    return rows[rows["timestamp"] <= chicago(text)]
+
+
+def by_time(rows):
+    """What a feed sends: for each time, the bars of every contract."""
+    feed = {}
+    for bar in rows.to_dict("records"):
+        feed.setdefault(bar["timestamp"], []).append(bar)
+    return list(feed.values())
+
+
+def fed(policy, feed, **options):
+    """The order after each bar, the one that stands at first included."""
+    orders = [policy.order, *(policy.update(bars, **options) for bars in feed)]
+    return list({order.as_of: order for order in orders}.values())
+
+
+def assert_same_as_backtest(orders, run, rows, config=None):
+    """Gives the backtest back. Its last bar is left out, since it liquidates there."""
+    config = config or run.config_for_new_bars
+    backtest = run.backtest(fx.load_bars(rows, "ES", config=config.data), config).segments[0].backtest
+    live, first = pd.DataFrame(orders), backtest.bars.time.get_loc(orders[0].as_of)
+    expected = backtest.equity[first:].reset_index(drop=True)
+    assert live["as_of"].tolist() == expected["timestamp"].tolist()
+    live, expected, fills = live[:-1], expected[:-1], backtest.outcomes.fill.contracts[first:]
+    assert live["equity_usd"].tolist() == expected["equity"].tolist()
+    assert live["held"].tolist() == expected["position"].tolist()
+    assert live["urgency"].tolist() == expected["urgency"].tolist()
+    is_signal = live["reason"] == "signal"
+    assert live["order_type"][is_signal].tolist() == expected["order_type"][is_signal].tolist()
+    fills_as_given = ((fills != 0) | (live["order_type"] == "market")) & ~backtest.outcomes.breached[first:]
+    assert live["quantity"][fills_as_given].tolist() == fills[fills_as_given].tolist()
+    assert np.count_nonzero(fills) > len(fills) / 50
+    return backtest
