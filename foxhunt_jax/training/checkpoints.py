@@ -4,7 +4,8 @@ import hashlib
 import logging
 import shutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,11 +60,16 @@ def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
+def _undisturbed(operation: Callable[..., T], *arguments: Any) -> T:
+    """One at a time, and in a thread that is waited for, so that Ctrl-C cannot leave it half done."""
+    with _orbax, ThreadPoolExecutor(1) as pool:
+        return pool.submit(operation, *arguments).result()
+
+
 def _write(target: Path, arrays: dict[str, Any]) -> None:
     """Among several hosts Orbax saves only what all of them save together, so there a NumPy archive stands in."""
     if jax.process_count() == 1:
-        with _orbax:
-            ocp.save(target, arrays, overwrite=True)
+        ocp.save(target, arrays, overwrite=True)
     else:
         (draft := target.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
         np.savez(draft / ARCHIVE, **arrays)
@@ -76,9 +82,9 @@ def _read(path: Path) -> dict[str, np.ndarray]:
         with np.load(path / ARCHIVE, allow_pickle=False) as archive:
             arrays = dict(archive)
     else:
-        host = jax.process_index()
-        alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-        with _orbax, ocp.Context(multiprocessing_options=alone):
+        alone, host = ocp.Context(), jax.process_index()
+        alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = host, {host}
+        with alone:
             arrays = {name: np.asarray(array) for name, array in ocp.load(path.absolute()).items()}
     if not np.array_equal(arrays.pop(DIGEST), _digest(arrays)):
         raise ValueError("its arrays do not match their checksum")
@@ -89,7 +95,7 @@ def save(folder: Path, step: int, tree: Any) -> None:
     """Returns once the checkpoint is on disk, and only then removes old ones."""
     target, arrays = folder.absolute() / str(step), flatten(tree)
     try:
-        _write(target, arrays | {DIGEST: _digest(arrays)})
+        _undisturbed(_write, target, arrays | {DIGEST: _digest(arrays)})
     except (OSError, ValueError) as error:
         raise InputError(
             f"The checkpoint {target} cannot be written: {_first_line(error)}. The last one is intact. "
@@ -104,7 +110,7 @@ def load_latest(folder: Path) -> dict[str, np.ndarray] | None:
     """The newest checkpoint that can be read, or None if none was ever saved."""
     for path in (steps := _steps(folder)):
         try:
-            return _read(path)
+            return _undisturbed(_read, path)
         except Exception as error:  # Orbax and TensorStore have no one type for a damaged file
             logger.warning("The checkpoint %s is damaged and is passed over: %s", path, _first_line(error))
     if steps:

@@ -145,7 +145,7 @@ def run_job(
         while progress.rows < len(marks):
             progress = advance(progress)
             if marks[progress.rows - 1][1]:
-                saved = progress.rows  # first, since Orbax goes on with a save that Ctrl-C lands in
+                saved = progress.rows  # first, since a save that Ctrl-C lands in is still finished
                 checkpoints.save(job.folder(run), progress.rows, progress)
             report(progress.rows / len(marks))
     except KeyboardInterrupt:

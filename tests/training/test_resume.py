@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import jax
@@ -85,6 +86,21 @@ def test_a_fold_with_only_damaged_checkpoints_is_refused(smoke_run, smoke_bars, 
 
     with pytest.raises(fx.InputError, match=r"Every checkpoint in .*seed0-fold0 is damaged"):
         train(smoke_bars, smoke_run.config, out)
+
+
+def test_a_save_that_ctrl_c_lands_in_is_finished(tmp_path, monkeypatch):
+    def interrupted(*arguments, real=checkpoints.ocp.save, **options):
+        time.sleep(0.1)  # until the caller waits
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        real(*arguments, **options)
+
+    monkeypatch.setattr(checkpoints.ocp, "save", interrupted)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # a background job ignores SIGINT itself
+    with pytest.raises(KeyboardInterrupt):
+        checkpoints.save(tmp_path, 1, {"step": 1})
+    signal.signal(signal.SIGUSR1, before)
+
+    assert checkpoints.load_latest(tmp_path)["step"] == 1
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_usable(tmp_path, monkeypatch):
