@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.vector import AutoresetMode
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
@@ -61,6 +62,7 @@ def pnl_usd(model: PPO, scaling: VecNormalize, world: World) -> float:
 
 
 def main() -> None:
+    torch.set_num_threads(1)  # for so small a network, more only wait on each other
     bars = fx.load_bars(fx.named_market("signal", length=20_000).bars, "ES")
     training = make_world(bars[:18_000], feature_columns=["signal"], episode_bars=256)
     later = make_world(bars[18_000:], feature_columns=["signal"], episode_bars=None)
