@@ -15,7 +15,7 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 class NetworkConfig(Section):
     tower: Literal["mlp", "attention"] = "mlp"
     """A residual MLP over each bar's features, or that followed by attention over a window of bars."""
-    attention_bars: Annotated[int, Field(ge=2, le=1024)] = 16
+    attention_bars: Annotated[int, Field(ge=2, le=128)] = 16
     """The attention tower's window."""
     heads: Annotated[int, Field(ge=1, le=64)] = 4
     """The attention tower's heads, which share its width."""

@@ -65,10 +65,14 @@ class WindowAttention(nnx.Module):
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
         x, window = self.mlp(x, dropout), self.lag_bias.shape[1]
         query, key, value = jnp.moveaxis(self.project(_layer_norm(x)), -3, 0)
-        lag = jnp.arange(window - 1, x.shape[-2])[:, None] - jnp.arange(x.shape[-2])
-        bias = jnp.where((lag >= 0) & (lag < window), self.lag_bias[:, lag.clip(0, window - 1)], -jnp.inf)
-        logits = jnp.einsum("...qhd,...khd->...hqk", query[..., window - 1 :, :, :], key) / query.shape[-1] ** 0.5
-        attended = jnp.einsum("...hqk,...khd->...qhd", jax.nn.softmax(logits + bias), value)
+        bars = x.shape[-2] - window + 1
+
+        def lagged(y: Array) -> Array:
+            """`[..., bars, heads, lags, units]`, so that memory grows with the bars and not with their square."""
+            return jnp.stack([y[..., start : start + bars, :, :] for start in reversed(range(window))], axis=-2)
+
+        logits = jnp.sum(query[..., window - 1 :, :, None, :] * lagged(key), axis=-1) / query.shape[-1] ** 0.5
+        attended = jnp.sum(jax.nn.softmax(logits + self.lag_bias[...])[..., None] * lagged(value), axis=-2)
         return x[..., window - 1 :, :] + self.merge(attended)
 
 

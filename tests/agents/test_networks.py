@@ -40,3 +40,12 @@ def test_heads_side_by_side_give_the_outputs_of_each():
 @pytest.mark.parametrize(("lanes", "shared"), [(32, 1), (128, 1), (255, 1), (1000, 4), (1024, 8), (8192, 64)])
 def test_lanes_beyond_the_stretches_share_them(lanes, shared):
     assert LearnerConfig(lanes=lanes).lanes_per_stretch == shared
+
+
+def test_attention_over_a_year_of_bars_needs_memory_in_proportion_to_them():
+    config, bars = NetworkConfig(tower="attention"), jax.ShapeDtypeStruct((350_000, 3), np.float32)
+    tower = jax.eval_shape(lambda: make_tower(3, config, KEY))
+
+    needed = jax.jit(run_tower).lower(tower, bars).compile().memory_analysis().temp_size_in_bytes
+
+    assert needed < 350_000 * 3 * config.attention_bars * config.width * 4
