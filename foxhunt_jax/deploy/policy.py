@@ -48,13 +48,6 @@ def _make_desk(run: Run, config: Config, exchange: Exchange) -> Desk:
     return Desk(config, instrument, experience, rules, trained, greedy, hours, run.extensions)
 
 
-def _settled(run: Run, config: Config | None) -> Config:
-    """The run's instrument fills in what `config` leaves out of its own."""
-    config = run.checked(config)
-    instrument = resolve_instrument(run.config.instrument).overridden(config.instrument)
-    return config.override({"instrument": instrument.model_dump()})
-
-
 def _read(source: Any, config: Config, allow_gap: bool, known_step: int | None = None) -> Series:
     series = read_series(source, config.instrument, config.data, to_trade=True, known_step=known_step)
     if not allow_gap and any(UNFINISHED in warning for warning in series.journal.warnings):
@@ -81,7 +74,7 @@ class Policy:
         The account has traded those bars as `Run.backtest` does. If `fresh`, they only warm the features, and it
         opens flat at the last.
         """
-        config = _settled(run := as_run(run), config)
+        config = (run := as_run(run)).checked(config)
         series = _read(history, config, allow_gap)
         problem = run.problem(to_bars(series, config.data), config, "xla", least=1)
         desk = _make_desk(run, config, series.calendar.exchange)
@@ -91,7 +84,7 @@ class Policy:
     def load(cls, run: AnyRun, path: str | Path, config: Config | None = None) -> Self:
         """As it was at `save`."""
         run, body = as_run(run), state_file.read(Path(path))
-        desk = _make_desk(run, _settled(run, config), state_file.exchange_of(body))
+        desk = _make_desk(run, run.checked(config), state_file.exchange_of(body))
         return cls(run, desk, state_file.restore(Path(path), body, desk))
 
     def save(self, path: str | Path) -> None:
@@ -168,6 +161,12 @@ class Policy:
         self.run.check_fits(to_bars(series, desk.config.data))
         if not (given := quotes.from_series(series, desk.config.data, since=self._state.chain.time)):
             raise self._stale(int(series.rows["time"].iloc[-1]))
+        first_row = int(series.every_contract["time"].min())
+        if not allow_gap and self._state.chain.time < (opens := int(series.rows["time"].iloc[0])) < first_row:
+            raise InputError(
+                f"The start of the bar at {stamp(opens)} is missing: the rows begin at {stamp(first_row)}. "
+                "Give earlier rows, or, if nothing traded then, pass --allow-gap."
+            )
         return given, quotes.overlaps(series)
 
     def _stale(self, time: int) -> InputError:

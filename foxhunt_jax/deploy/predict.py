@@ -35,6 +35,11 @@ def predict(
         raise InputError("A fill's price needs the position that it left. Give --position too.")
     with contextlib.nullcontext() if state is None else _locked(Path(state)):
         if state is not None and Path(state).exists():
+            if fresh:
+                raise InputError(
+                    f"--fresh opens a new account, but {state} holds one already. Leave --fresh out to go on with "
+                    "it, or delete the file to start again."
+                )
             policy = Policy.load(run, state, config)
             policy.update(bars, allow_gap=allow_gap)
         else:

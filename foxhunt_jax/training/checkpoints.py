@@ -37,7 +37,7 @@ def fill(template: T, arrays: Mapping[str, np.ndarray], prefix: str) -> T:
     def saved(path: Any, leaf: Any) -> np.ndarray:
         array = arrays.get(name := f"{prefix}-{_name(path)}")
         if array is None or array.shape != leaf.shape:
-            raise InputError(f"The checkpoint has no {name} of shape {leaf.shape}. Restore the run's own config.toml.")
+            raise InputError(f"The checkpoint has no {name} of shape {leaf.shape}. Train into a new folder.")
         return array
 
     return jax.tree.map_with_path(saved, template)

@@ -1,7 +1,8 @@
 """A finished run, and its policy on other bars."""
 
 import json
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.instruments import resolve_instrument
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.study import Segment, Study
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
 _FIXED = ("network", "dqn", "train", "data.feature_columns", "experience.exposure_levels")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,8 @@ class Run:
 
     @cached_property
     def config(self) -> Config:
-        return Config.load(self.path / "config.toml")
+        """As it was in training. The folder's config.toml is not read, since it may have been edited for another."""
+        return Config.checked(folder.read_manifest(self.path)["config"])
 
     @property
     def config_for_new_bars(self) -> Config:
@@ -98,11 +103,20 @@ class Run:
                 f"{self.path} was trained on bars of {seconds} s, and these are of {bars.bar_seconds} s. "
                 "Give that size, or build it from shorter bars with data.resample."
             )
+        if (stamp := self.config.data.stamp) and bars.read_with.stamp is None:
+            logger.warning(
+                '%s was trained with data.stamp = "%s", which is not carried to other files. If these bars are '
+                "stamped alike, set it again, or they may be read one bar off.",
+                self.path,
+                stamp,
+            )
 
     def problem(self, bars: Bars, config: Config | None, backend: str, least: int) -> Problem:
         """Other bars, made ready for the final policy. At least `least` must follow the features' warm-up."""
         self.check_fits(bars)
         self._check_extensions()
+        # The run alone names the columns that its policy reads.
+        bars = replace(bars, read_with=bars.read_with.model_copy(update={"feature_columns": ()}))
         problem = make_problem(bars, self.checked(config), backend, self.extensions)
         if len(bars) < problem.first_bar + least:
             raise InputError(
@@ -140,14 +154,18 @@ class Run:
         return None if self.study is None else self.study._repr_html_()
 
     def checked(self, config: Config | None) -> Config:
-        """`config`, if it differs from the run's only in what a trained policy can bear."""
+        """`config`, if it differs from the run's only in what a trained policy can bear.
+
+        The run's instrument, with its costs, fills in what `config` leaves out of its own.
+        """
         config = config or self.config_for_new_bars
         for name in _FIXED:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
         if config.eval.mode != "frozen":
             raise InputError('A run\'s policy does not learn in a backtest. Leave eval.mode as "frozen".')
-        return config
+        instrument = resolve_instrument(self.config.instrument).overridden(config.instrument)
+        return config.override({"instrument": instrument.model_dump()})
 
     def _check_extensions(self) -> None:
         had, given = folder.recorded_extensions(folder.read_manifest(self.path)), self.extensions.record

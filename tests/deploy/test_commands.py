@@ -65,6 +65,7 @@ def test_a_refused_call_leaves_the_state_as_it_was(predict, rows, tmp_path):
     for bars, options, message in [
         (rows[404:], "", "is missing"),
         (rows[:300], "", "is stale"),
+        (rows, "--fresh", "es.json holds one already"),
         (rows, "--set experience.max_position=2", "another run, or of other costs or limits"),
     ]:
         status, printed = predict(bars, f"--state es.json {options}")

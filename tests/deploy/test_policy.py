@@ -97,6 +97,25 @@ def test_short_bars_are_resampled_and_an_unfinished_long_one_is_refused(rows, tm
     assert dataclasses.replace(caught_up, roll_from=None) == fx.predict(later, run)
     with pytest.raises(fx.InputError, match="last bar of 30min is unfinished"):
         policy.update(until(rows, "2024-03-12 09:30"))
+    with pytest.raises(fx.InputError, match=r"start of the bar at .* is missing"):
+        policy.update(rows[rows["timestamp"].between(chicago("2024-03-12 09:45"), chicago("2024-03-12 10:45"))])
+
+
+def test_a_run_keeps_its_costs_and_columns_whatever_its_config_file_a_profile_or_the_bars_say(rows, tmp_path):
+    untrained_run(tmp_path, rows, {"instrument.commission": 7, "data.feature_columns": []})
+    (file := tmp_path / "config.toml").write_text(file.read_text().replace("commission = 7", "commission = 1"))
+    bars = fx.load_bars(rows, "ES", feature_columns=["signal"])
+    for config in (None, fx.Config.load("smoketest")):
+        trades = fx.Run(tmp_path).backtest(bars, config).trades
+        assert trades["commission_usd"].sum() == 7 * trades["contracts_traded"].sum() > 0
+
+
+def test_bars_read_without_the_stamp_that_training_was_given_bring_a_warning(rows, tmp_path, caplog):
+    run = untrained_run(tmp_path, rows, {"data.stamp": "close"})
+    run.check_fits(fx.load_bars(rows, "ES", stamp="open"))
+    assert not caplog.text
+    run.check_fits(fx.load_bars(rows, "ES"))
+    assert "one bar off" in caplog.text
 
 
 def test_a_fresh_account_opens_flat_at_the_last_bar_and_starts_small(run, rows):
