@@ -44,7 +44,6 @@ class Study:
     folds: Sequence[Mapping[str, str]] = ()  # each fold's windows, in order; none for a backtest
     train_diag: pd.DataFrame | None = None
     eval_diag: pd.DataFrame | None = None
-    trials: int = 1  # how many configurations a search tried, if more than `eval.trials` says
     data_hash: str | None = None
     in_sample: str | None = None  # why these bars can give no verdict
 
@@ -87,14 +86,10 @@ class Study:
         tables = [getattr(backtest, name).assign(fold=fold, seed=seed) for fold, seed, backtest in self.segments]
         return pd.concat(tables, ignore_index=True)
 
-    @property
-    def all_trials(self) -> int:
-        return max(self.trials, self.config.eval.trials)
-
     @cached_property
     def seed_figures(self) -> list[Figures]:
         """Whoever reads one seed's figures may pick it, so there every seed of every trial counts as a try."""
-        tries = self.all_trials * len(self.tracks)
+        tries = self.config.eval.trials * len(self.tracks)
         deflated = [np.nan if self.in_sample else float(deflated_sharpe(each.daily_pnl, tries)) for each in self.tracks]
         return [track_figures(each) | {"deflated_sharpe": x} for each, x in zip(self.tracks, deflated, strict=True)]
 
@@ -119,7 +114,7 @@ class Study:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return gather_evidence(self.tracks, self.null, self.all_trials, self.config.eval.significance)
+        return gather_evidence(self.tracks, self.null, self.config.eval.trials, self.config.eval.significance)
 
     @cached_property
     def verdict(self) -> Verdict:

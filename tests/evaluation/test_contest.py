@@ -16,7 +16,7 @@ def test_the_winner_is_judged_as_the_best_of_all_and_its_name_stays_text(tmp_pat
     contest = fx.best_of(BARS, positions, out=tmp_path)
 
     summary, table = json.loads((tmp_path / "eval_summary.json").read_text()), pd.read_csv(tmp_path / "sweep.csv")
-    assert (contest.winner, contest.backtest.study.all_trials, contest.overfitting_probability) == ("=cmd()", 3, 0)
+    assert (contest.winner, summary["evidence"]["trials"], contest.overfitting_probability) == ("=cmd()", 3, 0)
     assert table["strategy"].tolist() == ["flat", "'=cmd()", "backward"]
     assert table["total_pnl_usd"][1] == summary["total_pnl_usd"] == fx.backtest(BARS, knowing).summary["total_pnl_usd"]
 
