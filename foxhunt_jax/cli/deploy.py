@@ -58,6 +58,7 @@ def predict(
         allow_gap=allow_gap,
         max_age=max_age,
     )
+    _note_the_verdict(trained)
     echo(json.dumps(order.to_dict(), indent=2) if as_json else str(order))
 
 
@@ -67,3 +68,9 @@ def export(
 ) -> None:
     """Write a run's final policy as ONNX, with the feature scaling and the hold mask inside."""
     echo(f"The model is {fx.export(run, out)}")
+    _note_the_verdict(fx.Run(run))
+
+
+def _note_the_verdict(run: "fx.Run") -> None:
+    if (run.path / "eval_summary.json").exists() and run.summary["verdict"] != "edge":
+        echo(f"Note: {run.path} showed no edge out of sample. See its report before you trade it.", err=True)

@@ -1,6 +1,8 @@
 """A table's time columns to instants."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -114,15 +116,16 @@ def _split(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Dates and times of day apart. Where they always part at one place, slicing is many times faster."""
     first, raw = re.match(DATE_THEN_CLOCK, _first_text(column)), column.cast(pa.large_binary())
     if first and pc.all(pc.string_is_ascii(column)).as_py():
-        width = first.end("date")
-        dates, clocks = (
-            pc.binary_slice(raw, *ends).cast(pa.large_string()).dictionary_encode()
-            for ends in ((0, width), (width, 99))
-        )
+        with ThreadPoolExecutor() as pool:  # Arrow lets go of the GIL
+            dates, clocks = pool.map(partial(_encoded_slice, raw), (0, first.end("date")), (first.end("date"), 99))
         if _all_match(dates, rf"(?i)(?:{DATE})?") and _all_match(clocks, r"(?:[ T].*)?"):
             return dates, clocks
     parts = pc.extract_regex(column, DATE_THEN_CLOCK)
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "clock")
+
+
+def _encoded_slice(raw: pa.ChunkedArray, start: int, stop: int) -> pa.ChunkedArray:
+    return pc.binary_slice(raw, start, stop).cast(pa.large_string()).dictionary_encode()
 
 
 def _all_match(encoded: pa.ChunkedArray, pattern: str) -> bool:

@@ -1,8 +1,5 @@
 """Which row of a positions table stands at each bar. A row never takes effect before its stamp."""
 
-import logging
-import math
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,11 +10,6 @@ from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.data.stamps import read_stamps, time_columns, to_utc
 from foxhunt_jax.data.table import Table
 from foxhunt_jax.errors import InputError
-
-HOUR = 3600 * SECOND
-LEAST_ROWS = 10  # fewer can share a coarse grid by chance
-
-logger = logging.getLogger(__name__)
 
 
 def standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, config: DataConfig) -> NDArray[np.intp]:
@@ -39,22 +31,7 @@ def standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, c
             f"{table.source}: the positions, {span}, are all outside the bars, {bars.time[0]} to {bars.time[-1]}. "
             "Check the files, --timezone, --start and --end."
         )
-    if config.positions_stamp == "open":
-        _warn_if_from_longer_bars(table, time, bars)
     return np.append(rows, -1)[np.searchsorted(time, stamps, side="right") - 1]
-
-
-def _warn_if_from_longer_bars(table: Table, time: NDArray[np.int64], bars: Bars) -> None:
-    """An hourly signal stamped by the hour's open would trade that hour on its own close."""
-    grid = int(np.gcd.reduce(np.diff(time))) if len(time) >= LEAST_ROWS else 0
-    if grid > bars.bar_seconds * SECOND and not time[0] % math.gcd(grid, HOUR):
-        logger.warning(
-            "%s: the positions are stamped every %d s, and the bars are of %d s. If they were worked out on those "
-            "longer bars, they look ahead and the result is worthless: set data.resample to that size.",
-            table.source,
-            grid // SECOND,
-            bars.bar_seconds,
-        )
 
 
 def _read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars, config: DataConfig) -> NDArray[np.int64]:

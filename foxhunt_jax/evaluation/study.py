@@ -20,7 +20,7 @@ from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.stress import stress_test
 from foxhunt_jax.evaluation.track import Track
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge
+from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, look_ahead_doubt
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -120,7 +120,9 @@ class Study:
     def verdict(self) -> Verdict:
         if self.in_sample:
             return Verdict(None, [Check(False, self.in_sample)])
-        return judge(self.figures, self.evidence, self.config.eval)
+        verdict, account = judge(self.figures, self.evidence, self.config.eval), self.segments[0].backtest
+        doubt = look_ahead_doubt(account.bars, account.orders.request) if self.is_plain else None
+        return verdict if doubt is None else Verdict("no_edge", [doubt, *verdict.checks])
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -130,6 +132,7 @@ class Study:
             "verdict": self.verdict.answer,
             "reasons": [check.sentence for check in self.verdict.checks],
             "caveats": list(caveats(self.figures, stress, baselines, self.fold_pnl)),
+            "data_warnings": list(self.segments[0].backtest.bars.warnings),
             "in_sample": self.in_sample,
             **self.figures,
             "backend": self.segments[0].backtest.terms.backend,
@@ -163,6 +166,7 @@ class Study:
         report = render(self)
         if not self.folds:
             files.write_text(out / "config.toml", files.BACKTEST_MARK + self.config.to_toml())
+            (out / "sweep.csv").unlink(missing_ok=True)  # an earlier contest's
         files.write_csv(out / "trades.csv", self.trades)
         files.write_atomically(out / "equity.parquet", lambda draft: self.equity.to_parquet(draft, index=False))
         files.write_text(out / "report.html", report)

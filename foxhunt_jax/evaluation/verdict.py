@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.evidence import Evidence
 from foxhunt_jax.evaluation.figures import Figures
 from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
+
+HOUR = 3600
+LEAST_CHANGES = 10  # fewer can share a coarse grid by chance
 
 
 class Check(NamedTuple):
@@ -67,6 +71,20 @@ def _beats_luck(evidence: Evidence) -> Check:
         f"Day by day it is {'' if passed else 'not '}steady enough to rule out {luck}: the confidence is "
         f"{chance(evidence.profit_confidence)} in a profit and {chance(evidence.timing_confidence)} in a gain over the "
         f"shifted orders, where {100 * needed:g}% is needed.",
+    )
+
+
+def look_ahead_doubt(bars: Bars, request: np.ndarray) -> Check | None:
+    """An hourly signal stamped by the hour's open trades that hour on its own close, and passes every other check."""
+    changes = bars.time[np.flatnonzero(np.diff(request)) + 1].as_unit("s").asi8
+    grid = int(np.gcd.reduce(np.diff(changes))) if len(changes) >= LEAST_CHANGES else 0
+    if grid <= bars.bar_seconds or (HOUR % grid and grid % HOUR) or changes[0] % min(grid, HOUR):
+        return None
+    return Check(
+        False,
+        f"The positions change only in the first bar of every {grid:,} s. If they were worked out on bars that long, "
+        "they look ahead. For a verdict, set data.resample to that size, or data.positions_stamp to close if each was "
+        "known at its stamp.",
     )
 
 

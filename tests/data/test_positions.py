@@ -123,10 +123,3 @@ def test_a_bad_positions_file_is_refused(tmp_path, content, message):
 def test_a_bad_array_is_refused(array):
     with pytest.raises(InputError):
         load_positions(array, BARS)
-
-
-@pytest.mark.parametrize(("rows", "is_warned"), [(np.s_[::5], True), (np.s_[4::5], False), (np.s_[:30], False)])
-def test_positions_stamped_at_the_opens_of_longer_bars_bring_a_warning(rows, is_warned, caplog):
-    bars = load_bars(flat_bars(minutes(60)), "ES")
-    load_positions(pd.Series(1, bars.time[rows]), bars)
-    assert ("look ahead" in caplog.text) == is_warned

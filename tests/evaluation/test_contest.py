@@ -22,7 +22,7 @@ def test_the_winner_is_judged_as_the_best_of_all_and_its_name_stays_text(tmp_pat
 
 
 def test_the_luckiest_of_many_random_strategies_gets_no_edge():
-    positions = np.random.default_rng(0).integers(-1, 2, (100, 300)).repeat(200, axis=0)
+    positions = np.random.default_rng(0).integers(-1, 2, (100, 300)).repeat(211, axis=0)[:20_000]
     free = fx.Config.load("plain", {"instrument.commission": 0, "instrument.slippage_ticks": 0})
 
     contest = fx.best_of(fx.load_bars(fx.named_market("noise", length=20_000).bars, "ES"), positions, free)

@@ -80,3 +80,14 @@ def test_a_positive_sharpe_at_a_loss_gets_a_caveat():
     summary = summary_of(bars, np.ones(4, int), FREE | {"experience.initial_capital": 1000})
     assert summary["sharpe"] > 0 > summary["total_pnl_usd"]
     assert "despite the loss" in summary["caveats"][0]
+
+
+def test_positions_worked_out_on_longer_bars_get_no_edge_however_much_they_make():
+    bars = fx.load_bars(fx.named_market("noise", length=30_000).bars, "ES")
+    hourly = np.sign(bars.close[59::60] - bars.open[::60]).repeat(60)
+
+    summary = fx.backtest(bars, hourly).study.summary
+
+    assert (summary["verdict"], summary["total_pnl_usd"] > 100_000) == ("no_edge", True)
+    assert "only in the first bar of every 3,600 s" in summary["reasons"][0]
+    assert "first bar" not in fx.backtest(bars, np.roll(hourly, 59)).study.summary["reasons"][0]

@@ -45,7 +45,7 @@ def render(study: Study) -> str:
 def verdict_block(study: Study) -> Html:
     answer, checks = study.verdict
     reasons = [("passed" if check.passed else "failed", check.sentence) for check in checks]
-    cautions = [*study.summary["caveats"], *study.tracks[0].accounts[0].bars.warnings]
+    cautions = [*study.summary["caveats"], *study.summary["data_warnings"]]
     return tag(
         "div",
         tag("h1", wording.HEADLINES[answer]),
