@@ -1,6 +1,7 @@
 """Market towers. They never see the account, so they run for all the bars of a rollout in one pass."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -67,12 +68,13 @@ class WindowAttention(nnx.Module):
         query, key, value = jnp.moveaxis(self.project(_layer_norm(x)), -3, 0)
         bars = x.shape[-2] - window + 1
 
-        def lagged(y: Array) -> Array:
-            """`[..., bars, heads, lags, units]`, so that memory grows with the bars and not with their square."""
-            return jnp.stack([y[..., start : start + bars, :, :] for start in reversed(range(window))], axis=-2)
+        def lagged(y: Array, lag: int) -> Array:
+            return y[..., window - 1 - lag :, :, :][..., :bars, :, :]
 
-        logits = jnp.sum(query[..., window - 1 :, :, None, :] * lagged(key), axis=-1) / query.shape[-1] ** 0.5
-        attended = jnp.sum(jax.nn.softmax(logits + self.lag_bias[...])[..., None] * lagged(value), axis=-2)
+        # A lag at a time, so that memory grows with the bars and not with their square.
+        logits = jnp.stack([jnp.sum(lagged(query, 0) * lagged(key, lag), axis=-1) for lag in range(window)], axis=-1)
+        weights = jax.nn.softmax(logits / query.shape[-1] ** 0.5 + self.lag_bias[...])
+        attended = reduce(jnp.add, (weights[..., lag : lag + 1] * lagged(value, lag) for lag in range(window)))
         return x[..., window - 1 :, :] + self.merge(attended)
 
 
