@@ -55,6 +55,7 @@ def _show(study: "Study | None", out: Path) -> None:
 @app.command()
 def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
     """Run the whole job on a built-in synthetic market."""
+    typer.echo("Training on synthetic bars with a planted edge, far larger than any market's.", err=True)
     _show(fx.demo(out, backend=backend).study, out)
 
 
