@@ -14,6 +14,7 @@ Where = Callable[[int], str]
 MAX_TICKS = 2**29  # a price, its shift and their difference all fit in an int32
 FLOAT32_ERROR = 2.0**-23  # many vendors hold prices so
 PRINTING_ERROR = 0.002  # ticks
+FURTHEST_BASIS = 0.25  # of the price, between two contracts of one root
 CHUNK = 2**15  # rows at a time, to stay in the processor's cache
 TICK_SIZES = sorted({*(m * 10.0**-k for m in (1, 2.5, 5) for k in range(10)), *(2.0**-k for k in range(9))})[::-1]
 
@@ -43,6 +44,20 @@ def check_ranges(rows: pd.DataFrame, where: Where) -> None:
         raise InputError(
             f"{where(row.name)}: the high, {row['high']}, is under the low, {row['low']}. "
             "Correct the row or delete it, and check the order of the columns."
+        )
+
+
+def check_numbered_contracts(rows: pd.DataFrame, where: Where) -> None:
+    """With no symbols, a spread passes for a contract, and around a roll it can be the busiest. `rows` are in order."""
+    if not any(name.isdigit() for name in rows["contract"].array.categories):
+        return
+    close = rows["close"].to_numpy()
+    is_apart = np.abs(np.diff(close)) > FURTHEST_BASIS * np.maximum(np.abs(close[1:]), np.abs(close[:-1]))
+    if len(clashes := np.flatnonzero(is_apart & (np.diff(rows["time"].to_numpy()) == 0))):
+        at = clashes[0]
+        raise InputError(
+            f"{where(rows.index[at + 1])}: instruments known only by number close at {close[at]} and {close[at + 1]} "
+            "at one time, so one is a spread or of another root. Add a symbol column (Databento: map_symbols)."
         )
 
 

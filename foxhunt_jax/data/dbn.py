@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from databento_dbn import DBNError, Metadata
+from databento_dbn import DBNError, Metadata, SType
 
 from foxhunt_jax.data.table import Table, arrow_table, check_shape
 from foxhunt_jax.errors import InputError
@@ -47,13 +47,21 @@ def _metadata(source: str, data: bytes, length: int) -> Metadata:
     return metadata
 
 
+def _spans(metadata: Metadata) -> dict[str, list]:
+    """For each instrument id: its first day, the day after its last, and its symbol. Either may be the one asked by."""
+    spans: dict[str, list] = {}
+    gives_ids = metadata.stype_out == SType.INSTRUMENT_ID
+    for asked, intervals in metadata.mappings.items():
+        for interval in intervals:
+            symbol, number = (asked, interval["symbol"]) if gives_ids else (interval["symbol"], asked)
+            if symbol:
+                spans.setdefault(number, []).append((interval["start_date"], interval["end_date"], symbol))
+    return spans
+
+
 def _symbols(source: str, metadata: Metadata, records: np.ndarray) -> pa.Array:
     """Instrument ids are reused, so a symbol is looked up by id and day."""
-    spans: dict[str, list] = {}
-    for symbol, intervals in metadata.mappings.items():
-        for interval in intervals:
-            spans.setdefault(interval["symbol"], []).append((interval["start_date"], interval["end_date"], symbol))
-    days = records["ts_event"].view("M8[ns]").astype("M8[D]")
+    spans, days = _spans(metadata), records["ts_event"].view("M8[ns]").astype("M8[D]")
     codes, _ = pd.factorize(days.view(np.int64) << 32 | records["instrument_id"])
     symbols = []
     for row in np.unique(codes, return_index=True)[1]:

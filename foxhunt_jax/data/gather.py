@@ -56,7 +56,9 @@ def gather(
     rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
     checks.check_ranges(rows, journal.where)
     compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
-    return journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated"), root, step, journal
+    rows = journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated")
+    checks.check_numbered_contracts(rows, journal.where)
+    return rows, root, step, journal
 
 
 def _read_parts(source: Any, config: DataConfig) -> tuple[list[pd.DataFrame], Journal]:

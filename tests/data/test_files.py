@@ -32,16 +32,17 @@ def zipped(**members):
     return archive.getvalue()
 
 
-def dbn_bytes():
+def dbn_bytes(by_id=False):
     """The clean bars as ESH4, a spread, NQH4, and a bar with no price."""
     day = datetime.date(2024, 1, 16)
     span = {"start_date": day, "end_date": day + datetime.timedelta(1)}
+    symbols, numbers = ["ESH4", "ESH4-ESM4", "NQH4"], ["0", "1", "2"]
     mappings = [
-        SimpleNamespace(raw_symbol=symbol, intervals=[SimpleNamespace(**span, symbol=str(number))])
-        for number, symbol in enumerate(["ESH4", "ESH4-ESM4", "NQH4"])
+        SimpleNamespace(raw_symbol=asked, intervals=[SimpleNamespace(**span, symbol=given)])
+        for asked, given in (zip(numbers, symbols, strict=True) if by_id else zip(symbols, numbers, strict=True))
     ]
-    kinds = (dbn.SType.PARENT, dbn.SType.INSTRUMENT_ID, dbn.Schema.OHLCV_1M)
-    metadata = dbn.Metadata("GLBX.MDP3", 0, *kinds, mappings=mappings)
+    kinds = (dbn.SType.INSTRUMENT_ID, dbn.SType.RAW_SYMBOL) if by_id else (dbn.SType.PARENT, dbn.SType.INSTRUMENT_ID)
+    metadata = dbn.Metadata("GLBX.MDP3", 0, *kinds, dbn.Schema.OHLCV_1M, mappings=mappings)
     bars = [
         (0, pd.Timestamp(time).value, *(tick * 250_000_000 for tick in ticks), volume)
         for time, *ticks, volume in zip(*EXPECTED.values(), strict=True)
@@ -96,8 +97,9 @@ def test_a_cut_off_file_is_refused(tmp_path, name):
     assert "cut off" in message
 
 
-def test_dbn_accounts_for_every_record(tmp_path):
-    report = inspect_bars(write(tmp_path, dbn_bytes(), "bars.dbn"), "ES")
+@pytest.mark.parametrize("by_id", [False, True])
+def test_dbn_accounts_for_every_record_whichever_way_its_symbols_map(tmp_path, by_id):
+    report = inspect_bars(write(tmp_path, dbn_bytes(by_id), "bars.dbn"), "ES")
     assert (report.rows, report.dropped) == (6, {"with no prices": 1, "of spreads": 1, "of other roots": 1})
 
 

@@ -6,18 +6,24 @@ import pytest
 import tomli_w
 
 from foxhunt_jax.data.config import DataConfig
-from foxhunt_jax.data.instruments import InstrumentConfig, resolve_instrument
+from foxhunt_jax.data.instruments import PRESETS, InstrumentConfig, resolve_instrument
 from foxhunt_jax.data.load import data_config
 from foxhunt_jax.errors import InputError
 
 ES = resolve_instrument(InstrumentConfig(symbol="ES"))
 
 
-@pytest.mark.parametrize(
-    ("symbol", "dollars"), [("ES", 12.5), ("mnq", 0.5), ("RTY", 5), ("CL", 10), ("ZN", 15.625), ("6E", 6.25)]
-)
-def test_a_preset_has_its_exact_tick_value(symbol, dollars):
-    assert resolve_instrument(InstrumentConfig(symbol=symbol)).tick_value == dollars
+TICKS = {  # points and dollars, as the contracts' specifications give them
+    **{"ES": (0.25, 12.5), "MES": (0.25, 1.25), "NQ": (0.25, 5), "MNQ": (0.25, 0.5), "YM": (1, 5), "MYM": (1, 0.5)},
+    **{"RTY": (0.1, 5), "M2K": (0.1, 0.5), "CL": (0.01, 10), "MCL": (0.01, 1), "GC": (0.1, 10), "MGC": (0.1, 1)},
+    **{"ZN": (0.015625, 15.625), "ZB": (0.03125, 31.25), "6E": (0.00005, 6.25)},
+}
+
+
+@pytest.mark.parametrize("symbol", PRESETS)
+def test_a_preset_has_its_contracts_tick(symbol):
+    instrument = resolve_instrument(InstrumentConfig(symbol=symbol.lower()))
+    assert (instrument.tick_size, instrument.tick_value) == TICKS[symbol]
 
 
 def test_the_files_symbol_picks_the_preset_and_given_keys_win():

@@ -154,3 +154,19 @@ def test_rolls_of_none_and_jumps_at_other_dates_leave_prices_alone():
 
 def test_one_jump_at_a_roll_date_is_a_warning():
     assert "2024-03-11T00:00:00+00:00 (+60)" in load_bars(with_jumps(ROLLS[:1]), "ES").warnings[0]
+
+
+def numbered(other_close):
+    """Two instruments as Databento writes them with no symbols. The second is the busier."""
+    stamps = pd.date_range("2024-01-16 14:30", periods=3, freq="min", tz="UTC")
+    return pd.concat(
+        [flat_bars(stamps, 75.0, instrument_id=17), flat_bars(stamps, other_close, instrument_id=18, volume=9)]
+    )
+
+
+def test_a_spread_with_no_symbol_is_never_taken_for_the_front_contract():
+    assert "known only by number close at 75.0 and 0.25" in refusal(numbered(0.25), "CL")
+
+
+def test_contracts_with_no_symbols_are_chosen_by_volume():
+    assert load_bars(numbered(75.25), "CL").close.tolist() == [7525] * 3
