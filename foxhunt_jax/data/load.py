@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from foxhunt_jax.data import clock
 from foxhunt_jax.data.bars import Bars
@@ -13,7 +12,6 @@ from foxhunt_jax.data.report import Report, describe, warnings
 from foxhunt_jax.data.rows import EXTRA, PRICES
 from foxhunt_jax.data.series import Series, read_series
 from foxhunt_jax.data.spellings import SECOND
-from foxhunt_jax.errors import InputError, nearest
 
 AnyInstrument = str | InstrumentConfig | Instrument | None
 
@@ -55,16 +53,8 @@ def inspect_bars(
 
 def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:
     """`config` with those of `keys` that are not None laid over it."""
-    if unknown := sorted(keys.keys() - DataConfig.model_fields.keys()):
-        raise InputError(
-            f"There is no key data.{unknown[0]}; the nearest is {nearest(unknown[0], DataConfig.model_fields)}."
-        )
     given = {key: value for key, value in keys.items() if value is not None}
-    try:
-        return DataConfig(**(config or DataConfig()).model_dump() | given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"data.{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from None
+    return DataConfig.checked((config or DataConfig()).model_dump() | given)
 
 
 def _instrument_config(instrument: AnyInstrument) -> InstrumentConfig:

@@ -1,12 +1,12 @@
 """Rolls in a stitched series that names no contracts, whose gaps would otherwise be booked as P&L."""
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
 
 from foxhunt_jax.data.clock import run_starts
@@ -103,13 +103,7 @@ def _chance(is_hit: NDArray[np.bool_], rate: float) -> float:
         return 1.0
     run = max(len(list(same)) for hit, same in itertools.groupby(is_hit) if hit)
     of_run = (count - run + 1) * rate**run
-    return min(of_run, _at_least(hits, count, rate)) if hits >= count / 2 else of_run
-
-
-def _at_least(hits: int, count: int, rate: float) -> float:
-    """The binomial tail."""
-    odds = functools.reduce(np.convolve, [np.array([1 - rate, rate])] * count)
-    return float(odds[hits:].sum())
+    return min(of_run, float(scipy.special.bdtrc(hits - 1, count, rate))) if hits >= count / 2 else of_run
 
 
 def _scores(rows: pd.DataFrame, step: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:

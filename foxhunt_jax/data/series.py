@@ -1,6 +1,6 @@
 """Gathered rows to one continuous series, for trading or only for a look."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ def read_series(
         rows, step = resample(rows, step, config.resample, calendar.exchange), longer
         if last_close < rows["time"].iloc[-1] + step:
             journal.warnings.append(f"The last bar of {config.resample} {UNFINISHED}")
-    return Series(rows, root, instrument, step, calendar, journal, every)
+    return replace(series, rows=rows, step=step)
 
 
 def _instrument(wanted: InstrumentConfig, root: str | None, journal: Journal, to_trade: bool) -> Instrument | None:
