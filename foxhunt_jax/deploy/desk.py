@@ -27,7 +27,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import check_exact
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.greedy import Choice, Greedy, first_row, inputs_of
+from foxhunt_jax.training.greedy import Choice, Greedy, inputs_of, rows_of
 
 
 class Desk(NamedTuple):
@@ -102,15 +102,15 @@ def decide(desk: Desk, state: State, time: int) -> Plan:
     if time <= state.last.time:
         raise InputError(f"The next bar cannot open at {stamp(time)}: the last opened at {stamp(state.last.time)}.")
     step = _step_to(desk, state, state.last._replace(time=time))
-    choices = desk.greedy.choose(state.books.ledger, inputs_of(desk.trained, state.view.window), step)
-    return Plan(time, int(step.size_cap[0]), choices)
+    choice = desk.greedy.choose(state.books.ledger, inputs_of(desk.trained, state.view.window), step, state.steps)
+    return Plan(time, int(step.size_cap[0]), choice)
 
 
 def trade(desk: Desk, state: State, mark: Mark) -> State:
     """Books the order that stood, under the size cap that it was given with."""
     plan, step = state.plan or decide(desk, state, mark.time), _step_to(desk, state, mark)
     check_exact(step, desk.instrument, desk.experience.contract_limit, 0)
-    bar = first_row(step)._replace(size_cap=np.int32(plan.size_cap))
+    bar = rows_of(step, 0)._replace(size_cap=np.int32(plan.size_cap))
     books = book(state.books.ledger, plan.choice.asked, bar, desk.rules)
     return state._replace(books=books, last=mark, steps=state.steps + 1, plan=None)
 
