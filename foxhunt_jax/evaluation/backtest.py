@@ -11,17 +11,17 @@ import pandas as pd
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES, Positions
+from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env import money
-from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, Outcome, open_ledger, step_ledger
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.rerun import breaches_of
 from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, make_terms
+from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.trades import trade_log
 
 
@@ -38,16 +38,11 @@ def backtest(
     terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
     if len(given.names) != 1:
         raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep or fx.best_of.")
-    result = replay_orders(bars, _orders(given), make_steps(bars, terms.experience), terms)
-    result = dataclasses.replace(result, config=config)
+    orders = Order(in_int32(given.request[:, 0]), given.order_type, given.urgency)
+    result = dataclasses.replace(replay_orders(bars, orders, make_steps(bars, terms.experience), terms), config=config)
     if out is not None:
         result.save(out)
     return result
-
-
-def _orders(positions: Positions) -> Order:
-    request = positions.request[:, 0].astype(np.int64, copy=False).clip(-2 * MAX_CONTRACTS, 2 * MAX_CONTRACTS)
-    return Order(request.astype(np.int32), positions.order_type, positions.urgency)
 
 
 def _step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledger, Outcome]:
@@ -55,15 +50,11 @@ def _step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledg
     return ledger, outcome._replace(reward=None)  # type: ignore[arg-type]
 
 
-def _breaches(ledger: Ledger) -> Any:
-    return ledger.breaches
-
-
 def replay_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> Backtest:
     """The backtest of one order for each bar. The last has no bar to work in."""
     rules, working = terms.rules, jax.tree.map(lambda leaf: leaf[:-1], orders)
     ledger = in_lanes(open_ledger(rules.initial_capital), 1)
-    _, outcomes = kernels.replay(_step, ledger, (working, steps), rules, backend=terms.backend, keep=_breaches)
+    _, outcomes = kernels.replay(_step, ledger, (working, steps), rules, backend=terms.backend, keep=breaches_of)
     outcomes = jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], outcomes)
     equity = np.append(terms.experience.initial_capital, money.to_units(outcomes.value) / money.UNITS_PER_DOLLAR)
     check_exact(steps, terms.instrument, int(np.abs(outcomes.position).max()), np.abs(equity).max())

@@ -19,7 +19,7 @@ def baseline_pnl(tracks: Sequence[Track]) -> pd.DataFrame:
     bars_held = np.concatenate([track.trades["bars_held"] for track in tracks])
     dwell = bars_held.mean() if len(bars_held) else SLOW_BARS
     by_fold = [_trade(account, size * _sides(account.bars.close[:-1], dwell, rng)) for account in tracks[0].accounts]
-    return pd.concat(by_fold).groupby(level=0).sum().reindex(tracks[0].days, fill_value=0)
+    return tracks[0].by_day(by_fold)
 
 
 def usual_size(tracks: Sequence[Track]) -> int:

@@ -17,7 +17,7 @@ class EvalConfig(Section):
     trials: Annotated[int, Field(ge=1, le=10**12)] = 1
     """How many strategies or configs were tried before this one was picked. More of them need a stronger result."""
     min_days: Annotated[int, Field(ge=5, le=10**5)] = 10
-    """The fewest trading days on which an edge can be told from luck."""
+    """The fewest trading days on which an edge can be told from luck, and on which a Sharpe ratio is given."""
     min_trades: Annotated[int, Field(ge=1, le=10**9)] = 30
     """The fewest trades, for the average seed, on which an edge can be told from luck."""
     null_shifts: Annotated[int, Field(ge=19, le=10**6)] | Literal["auto"] = "auto"

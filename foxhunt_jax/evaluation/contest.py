@@ -11,8 +11,9 @@ from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.backtest import backtest
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe, overfitting_probability
-from foxhunt_jax.evaluation.sweep import sweep, sweep_daily_pnl
+from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep
 from foxhunt_jax.evaluation.terms import given_positions
+from foxhunt_jax.evaluation.variants import NO_GRID
 
 
 class Contest(NamedTuple):
@@ -33,8 +34,10 @@ def best_of(
     """Sweeps the columns of `positions` and backtests the best. `out` gets its report, and the table as sweep.csv."""
     given = given_positions(positions, bars, config := as_config(config))
     config = config.override({"eval.trials": max(config.eval.trials, len(given.names))})
-    days, table = (run(bars, given, config, backend=backend) for run in (sweep_daily_pnl, sweep))
-    table["deflated_sharpe"] = deflated_sharpe(days, config.eval.trials)
+    terms, names, batches = run_sweep(bars, given, config, NO_GRID, backend)
+    table = results_table(results := list(batches), names, terms, config.eval.min_days)
+    days = daily_pnl_table(results, names, terms, bars)
+    table["deflated_sharpe"] = deflated_sharpe(days, config.eval.trials, config.eval.min_days)
     best = int(table["total_pnl_usd"].argmax())
     winner = given._replace(names=given.names[best : best + 1], request=given.request[:, best : best + 1])
     result = backtest(bars, winner, config, backend=backend, out=out)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.null import Null
 from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe
 from foxhunt_jax.evaluation.statistics import sharpe
+from foxhunt_jax.evaluation.stress import Stress
 from foxhunt_jax.evaluation.track import Track
 
 
@@ -19,16 +21,18 @@ class Evidence(NamedTuple):
     null_p_value: float
     null_mean_pnl_usd: float
     pnl_interval_usd: tuple[float, float]  # each end is passed with a chance of `significance`
+    market_orders_interval_usd: tuple[float, float]  # the same, had every order been a market order
     sharpe_interval: tuple[float, float]
     profit_confidence: float  # the deflated Sharpe ratio of the days' P&L
     timing_confidence: float  # and of what they made beyond the null
 
 
-def gather_evidence(tracks: Sequence[Track], null: Null, trials: int, significance: float) -> Evidence:
+def gather_evidence(tracks: Sequence[Track], null: Null, stress: Stress, config: EvalConfig) -> Evidence:
     """Tests dollars, not returns: the mean return of an account that shrinks and recovers is above 0 at a loss."""
+    trials, significance = config.trials, config.significance
     daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
     # The draws are seeded, so every seed's resamples are of the same days.
-    sharpes = np.mean([sharpe(block_bootstrap(track.daily_returns)) for track in tracks], axis=0)
+    sharpes = np.mean([sharpe(block_bootstrap(track.daily_returns), config.min_days) for track in tracks], axis=0)
     return Evidence(
         significance=significance,
         trials=trials,
@@ -36,8 +40,13 @@ def gather_evidence(tracks: Sequence[Track], null: Null, trials: int, significan
         null_shifts_as_good=null.as_good_as(daily_pnl.sum()),
         null_p_value=null.p_value(daily_pnl.sum()),
         null_mean_pnl_usd=float(null.daily_pnl.sum()),
-        pnl_interval_usd=bootstrap_interval(block_bootstrap(daily_pnl).sum(axis=0), len(daily_pnl), significance),
+        pnl_interval_usd=_total_interval(daily_pnl, significance),
+        market_orders_interval_usd=_total_interval(stress.market_daily_pnl, significance),
         sharpe_interval=bootstrap_interval(sharpes, len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
         timing_confidence=float(deflated_sharpe((daily_pnl - null.daily_pnl).round(4), trials)),
     )
+
+
+def _total_interval(daily_pnl: np.ndarray, significance: float) -> tuple[float, float]:
+    return bootstrap_interval(block_bootstrap(daily_pnl).sum(axis=0), len(daily_pnl), significance)

@@ -12,9 +12,9 @@ Figures = dict[str, float]
 TOTALS = ("total_pnl_usd", "n_trades", "floor_breaches", "n_eval_trades_dropped")
 
 
-def track_figures(track: Track) -> Figures:
+def track_figures(track: Track, min_days: int) -> Figures:
     totals = {name: round(sum(account.summary[name] for account in track.accounts), 4) for name in TOTALS}
-    return totals | _risk(track) | _trading(track) | _costs(track) | _between_closes(track)
+    return totals | _risk(track, min_days) | _trading(track) | _costs(track) | _between_closes(track)
 
 
 def mean_figures(figures: Sequence[Figures]) -> Figures:
@@ -28,10 +28,10 @@ def spread(values: Sequence[float] | np.ndarray) -> Figures:
     return {"min": float(np.min(values)), "max": float(np.max(values)), "std": deviation}
 
 
-def _risk(track: Track) -> Figures:
+def _risk(track: Track, min_days: int) -> Figures:
     return {
-        "sharpe": float(statistics.sharpe(track.daily_returns)),
-        "sortino": statistics.sortino(track.daily_returns),
+        "sharpe": float(statistics.sharpe(track.daily_returns, min_days)),
+        "sortino": statistics.sortino(track.daily_returns, min_days),
         "max_drawdown": statistics.max_drawdown(track.compounded),
         "max_drawdown_usd": round(float(np.max(np.maximum.accumulate(track.pnl) - track.pnl)), 4),
         "longest_drawdown_days": statistics.longest_drawdown(track.pnl, np.cumsum(track.ends_day) - track.ends_day),
@@ -61,6 +61,7 @@ def _between_closes(track: Track) -> Figures:
     return {
         "limit_fill_pnl_usd": limit_pnl,
         "limit_fill_share": ratio(limit_pnl, track.pnl[-1]),
+        "ruined_accounts": sum(map(intrabar.is_ruined, track.accounts)),
         "intrabar_floor_breaches": sum(map(intrabar.hidden_floor_breaches, track.accounts)),
         "intrabar_daily_breaches": sum(map(intrabar.hidden_daily_breaches, track.accounts)),
     }

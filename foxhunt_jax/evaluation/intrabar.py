@@ -35,6 +35,11 @@ def worst_equity(account: Backtest) -> np.ndarray:
     return np.where(is_limit_fill(account), np.minimum(before_fill, after_fill), after_fill)
 
 
+def is_ruined(account: Backtest) -> bool:
+    """Whether it ever had no equity left. The rule trades on from there, but a broker would not."""
+    return bool(min(worst_equity(account).min(), account.curve.min()) <= 0)
+
+
 def hidden_floor_breaches(account: Backtest) -> float:
     """Bars that went through the capital floor or the drawdown limit and closed above it. NaN with neither set."""
     limits, breached = account.terms.experience, account.outcomes.breached

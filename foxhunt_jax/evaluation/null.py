@@ -51,8 +51,7 @@ def null_test(tracks: Sequence[Track], config: EvalConfig) -> Null:
     if not shifts:
         return Null(np.empty(0), np.full(len(tracks[0].days), np.nan))
     totals, by_day = zip(*(_turn(wheel, shifts) for wheel in wheels), strict=True)
-    daily_pnl = pd.concat(by_day).groupby(level=0).sum().reindex(tracks[0].days, fill_value=0)
-    return Null(np.sum(totals, axis=0) / len(tracks), daily_pnl.to_numpy() / len(tracks))
+    return Null(np.sum(totals, axis=0) / len(tracks), tracks[0].by_day(by_day).to_numpy() / len(tracks))
 
 
 def shift_count(lengths: Sequence[int], config: EvalConfig) -> int:

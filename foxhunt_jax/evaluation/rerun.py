@@ -14,6 +14,7 @@ from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
+from foxhunt_jax.evaluation.statistics import ends_run
 from foxhunt_jax.evaluation.terms import Terms, check_exact
 
 
@@ -28,7 +29,7 @@ def _step(ledger: Ledger, inputs: tuple[Array, Bar], rules: Rules) -> tuple[Ledg
     return ledger, outcome.value
 
 
-def _breaches(ledger: Ledger) -> Array:
+def breaches_of(ledger: Ledger) -> Array:
     return ledger.breaches
 
 
@@ -39,7 +40,7 @@ def rerun(
 
     Costs are the instrument's, or one for each lane. They always go in by lane, so one kernel serves every caller.
     """
-    lanes, instrument, ends_day = codes.shape[1], terms.instrument, np.append(day[1:] != day[:-1], True)
+    lanes, instrument, ends_day = codes.shape[1], terms.instrument, ends_run(day)
     rules = terms.rules._replace(
         commission=money.from_dollars(np.full(lanes, instrument.commission if commission is None else commission)),
         slippage_ticks=np.full(
@@ -48,7 +49,7 @@ def rerun(
     )
     start = in_lanes(open_ledger(rules.initial_capital), lanes)
     _, closing = kernels.replay(
-        _step, start, (codes, steps), rules, backend=terms.backend, record_at=ends_day, keep=_breaches
+        _step, start, (codes, steps), rules, backend=terms.backend, record_at=ends_day, keep=breaches_of
     )
     equity = money.to_units(closing)
     check_exact(steps, instrument, 0, np.abs(equity).max() / money.UNITS_PER_DOLLAR)

@@ -1,6 +1,6 @@
 """What a backtest gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ class Backtest:
     outcomes: Outcome  # [bars - 1]
     trades: pd.DataFrame
     equity: pd.DataFrame
-    config: Config | None = None  # the whole of it, where more is known than the terms
+    config: Config = field(default_factory=Config)  # for all that the terms do not say
 
     @property
     def curve(self) -> np.ndarray:
@@ -53,7 +53,7 @@ class Backtest:
             "n_trades": int(closed),
             "floor_breaches": int(self.outcomes.breached.sum()),
             "n_eval_trades_dropped": int(closed) - len(self.trades),
-            "sharpe": float(statistics.sharpe(self.daily_returns)),
+            "sharpe": float(statistics.sharpe(self.daily_returns, self.config.eval.min_days)),
             "max_drawdown": statistics.max_drawdown(equity),
             "backend": self.terms.backend,
         }
@@ -63,7 +63,7 @@ class Backtest:
         """The full statistics, the verdict and the report, which cost thousands of backtests more."""
         from foxhunt_jax.evaluation.study import Segment, Study
 
-        config = (self.config or Config()).override({"instrument": self.terms.instrument.model_dump()})
+        config = self.config.override({"instrument": self.terms.instrument.model_dump()})
         return Study([Segment(0, 0, self)], config.model_copy(update={"experience": self.terms.experience}))
 
     def save(self, out: str | Path) -> None:

@@ -3,8 +3,8 @@
 from itertools import combinations
 
 import numpy as np
+import scipy  # it imports `special` at first use, which `predict` and `export` never come to
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtrit
 
 from foxhunt_jax.evaluation.statistics import TRADING_DAYS, sharpe
 
@@ -26,7 +26,7 @@ def bootstrap_interval(draws: np.ndarray, days: int, tail: float) -> tuple[float
     if days < 3:
         return np.nan, np.nan
     blocks = days / _block_days(days)
-    widened = ndtr(stdtrit(1.5 * (blocks - 1), tail) / np.sqrt(1 - 1 / blocks))
+    widened = scipy.special.ndtr(scipy.special.stdtrit(1.5 * (blocks - 1), tail) / np.sqrt(1 - 1 / blocks))
     low, high = np.quantile(draws, [widened, 1 - widened])
     return float(low), float(high)
 
@@ -39,10 +39,11 @@ def expected_best(trials: int) -> float:
     """The mean of the largest of `trials` standard normals, as Bailey and López de Prado approximate it."""
     if trials == 1:
         return 0.0
-    return float(-(1 - np.euler_gamma) * ndtri(1 / trials) - np.euler_gamma * ndtri(1 / (trials * np.e)))
+    near, far = scipy.special.ndtri([1 / trials, 1 / (trials * np.e)])
+    return float(-(1 - np.euler_gamma) * near - np.euler_gamma * far)
 
 
-def deflated_sharpe(daily: ArrayLike, trials: int | None = None) -> np.ndarray:
+def deflated_sharpe(daily: ArrayLike, trials: int | None = None, min_days: int = 3) -> np.ndarray:
     """The confidence, 0 to 1, that each column of `[days, ...]` beats the luckiest of `trials` with no skill.
 
     The days are returns or P&L. `trials` is the number of columns unless given. They count as independent, which errs
@@ -50,7 +51,7 @@ def deflated_sharpe(daily: ArrayLike, trials: int | None = None) -> np.ndarray:
     trials that were thrown away.
     """
     returns = np.asarray(daily, np.float64)
-    if len(returns) < 3:
+    if len(returns) < min_days:
         return np.full(returns.shape[1:], np.nan)
     ratio, root_days = sharpe(returns) / np.sqrt(TRADING_DAYS), np.sqrt(len(returns) - 1)
     spread = returns.std(axis=0)
@@ -58,7 +59,7 @@ def deflated_sharpe(daily: ArrayLike, trials: int | None = None) -> np.ndarray:
     skew, kurtosis = (scores**3).mean(axis=0), (scores**4).mean(axis=0)
     variance = 1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2
     luck = expected_best(returns[0].size if trials is None else trials)
-    return ndtr((ratio * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
+    return scipy.special.ndtr((ratio * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
 
 
 def overfitting_probability(daily: ArrayLike, blocks: int = 12) -> float:

@@ -7,8 +7,12 @@ from foxhunt_jax.data.bars import Bars
 TRADING_DAYS = 252
 
 
+def ends_run(values: np.ndarray) -> np.ndarray:
+    return np.append(values[1:] != values[:-1], True)
+
+
 def ends_day(bars: Bars) -> np.ndarray:
-    return np.append(bars.trading_day[1:] != bars.trading_day[:-1], True)
+    return ends_run(bars.trading_day)
 
 
 def daily_returns(closing_equity: np.ndarray, capital: float | np.ndarray) -> np.ndarray:
@@ -17,9 +21,9 @@ def daily_returns(closing_equity: np.ndarray, capital: float | np.ndarray) -> np
     return closing_equity / np.where(opening > 0, opening, np.nan) - 1
 
 
-def sharpe(returns: np.ndarray) -> np.ndarray:
+def sharpe(returns: np.ndarray, min_days: int = 2) -> np.ndarray:
     """Of daily returns, `[days, ...]`, a year. Futures need no funding, so no risk-free rate is taken off."""
-    if len(returns) < 2:
+    if len(returns) < min_days:
         return np.full(returns.shape[1:], np.nan)
     spread = returns.std(axis=0, ddof=1)
     return np.sqrt(TRADING_DAYS) * returns.mean(axis=0) / np.where(spread > 0, spread, np.nan)
@@ -30,9 +34,9 @@ def max_drawdown(equity: np.ndarray) -> float:
     return float(1 - np.min(equity / np.maximum.accumulate(equity)))
 
 
-def sortino(returns: np.ndarray) -> float:
+def sortino(returns: np.ndarray, min_days: int = 2) -> float:
     """As `sharpe`, over the root mean square of the days' losses, in which a winning day counts as 0."""
-    if len(returns) < 2:
+    if len(returns) < min_days:
         return np.nan
     return ratio(np.sqrt(TRADING_DAYS) * returns.mean(), np.sqrt(np.mean(np.minimum(returns, 0) ** 2)))
 

@@ -1,8 +1,10 @@
 """The same orders in a harsher market. They are replayed: a policy gets no chance to adapt."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from foxhunt_jax.evaluation.figures import Figures
 from foxhunt_jax.evaluation.rerun import pack, rerun
@@ -15,17 +17,24 @@ SCENARIOS = ("doubled_costs_pnl_usd", "late_fills_pnl_usd", "market_orders_pnl_u
 FEE_LADDER = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2, 4])
 
 
-def stress_test(tracks: Sequence[Track]) -> Figures:
-    """P&L under each of `SCENARIOS`, and the cost per contract and side that was paid, and that leaves no profit."""
+class Stress(NamedTuple):
+    figures: Figures  # P&L under each of `SCENARIOS`; the cost per contract that was paid, and that leaves no profit
+    market_daily_pnl: np.ndarray  # [days], with market orders only
+
+
+def stress_test(tracks: Sequence[Track]) -> Stress:
+    """Averaged over the seeds."""
     contracts = sum(track.trades["contracts_traded"].sum() for track in tracks)
     paid = ratio(sum(track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks), contracts)
     fees = FEE_LADDER * max(sum(track.pnl[-1] for track in tracks), 0) / max(contracts, 1)
-    pnl = np.sum([_stressed(account, fees) for track in tracks for account in track.accounts], axis=0) / len(tracks)
-    return {
+    by_day = tracks[0].by_day(_stressed(account, fees) for track in tracks for account in track.accounts) / len(tracks)
+    pnl = by_day.sum().to_numpy()
+    figures = {
         **dict(zip(SCENARIOS, pnl.round(4), strict=False)),
         "cost_per_contract_usd": paid,
         "break_even_cost_usd": paid + first_zero(fees, pnl[len(SCENARIOS) :]),
     }
+    return Stress(figures, by_day[SCENARIOS.index("market_orders_pnl_usd")].to_numpy())
 
 
 def first_zero(fees: np.ndarray, pnl: np.ndarray) -> float:
@@ -34,7 +43,7 @@ def first_zero(fees: np.ndarray, pnl: np.ndarray) -> float:
     return float(np.interp(0, pnl[[gone, gone - 1]], fees[[gone, gone - 1]])) if gone else np.nan
 
 
-def _stressed(account: Backtest, fees: np.ndarray) -> np.ndarray:
+def _stressed(account: Backtest, fees: np.ndarray) -> pd.DataFrame:
     codes, instrument = pack(*account.orders), account.terms.instrument
     orders = np.column_stack([codes, np.append(pack(0), codes[:-1]), pack(account.orders.request)])
     # The first lane doubles the costs. Those after the scenarios have the orders as they were, and a fee each.
@@ -44,4 +53,4 @@ def _stressed(account: Backtest, fees: np.ndarray) -> np.ndarray:
         "commission": scale * instrument.commission + np.append(np.zeros(len(SCENARIOS)), fees),
         "slippage_ticks": scale * instrument.slippage_ticks,
     }
-    return rerun(orders[:-1], account.steps, account.bars.trading_day[1:], account.terms, **costs).sum().to_numpy()
+    return rerun(orders[:-1], account.steps, account.bars.trading_day[1:], account.terms, **costs)

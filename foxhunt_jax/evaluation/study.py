@@ -18,9 +18,9 @@ from foxhunt_jax.evaluation.null import Null, null_test
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.evaluation.statistics import ratio
-from foxhunt_jax.evaluation.stress import stress_test
+from foxhunt_jax.evaluation.stress import Stress, stress_test
 from foxhunt_jax.evaluation.track import Track
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, look_ahead_doubt
+from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, look_ahead_doubt, ruin
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -89,9 +89,12 @@ class Study:
     @cached_property
     def seed_figures(self) -> list[Figures]:
         """Whoever reads one seed's figures may pick it, so there every seed of every trial counts as a try."""
-        tries = self.config.eval.trials * len(self.tracks)
-        deflated = [np.nan if self.in_sample else float(deflated_sharpe(each.daily_pnl, tries)) for each in self.tracks]
-        return [track_figures(each) | {"deflated_sharpe": x} for each, x in zip(self.tracks, deflated, strict=True)]
+        tries, min_days = self.config.eval.trials * len(self.tracks), self.config.eval.min_days
+
+        def deflated(track: Track) -> float:
+            return np.nan if self.in_sample else float(deflated_sharpe(track.daily_pnl, tries, min_days))
+
+        return [track_figures(track, min_days) | {"deflated_sharpe": deflated(track)} for track in self.tracks]
 
     @cached_property
     def figures(self) -> Figures:
@@ -113,13 +116,17 @@ class Study:
         return null_test(self.tracks, self.config.eval)
 
     @cached_property
+    def stress(self) -> Stress:
+        return stress_test(self.tracks)
+
+    @cached_property
     def evidence(self) -> Evidence:
-        return gather_evidence(self.tracks, self.null, self.config.eval.trials, self.config.eval.significance)
+        return gather_evidence(self.tracks, self.null, self.stress, self.config.eval)
 
     @cached_property
     def verdict(self) -> Verdict:
         if self.in_sample:
-            return Verdict(None, [Check(False, self.in_sample)])
+            return Verdict(None, [Check(False, self.in_sample), *ruin(self.figures)])
         verdict, account = judge(self.figures, self.evidence, self.config.eval), self.segments[0].backtest
         doubt = look_ahead_doubt(account.bars, account.orders.request) if self.is_plain else None
         return verdict if doubt is None else Verdict("no_edge", [doubt, *verdict.checks])
@@ -127,7 +134,7 @@ class Study:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `eval_summary.json` holds. The figures at the top are means over the seeds; undefined is None."""
-        stress, baselines = stress_test(self.tracks), self.baselines.sum().round(4).to_dict()
+        stress, baselines = self.stress.figures, self.baselines.sum().round(4).to_dict()
         summary = {
             "verdict": self.verdict.answer,
             "reasons": [check.sentence for check in self.verdict.checks],

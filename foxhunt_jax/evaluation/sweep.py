@@ -1,6 +1,6 @@
 """Many strategies through the rule at once, one in each lane, with no trade logs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,6 @@ from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.positions import Positions
 from foxhunt_jax.env import money
-from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import Order
@@ -24,11 +23,12 @@ from foxhunt_jax.env.rules import Rules, stack_rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, make_terms
+from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 
 # A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.
 MAX_DAILY_RECORDS = 2**22
+MAX_COPIED_REQUESTS = 2**26
 MAX_DEVICE_REQUESTS = 2**28
 
 
@@ -56,17 +56,25 @@ def sweep(
 
     `over` maps keys of the rule to lists of values. Each column is then traded under every combination of them.
     """
-    terms, names, batches = _run(bars, positions, as_config(config), over, backend)
-    table = pd.concat([_table(batch, terms.experience.initial_capital) for batch in batches]).set_axis(names)
-    table.attrs["backend"] = terms.backend
-    return table
+    terms, names, batches = run_sweep(bars, positions, config := as_config(config), over, backend)
+    return results_table(batches, names, terms, config.eval.min_days)
 
 
 def sweep_daily_pnl(
     bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
-    terms, names, batches = _run(bars, positions, as_config(config), over, backend)
+    terms, names, batches = run_sweep(bars, positions, as_config(config), over, backend)
+    return daily_pnl_table(batches, names, terms, bars)
+
+
+def results_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, min_days: int) -> pd.DataFrame:
+    table = pd.concat([_table(batch, terms.experience.initial_capital, min_days) for batch in batches]).set_axis(names)
+    table.attrs["backend"] = terms.backend
+    return table
+
+
+def daily_pnl_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, bars: Bars) -> pd.DataFrame:
     equity = np.hstack([batch.closing_equity for batch in batches])
     pnl = np.diff(equity, axis=0, prepend=terms.experience.initial_capital).round(4)
     return pd.DataFrame(pnl, pd.Index(bars.trading_day[statistics.ends_day(bars)], name="trading_day"), names)
@@ -74,11 +82,12 @@ def sweep_daily_pnl(
 
 def lanes_per_batch(trading_day: np.ndarray, backend: str, is_copied: bool = False) -> int:
     lanes = MAX_DAILY_RECORDS // (1 + int(np.count_nonzero(trading_day[1:] != trading_day[:-1])))
-    is_read_in_place = backend == "numba" and not is_copied
-    return max(lanes if is_read_in_place else min(lanes, MAX_DEVICE_REQUESTS // len(trading_day)), 1)
+    if backend != "numba" or is_copied:
+        lanes = min(lanes, (MAX_COPIED_REQUESTS if backend == "numba" else MAX_DEVICE_REQUESTS) // len(trading_day))
+    return max(lanes, 1)
 
 
-def _run(
+def run_sweep(
     bars: Bars, positions: Any, config: Config, over: Grid, backend: str
 ) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
     terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
@@ -86,7 +95,8 @@ def _run(
         variants = vary(terms, config, over)
         names = pd.MultiIndex.from_product([given.names, *variants.values], names=["strategy", *over])
         return terms, names, _sweep_variants(bars, given, variants)
-    steps, lanes = make_steps(bars, terms.experience), lanes_per_batch(bars.trading_day, terms.backend)
+    steps = make_steps(bars, terms.experience)
+    lanes = lanes_per_batch(bars.trading_day, terms.backend, is_copied=not isinstance(given.request, np.ndarray))
     requests = (given.request[:, start : start + lanes] for start in range(0, len(given.names), lanes))
     batches = (sweep_orders(bars, Order(each, given.order_type, given.urgency), steps, terms) for each in requests)
     return terms, pd.Index(given.names, name="strategy"), batches
@@ -100,15 +110,16 @@ def _sweep_variants(bars: Bars, given: Positions, variants: Variants) -> Iterato
     rules = stack_rules([each.rules for each in variants.terms])
     size = lanes_per_batch(bars.trading_day, terms.backend, is_copied=len(given.names) > 1)
     for strategy, variant in (np.divmod(lanes[start : start + size], count) for start in lanes[::size]):
-        request = given.request[:, strategy[0]] if strategy[0] == strategy[-1] else given.request.take(strategy, 1)
+        request = given.request[:, strategy[0] : strategy[-1] + 1]
+        request = request[:, 0] if request.shape[1] == 1 else request.take(strategy - strategy[0], 1)
         orders = Order(request, given.order_type, given.urgency)
         yield sweep_orders(bars, orders, steps, terms, jax.tree.map(itemgetter(variant), rules))
 
 
-def _table(results: Sweep, capital: float) -> pd.DataFrame:
+def _table(results: Sweep, capital: float, min_days: int) -> pd.DataFrame:
     columns = {
         "total_pnl_usd": (results.closing_equity[-1] - capital).round(4),
-        "sharpe": statistics.sharpe(statistics.daily_returns(results.closing_equity, capital)),
+        "sharpe": statistics.sharpe(statistics.daily_returns(results.closing_equity, capital), min_days),
         "max_drawdown": results.max_drawdown,
         "n_trades": results.trades,
         "floor_breaches": results.breaches,
@@ -143,7 +154,7 @@ def sweep_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms, by_lane: R
     rules, ends_day = terms.rules, statistics.ends_day(bars)
     lanes = max(leaf.shape[1] for leaf in orders if leaf.ndim == 2) if by_lane is None else len(by_lane.max_position)
     if terms.backend != "numba" and orders.request.dtype.itemsize > 2:  # JAX would wrap an int64 as it narrows it
-        orders = orders._replace(request=orders.request.clip(max=2 * MAX_CONTRACTS).clip(min=-2 * MAX_CONTRACTS))
+        orders = orders._replace(request=in_int32(orders.request))
     capital = np.float32(money.to_units(rules.initial_capital))
     start = open_ledger(rules.initial_capital), Tally(np.int32(0), capital, np.float32(1), capital, np.int32(0))
     inputs = jax.tree.map(lambda leaf: leaf[:-1], orders), steps

@@ -62,6 +62,13 @@ def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
     return load_positions(source, bars, timezone=stated.get("positions_timezone"), stamp=stated.get("positions_stamp"))
 
 
+def in_int32(request: np.ndarray) -> np.ndarray:
+    """Requests of any integer type. One that is far too large stays too large, where a cast would wrap it."""
+    kind, limit = np.iinfo(request.dtype), 2 * MAX_CONTRACTS
+    narrow = np.empty(request.shape, np.int32)
+    return request.clip(max(kind.min, -limit), min(kind.max, limit), out=narrow, casting="unsafe")
+
+
 def _could_wrap(instrument: Instrument, contracts: int, move: int) -> bool:
     # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
     ticks = contracts * (4 * move + 5 * instrument.slippage_ticks + 4)

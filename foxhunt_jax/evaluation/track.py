@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Track:
     @cached_property
     def ends_day(self) -> np.ndarray:
         """By bar. A day that two folds share is one day."""
-        return np.append(self.trading_day[1:] != self.trading_day[:-1], True)
+        return statistics.ends_run(self.trading_day)
 
     @property
     def days(self) -> np.ndarray:
@@ -58,6 +59,10 @@ class Track:
     @cached_property
     def daily_returns(self) -> np.ndarray:
         return statistics.daily_returns(self.compounded[self.ends_day], self.capital)
+
+    def by_day(self, parts: Iterable[Any]) -> Any:
+        """The sum of series or frames that are indexed by trading day, with a row for each of `days`."""
+        return pd.concat(parts).groupby(level=0).sum().reindex(self.days, fill_value=0)
 
 
 def running_total(curves: Iterable[np.ndarray]) -> np.ndarray:

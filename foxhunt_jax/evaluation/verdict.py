@@ -29,7 +29,9 @@ def judge(figures: Figures, evidence: Evidence, config: EvalConfig) -> Verdict:
     """A false edge must get past every check, so its chance is no more than the level of any one."""
     checks = [_has_enough(figures, config)]
     if checks[0].passed:
-        checks = [_beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence), *checks]
+        tests = _beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence)
+        checks = [*tests, *_without_limit_fills(figures, evidence), *checks]
+    checks += ruin(figures)
     return Verdict("edge" if all(check.passed for check in checks) else "no_edge", checks)
 
 
@@ -50,6 +52,27 @@ def _beats_zero(figures: Figures, evidence: Evidence) -> Check:
     finding = "" if pnl <= 0 else ", which beats zero" if passed else ", which cannot be told from zero"
     interval = f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}"
     return Check(passed, f"{outcome}{finding}: {interval}.")
+
+
+def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check]:
+    """A bar cannot show that a limit order was in the queue in time, nor that its high or low could be traded."""
+    if figures["limit_fill_pnl_usd"] and figures["total_pnl_usd"] > 0:
+        low, high = evidence.market_orders_interval_usd
+        yield Check(
+            low > 0,
+            f"The profit {'does not rest' if low > 0 else 'rests'} on simulated limit fills: with market orders only, "
+            f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}.",
+        )
+
+
+def ruin(figures: Figures) -> Iterator[Check]:
+    """In any fold of any seed."""
+    if figures["ruined_accounts"]:
+        yield Check(
+            False,
+            "An account lost all of its capital, and a broker would have closed it there. "
+            "Trade fewer contracts, or raise experience.initial_capital.",
+        )
 
 
 def _beats_null(evidence: Evidence) -> Check:
@@ -98,8 +121,6 @@ def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.
 
 
 def _account_caveats(figures: Figures) -> Iterator[str]:
-    if figures["max_drawdown"] >= 1:
-        yield "The account lost all of its capital."
     if figures["sharpe"] > 0 > figures["total_pnl_usd"]:
         yield "The Sharpe ratio is above 0 despite the loss, since gains on a shrunken account are larger returns."
     if figures["floor_breaches"]:

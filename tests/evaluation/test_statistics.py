@@ -25,6 +25,17 @@ def test_ratios_with_nothing_to_divide_by_are_nan():
     assert np.isnan(statistics.profit_factor(np.array([5.0, 1.0])))
 
 
+@pytest.mark.parametrize(("days", "is_given"), [(2, False), (9, False), (10, True)])
+def test_yearly_ratios_are_given_only_on_enough_days(days, is_given):
+    bars, long = bars_of([100, 103, 102, 105, 104, 107, 106, 109, 108, 111][:days], freq="D"), np.ones((days, 2), int)
+    result, table = fx.backtest(bars, long[:, 0]), fx.best_of(bars, long).table
+
+    ratios = [result.study.figures[name] for name in ("sharpe", "sortino", "deflated_sharpe")]
+    ratios += [result.summary["sharpe"], *result.study.evidence.sharpe_interval]
+    ratios += [fx.sweep(bars, long)["sharpe"].iloc[0], *table[["sharpe", "deflated_sharpe"]].iloc[0]]
+    assert np.isfinite(ratios).tolist() == [is_given] * 9
+
+
 def test_drawdown_is_measured_from_the_peak_before_it():
     assert statistics.max_drawdown(np.array([100, 120, 90, 130, 110.0])) == 0.25
 

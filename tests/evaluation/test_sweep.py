@@ -54,6 +54,8 @@ def test_the_type_and_layout_of_the_positions_change_no_result(dtype, order):
 def test_a_request_too_large_for_int32_is_capped_and_not_wrapped(backend, huge):
     table = fx.sweep(make_bars([20_000, 20_010]), np.full((2, 1), huge), make_config(max_position=1), backend=backend)
     assert table["total_pnl_usd"].tolist() == [95.5]
+    single = fx.backtest(make_bars([20_000, 20_010]), np.full(2, huge), make_config(max_position=1), backend="numba")
+    assert single.summary["total_pnl_usd"] == 95.5
 
 
 def test_a_first_day_of_one_bar_counts_as_a_day():
@@ -84,7 +86,7 @@ def test_each_row_of_a_sweep_over_the_rule_is_the_backtest_under_its_numbers(bac
 def test_batches_change_no_result_of_a_sweep_over_the_rule(monkeypatch):
     whole = fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID)
 
-    monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_DEVICE_REQUESTS", 7 * len(BARS))
+    monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_COPIED_REQUESTS", 7 * len(BARS))
 
     pd.testing.assert_frame_equal(fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID), whole)
 

@@ -1,4 +1,7 @@
+import dataclasses
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
@@ -45,6 +48,58 @@ def test_the_best_of_many_loses_its_edge_once_the_trials_are_declared():
     assert summary_of(bars, best, FREE | {"eval.trials": 300})["verdict"] == "no_edge"
 
 
+@pytest.mark.parametrize(("capital", "verdict"), [(100_000, "no_edge"), (100_500, "edge")])
+def test_an_account_that_a_bars_low_wiped_out_has_no_edge_whatever_it_made_afterwards(capital, verdict):
+    bars, reference = market("signal")
+    low = bars.low.copy()
+    low[1] = bars.open[1] - 2000  # $100,000 on four contracts
+
+    summary = summary_of(
+        dataclasses.replace(bars, low=low), [4, *reference[1:]], {"experience.initial_capital": capital}
+    )
+
+    assert (summary["verdict"], summary["ruined_accounts"]) == (verdict, verdict == "no_edge")
+    assert ("lost all of its capital" in summary["reasons"][-1]) == (verdict == "no_edge")
+
+
+def test_one_ruined_seed_takes_the_edge_from_all():
+    bars, reference = market("signal")
+    reckless = np.where(np.arange(len(bars)) < len(bars) - 1000, reference, -25 * reference)
+
+    study = walk_forward(bars, [*[reference] * 9, reckless], plain({"experience.initial_capital": 50_000}))
+
+    assert study.summary["max_drawdown"] < 1
+    assert [check.passed for check in study.verdict.checks] == [True, True, True, True, False]
+    assert (study.verdict.answer, study.summary["ruined_accounts"]) == ("no_edge", 0.1)
+
+
+def as_limit_orders(bars, positions, urgency):
+    return pd.DataFrame({"timestamp": bars.time, "position": positions, "order_type": "limit", "urgency": urgency})
+
+
+def test_a_profit_that_only_limit_fills_at_stray_highs_and_lows_make_is_no_edge():
+    bars, _ = market("noise")
+    stray = dataclasses.replace(bars, high=bars.high + 3, low=bars.low - 3)
+    orders = as_limit_orders(bars, random_sides(len(bars), 5, np.random.default_rng(0)), "patient")
+    orders["position"] = np.where(np.arange(len(bars)) % 1000 < 300, orders["position"], 0)
+
+    study = fx.backtest(stray, orders, plain()).study
+
+    assert (study.verdict.answer, study.verdict.checks[0].passed) == ("no_edge", True)
+    assert "The profit rests on simulated limit fills" in study.summary["reasons"][3]
+
+
+@pytest.mark.parametrize(("slippage", "verdict"), [(1, "edge"), (10, "no_edge")])
+def test_good_timing_by_limit_orders_is_an_edge_only_if_it_could_pay_for_market_orders(slippage, verdict):
+    bars, reference = market("signal")
+    costs = {"instrument.slippage_ticks": slippage}
+
+    study = fx.backtest(bars, as_limit_orders(bars, reference, "aggressive"), plain(costs)).study
+
+    assert [check.passed for check in study.verdict.checks] == [True, True, True, verdict == "edge", True]
+    assert study.verdict.answer == verdict
+
+
 def test_a_few_days_are_too_few_to_tell_however_good():
     summary = summary_of(*market("signal", 6000))
     assert (summary["verdict"], summary["total_pnl_usd"] > 0) == ("no_edge", True)
@@ -76,8 +131,8 @@ def test_a_profit_that_needs_prompt_fills_gets_a_caveat():
 
 
 def test_a_positive_sharpe_at_a_loss_gets_a_caveat():
-    bars = bars_of([100, 100, 85, 95], freq="D")
-    summary = summary_of(bars, np.ones(4, int), FREE | {"experience.initial_capital": 1000})
+    bars = bars_of([100, 100, 85, *[95] * 7], freq="D")
+    summary = summary_of(bars, np.ones(10, int), FREE | {"experience.initial_capital": 1000})
     assert summary["sharpe"] > 0 > summary["total_pnl_usd"]
     assert "despite the loss" in summary["caveats"][0]
 
