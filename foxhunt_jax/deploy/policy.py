@@ -61,8 +61,9 @@ def _read(source: Any, config: Config, allow_gap: bool, known_step: int | None =
 class Policy:
     """Made by `start` or `load`. A call that raises leaves it as it was."""
 
-    def __init__(self, run: Run, desk: Desk, state: State) -> None:
+    def __init__(self, run: Run, desk: Desk, state: State, warnings: tuple[str, ...] = ()) -> None:
         self.run, self._desk = run, desk
+        self.warnings = warnings  # what the reader doubted about the bars that were last given
         self._settle(state, None)
 
     @classmethod
@@ -78,7 +79,7 @@ class Policy:
         series = _read(history, config, allow_gap)
         problem = run.problem(to_bars(series, config.data), config, "xla", least=1)
         desk = _make_desk(run, config, series.calendar.exchange)
-        return cls(run, desk, opening_state(desk, problem, series, fresh))
+        return cls(run, desk, opening_state(desk, problem, series, fresh), problem.bars.warnings)
 
     @classmethod
     def load(cls, run: AnyRun, path: str | Path, config: Config | None = None) -> Self:
@@ -100,14 +101,15 @@ class Policy:
 
         Those already seen are passed over. `allow_gap` says that nothing traded in any that are skipped.
         """
-        state, (given, overlaps) = self._state, self._quotes(bars, allow_gap)
+        state, (given, overlaps, warnings) = self._state, self._quotes(bars, allow_gap)
         if given and given[-1].time < state.chain.time:
             raise self._stale(given[-1].time)
         state = state._replace(chain=state.chain._replace(overlaps=state.chain.overlaps or overlaps))
         for quote in given:
             if is_new(state.chain, quote):
                 state = take(self._desk, state, quote, allow_gap)
-        return self._settle(state, None)
+        order, self.warnings = self._settle(state, None), warnings
+        return order
 
     def correct(self, position: int, fill_price: float | None = None) -> NextOrder:
         """Takes the broker's position at the last bar's close, and the average price of its fills in that bar."""
@@ -150,15 +152,15 @@ class Policy:
             raise InputError(f"A fill at {price} is far from the last close, {close:.13g}. Give its price in points.")
         return shifted
 
-    def _quotes(self, bars: Any, allow_gap: bool) -> tuple[list[Quote], bool]:
-        """In order of time, and whether two contracts share one."""
+    def _quotes(self, bars: Any, allow_gap: bool) -> tuple[list[Quote], bool, tuple[str, ...]]:
+        """In order of time; whether two contracts share one; and the reader's warnings."""
         desk, rows = self._desk, [bars] if isinstance(bars, Mapping | pd.Series) else bars
         if isinstance(rows, list) and all(isinstance(row, Mapping | pd.Series) for row in rows):
             parsed = (quotes.from_mapping(row, desk.instrument, desk.config.data.timezone) for row in rows)
             given = sorted(filter(None, parsed), key=lambda quote: quote.time)
-            return given, len({quote[:2] for quote in given}) > len({quote.time for quote in given})
+            return given, len({quote[:2] for quote in given}) > len({quote.time for quote in given}), ()
         series = _read(bars, desk.config, allow_gap, None if desk.config.data.resample else desk.hours.step)
-        self.run.check_fits(to_bars(series, desk.config.data))
+        self.run.check_fits(loaded := to_bars(series, desk.config.data))
         if not (given := quotes.from_series(series, desk.config.data, since=self._state.chain.time)):
             raise self._stale(int(series.rows["time"].iloc[-1]))
         first_row = int(series.every_contract["time"].min())
@@ -167,7 +169,7 @@ class Policy:
                 f"The start of the bar at {stamp(opens)} is missing: the rows begin at {stamp(first_row)}. "
                 "Give earlier rows, or, if nothing traded then, pass --allow-gap."
             )
-        return given, quotes.overlaps(series)
+        return given, quotes.overlaps(series), loaded.warnings
 
     def _stale(self, time: int) -> InputError:
         return InputError(
