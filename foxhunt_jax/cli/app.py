@@ -1,5 +1,7 @@
 """Each command is a thin shell over a public function. Heavy imports wait until a command needs them."""
 
+import atexit
+import gc
 import json
 import logging
 import shlex
@@ -160,6 +162,9 @@ def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
+    # The libraries make a million objects that live to the end, and searching those for cycles takes up to a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.unraisablehook = _report_unraisable
     logging.basicConfig(format="Note: %(message)s")
     try:
