@@ -1,17 +1,19 @@
-"""Checkpoints, through Orbax: plain arrays under their paths in the tree, so that opening one runs no code."""
+"""Checkpoints: NumPy archives of plain arrays under their paths in the tree, so that opening one runs no code.
+
+Orbax does not write them, because it renames a checkpoint before it is on disk, saves only what all hosts save
+together, and answers a full disk with hundreds of lines of tracebacks from its own threads.
+"""
 
 import hashlib
 import logging
+import os
 import shutil
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
 
 from foxhunt_jax.errors import InputError
 
@@ -20,7 +22,6 @@ KEPT = 2  # the one before the newest is there in case the newest is damaged
 DIGEST, ARCHIVE = "sha256", "arrays.npz"
 
 logger = logging.getLogger(__name__)
-_orbax = threading.Lock()  # it numbers its operations with one global counter
 
 
 def _name(path: Any) -> str:
@@ -53,52 +54,56 @@ def _steps(folder: Path) -> list[Path]:
 
 
 def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-    """TensorStore has no checksum over an array's own bytes, so a flipped bit would pass for a weight."""
     digest = hashlib.sha256()
     for name in sorted(arrays):
-        digest.update(name.encode() + arrays[name].tobytes())
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(arrays[name]).data)
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _undisturbed(operation: Callable[..., T], *arguments: Any) -> T:
-    """One at a time, and in a thread that is waited for, so that Ctrl-C cannot leave it half done."""
-    with _orbax, ThreadPoolExecutor(1) as pool:
-        return pool.submit(operation, *arguments).result()
-
-
 def _write(target: Path, arrays: dict[str, Any]) -> None:
-    """Among several hosts Orbax saves only what all of them save together, so there a NumPy archive stands in."""
-    if jax.process_count() == 1:
-        ocp.save(target, arrays, overwrite=True)
-    else:
-        (draft := target.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
-        np.savez(draft / ARCHIVE, **arrays)
-        shutil.rmtree(target, ignore_errors=True)
+    (draft := target.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+    try:
+        with (draft / ARCHIVE).open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
+        shutil.rmtree(target, ignore_errors=True)  # a damaged one
         draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    if (path / ARCHIVE).exists():
-        with np.load(path / ARCHIVE, allow_pickle=False) as archive:
-            arrays = dict(archive)
-    else:
-        alone, host = ocp.Context(), jax.process_index()
-        alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = host, {host}
-        with alone:
-            arrays = {name: np.asarray(array) for name, array in ocp.load(path.absolute()).items()}
+    arrays = _read_orbax(path / "state") if (path / "state").is_dir() else _read_archive(path / ARCHIVE)
     if not np.array_equal(arrays.pop(DIGEST), _digest(arrays)):
         raise ValueError("its arrays do not match their checksum")
     return arrays
 
 
+def _read_archive(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))
+
+
+def _read_orbax(path: Path) -> dict[str, np.ndarray]:
+    """Format 1 also allows Orbax's layout, which is Zarr arrays in an OCDBT store."""
+    import tensorstore
+
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": {"driver": "file", "path": f"{path}/"}}).result()
+    names = {key.decode().partition("/")[0] for key in store.list().result()}
+    opened = {name: tensorstore.open({"driver": "zarr3"}, kvstore=store / f"{name}/") for name in names}
+    return {name: array.result().read().result() for name, array in opened.items()}
+
+
 def save(folder: Path, step: int, tree: Any) -> None:
     """Returns once the checkpoint is on disk, and only then removes old ones."""
-    target, arrays = folder.absolute() / str(step), flatten(tree)
+    target, arrays = folder / str(step), flatten(tree)
     try:
-        _undisturbed(_write, target, arrays | {DIGEST: _digest(arrays)})
-    except (OSError, ValueError) as error:
+        _write(target, arrays | {DIGEST: _digest(arrays)})
+    except OSError as error:
         raise InputError(
-            f"The checkpoint {target} cannot be written: {_first_line(error)}. The last one is intact. "
+            f"The checkpoint {target} cannot be written: {error.strerror}. The last one is intact. "
             "Free some space, and run the same command again."
         ) from None
     kept = [path for path in _steps(folder) if int(path.name) <= step][:KEPT]
@@ -110,13 +115,13 @@ def load_latest(folder: Path) -> dict[str, np.ndarray] | None:
     """The newest checkpoint that can be read, or None if none was ever saved."""
     for path in (steps := _steps(folder)):
         try:
-            return _undisturbed(_read, path)
-        except Exception as error:  # Orbax and TensorStore have no one type for a damaged file
-            logger.warning("The checkpoint %s is damaged and is passed over: %s", path, _first_line(error))
+            return _read(path)
+        except MemoryError:
+            raise
+        except PermissionError:
+            raise InputError(f"The checkpoint {path} cannot be read: permission is denied. Allow it.") from None
+        except Exception as error:  # a damaged file raises errors of many types
+            logger.warning("The checkpoint %s is damaged and is passed over: %.200s", path, error)
     if steps:
         raise InputError(f"Every checkpoint in {folder} is damaged. Delete that folder to train its fold again.")
     return None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0][:200]

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from orbax.checkpoint import multihost
 
 from foxhunt_jax.agents.agent import Market
 from foxhunt_jax.errors import InputError
@@ -63,6 +62,8 @@ def together() -> Iterator[None]:
 
 def _exchange(message: str | None) -> list[str | None]:
     """Through the coordinator, since a collective times out on a host that is hours behind."""
+    from orbax.checkpoint import multihost  # JAX has no public way to its own client
+
     client, meeting = multihost.get_jax_distributed_client(), f"foxhunt/{next(_meetings)}"
     client.key_value_set(f"{meeting}/{jax.process_index()}", json.dumps(message))
     hosts = range(jax.process_count())
