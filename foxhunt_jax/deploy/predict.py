@@ -1,17 +1,19 @@
 """One call from bars to the next order, with the account kept in a file between calls."""
 
 import contextlib
-from collections.abc import Iterator
+import logging
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.deploy.order import NextOrder
 from foxhunt_jax.deploy.policy import AnyRun, Policy
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.training.folder import alone_with
+
+logger = logging.getLogger(__name__)
 
 
 def predict(
@@ -33,7 +35,7 @@ def predict(
     """
     if fill_price is not None and position is None:
         raise InputError("A fill's price needs the position that it left. Give --position too.")
-    with contextlib.nullcontext() if state is None else _locked(Path(state)):
+    with contextlib.nullcontext() if state is None else alone_with(Path(state), Path(f"{state}.lock"), "--state"):
         if state is not None and Path(state).exists():
             if fresh:
                 raise InputError(
@@ -44,6 +46,8 @@ def predict(
             policy.update(bars, allow_gap=allow_gap)
         else:
             policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap)
+        for warning in policy.warnings:
+            logger.warning("%s", warning)
         if max_age is not None:
             _check_age(policy, max_age)
         if position is not None:
@@ -62,15 +66,3 @@ def _check_age(policy: Policy, max_age: float) -> None:
             f"The last bar is stale: it opened at {policy.order.as_of} and closed {age:,.0f} s ago, which is more "
             f"than --max-age {max_age:g}. Check the feed."
         )
-
-
-@contextlib.contextmanager
-def _locked(state: Path) -> Iterator[None]:
-    try:
-        lock = filelock.FileLock(f"{state}.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another command is using {state}. Wait for it to finish.") from None
-    except OSError as error:
-        raise InputError(f"{state} cannot be written: {error.strerror}. Give another --state.") from None
-    with lock:
-        yield

@@ -1,14 +1,16 @@
 """A run's folder: who may write to it, and the record of what it was started with."""
 
-import contextlib
 import json
+import logging
+import os
 import platform
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
@@ -18,7 +20,9 @@ from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
 FORMAT = 1
 MANIFEST = "run.json"
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numba", "numpy", "pandas")
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numba", "numpy", "pandas")
+
+logger = logging.getLogger(__name__)
 
 
 def _describe(bars: Bars) -> dict[str, Any]:
@@ -43,35 +47,68 @@ def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest.get("extensions", NO_EXTENSIONS.record)
 
 
-def lock(path: Path) -> filelock.BaseFileLock:
+def lock(path: Path, option: str = "--out") -> filelock.BaseFileLock:
     """The system lets go of it when its holder dies, so a crash leaves nothing to clean up."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     except OSError as error:
-        raise InputError(f"{path.parent} cannot be written: {error.strerror}. Give another --out.") from None
+        raise InputError(f"{path.parent} cannot be written: {error.strerror}. Give another {option}.") from None
     return filelock.FileLock(path)
+
+
+def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> AbstractContextManager[Any]:
+    """Takes the lock at once, or refuses. `option` is where the user named `guarded`."""
+    try:
+        return lock(lock_file, option).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another command is using {guarded}. Wait for it to finish.") from None
+
+
+def briefly(folder: Path) -> filelock.BaseFileLock:
+    """The lock for small files that several hosts or workers write."""
+    return lock(folder / ".start")
 
 
 def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions = NO_EXTENSIONS) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
     _check_is_ours(folder)
-    with lock(folder / ".start"):
+    with briefly(folder):
         if (folder / MANIFEST).exists():
             _check_same(folder, bars, config, job, extensions)
         else:
             files.write_json(folder / MANIFEST, _manifest(bars, config, job) | {"extensions": extensions.record})
-        files.write_text(folder / "config.toml", config.to_toml())
+        if not (folder / "config.toml").exists():  # its user may have edited it since
+            files.write_text(folder / "config.toml", config.to_toml())
 
 
-@contextlib.contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
-    try:
-        held = lock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another command is at work in {folder}. Wait for it, or give another --out.") from None
-    with held:
-        yield
+def note_machine(folder: Path, backend: str) -> None:
+    """Adds this set-up to the manifest's `ran_on`, and says so if the job began on another.
+
+    It is no reason to refuse: a checkpoint means the same everywhere, and only the rounding of what follows differs.
+    """
+    here = f"{backend} on {jax.local_devices()[0].device_kind} with JAX {jax.__version__}"
+    with briefly(folder):
+        if here not in (earlier := (manifest := read_manifest(folder)).get("ran_on", [])):
+            files.write_json(folder / MANIFEST, manifest | {"ran_on": [*earlier, here]})
+    if others := [each for each in earlier if each != here]:
+        logger.warning(
+            f"{folder} has run under {others[-1]}, and this is {here}. The saved work stands and the money is exact, "
+            "but whatever is left to train will not repeat an unbroken run bit for bit."
+        )
+
+
+def drop_torn_line(path: Path) -> None:
+    """A kill or a full disk can leave half a line at a file's end, which would spoil the next that is appended."""
+    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+
+
+def drop_drafts(folder: Path) -> None:
+    """Removes the half-written results of killed commands, once whole ones have taken their places."""
+    with briefly(folder):
+        for draft in folder.glob(".*.*.[0-9]*"):
+            if draft.suffix[1:].isdigit() and (folder / draft.stem[1:]).exists():
+                draft.unlink()
 
 
 def _manifest(bars: Bars, config: Config, job: str) -> dict[str, Any]:

@@ -28,6 +28,8 @@ from foxhunt_jax.training.sharding import Devices, shard_lanes
 ROWS_PER_CHECKPOINT = 8  # of the training log
 MOST_SKIPPED_UPDATES = 50  # in a row
 
+Log = dict[str, np.ndarray]  # by column
+
 
 class Job(NamedTuple):
     seed: int
@@ -43,7 +45,7 @@ class Progress(NamedTuple):
 
     state: TrainState
     chosen: TrainState | None  # the checkpoint that validation prefers, if that is not `state`
-    log: dict[str, np.ndarray]
+    log: Log
     evaluation: Evaluation | None
 
     @property
@@ -120,9 +122,9 @@ def run_job(
     run: Path,
     previous: TrainState | None,
     devices: Devices,
-    report: Callable[[float], None],
+    report: Callable[[float, Log], None],
 ) -> Progress:
-    """Finishes the job from its newest checkpoint. `previous` warm-starts it; `report` is told the share done."""
+    """Finishes the job from its newest checkpoint, with `previous` as a warm start. `report` gets the share done."""
     plan = make_plan(problem.config, job.fold.train, job.seed, job.number)
     marks = milestones(plan, problem.config.train.checkpoints)
     progress = restore(problem, job, run) or Progress(begin(problem, plan, previous), None, {}, None)
@@ -145,9 +147,9 @@ def run_job(
         while progress.rows < len(marks):
             progress = advance(progress)
             if marks[progress.rows - 1][1]:
-                saved = progress.rows  # first, since a save that Ctrl-C lands in is still finished
                 checkpoints.save(job.folder(run), progress.rows, progress)
-            report(progress.rows / len(marks))
+                saved = progress.rows
+            report(progress.rows / len(marks), progress.log)
     except KeyboardInterrupt:
         if progress.rows > saved:
             checkpoints.save(job.folder(run), progress.rows, progress)

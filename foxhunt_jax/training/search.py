@@ -9,9 +9,6 @@ from pathlib import Path
 import filelock
 import jax
 import optuna
-from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend
-from optuna.trial import FrozenTrial
 
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
@@ -21,13 +18,14 @@ from foxhunt_jax.training.console import progress_bars, within_memory
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import Fold, make_folds
 from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
+from foxhunt_jax.training.search_journal import open_study, stored_trials
 from foxhunt_jax.training.search_result import Search
 from foxhunt_jax.training.search_rounds import play_round
 from foxhunt_jax.training.search_space import distributions
 from foxhunt_jax.training.search_trials import Bench, make_bench
 
-STUDY, JOURNAL = "foxhunt", "study.journal"
 GPU_WIDTH = 16
+MOST_TRIALS = 100_000
 
 
 def tune(
@@ -44,26 +42,28 @@ def tune(
 
     The same call again resumes it, and the same call in other processes shares the work.
     """
-    if trials < 1:
-        raise InputError(f"A search cannot have {trials} trials. Ask for at least 1.")
+    if not 1 <= trials <= MOST_TRIALS:
+        raise InputError(f"A search cannot have {trials:,} trials. Ask for at least 1 and at most {MOST_TRIALS:,}.")
     (problem, fold), out = first_fold(bars, as_config(config), backend, extensions), Path(out)
     config, width = problem.config, min(_width(problem.config), trials)
     distributions(config)  # so that a bad space is refused before the folder is made
     folder.join(out, problem.bars, config, "tune", extensions)
     used = problem.terms.backend if width == 1 else "xla"
+    folder.note_machine(out, used)
     cure = "lower learner.lanes or tune.side_by_side"
     with _quiet_optuna(), within_memory(config, cure), progress_bars(progress) as shown:
-        study, task = _open_study(out), shown.add_task(f"Search on {used}", total=trials)
+        study, task = open_study(out), shown.add_task(f"Search on {used}", total=trials)
         bench = make_bench(problem, fold, len(bars))
 
         def play(numbers: range) -> None:
             _store_round(study, bench, numbers, width, partial(shown.advance, task))
-            shown.update(task, completed=len(_stored(study)))
+            shown.update(task, completed=len(stored_trials(study)))
 
         _take_turns([range(first, min(first + width, trials)) for first in range(0, trials, width)], out, play)
     with folder.lock(out / ".lock"):
-        search = Search(out, config, _stored(study), fold.times(problem.bars), used)
+        search = Search(out, config, stored_trials(study), fold.times(problem.bars), used)
         search.save()
+        folder.drop_drafts(out)
     return search
 
 
@@ -83,20 +83,6 @@ def _width(config: Config) -> int:
     return 1 if jax.default_backend() == "cpu" else GPU_WIDTH
 
 
-def _open_study(out: Path) -> optuna.Study:
-    # Optuna's own lock is a file that a killed worker leaves behind.
-    journal = JournalFileBackend(str(out / JOURNAL), folder.lock(out / ".locks" / "journal"))  # type: ignore[arg-type]
-    try:
-        storage = JournalStorage(journal)
-    except ValueError as error:
-        raise InputError(f"{out / JOURNAL} is damaged: {error}. Delete the broken line, or the file.") from None
-    return optuna.create_study(storage=storage, study_name=STUDY, direction="maximize", load_if_exists=True)
-
-
-def _stored(study: optuna.Study) -> dict[int, FrozenTrial]:
-    return {trial.user_attrs["number"]: trial for trial in study.get_trials(deepcopy=False)}
-
-
 def _take_turns(rounds: list[range], out: Path, play: Callable[[range], None]) -> None:
     """Plays the rounds that no other worker holds. Then waits for each of the rest, in case its worker has died."""
     for blocking, numbers in itertools.product((False, True), rounds):
@@ -108,13 +94,10 @@ def _take_turns(rounds: list[range], out: Path, play: Callable[[range], None]) -
 def _store_round(
     study: optuna.Study, bench: Bench, numbers: range, width: int, report: Callable[[float], None]
 ) -> None:
-    if (stored := _stored(study)).keys() >= set(numbers):
+    if (stored := stored_trials(study)).keys() >= set(numbers):
         return
     played = play_round(bench, numbers, width, stored, report)
-    try:
-        study.add_trials(trial for trial in played if trial.number not in stored)
-    except OSError as error:
-        raise InputError(f"{JOURNAL} cannot be written: {error.strerror}. Free some space, and run again.") from None
+    study.add_trials(trial for trial in played if trial.number not in stored)
 
 
 @contextlib.contextmanager

@@ -18,12 +18,12 @@ from foxhunt_jax.training.console import progress_bars, within_memory
 from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
-from foxhunt_jax.training.job import Job, Progress, run_job
+from foxhunt_jax.training.job import Job, Log, Progress, run_job
 from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
 
-Report = Callable[[Job, float], None]  # is told the share of a job that is done
+Report = Callable[[Job, float, Log], None]  # is told the share of a job that is done, and its log
 
 
 def train(
@@ -48,14 +48,17 @@ def train(
         with sharding.together():
             folder.join(out, problem.bars, problem.config, "train", extensions)
             if sharding.is_lead():
-                held.enter_context(folder.alone_in(out))
-        report = held.enter_context(_reporting(jobs, problem.terms.backend, progress))
+                held.enter_context(folder.alone_with(out, out / ".lock"))
+        with sharding.together():
+            folder.note_machine(out, problem.terms.backend)
+            report = held.enter_context(_reporting(jobs, problem.terms.backend, logs.LiveLog(out), progress))
         with sharding.together(), within_memory(config):
             _train_side_by_side(problem, jobs, out, groups, report)
         with sharding.together(), within_memory(config):
             if sharding.is_lead():
                 study = _study(problem, _finished(problem, jobs, out, groups[0], report), out)
                 study.save(out)
+                folder.drop_drafts(out)
     return Run(out, study, extensions)
 
 
@@ -86,7 +89,7 @@ def _finished(
     for job in jobs:
         is_warm = problem.config.train.warm_start and job.number > 0
         progress = run_job(problem, job, out, previous if is_warm else None, devices, partial(report, job))
-        report(job, 1)
+        report(job, 1, progress.log)
         previous = progress.best
         yield job, progress
 
@@ -100,8 +103,8 @@ def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: li
     """Finishes this host's share of the jobs. With one host and one group they are left to be trained as needed."""
     stop = threading.Event()
 
-    def report_or_stop(job: Job, share: float) -> None:
-        report(job, share)
+    def report_or_stop(job: Job, share: float, log: Log) -> None:
+        report(job, share, log)
         if stop.is_set():
             raise KeyboardInterrupt  # only the main thread gets the real one; a job saves itself on it
 
@@ -125,20 +128,21 @@ def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path
         segments,
         problem.config,
         folds=list(windows.values()),
-        train_diag=logs.write_log(out / "train_diag.jsonl", training),
-        eval_diag=logs.write_log(out / "eval_diag.jsonl", evaluating),
+        train_diag=logs.write_log(out / logs.TRAIN_LOG, training),
+        eval_diag=logs.write_log(out / logs.EVAL_LOG, evaluating),
         data_hash=problem.bars.digest(),
     )
 
 
 @contextlib.contextmanager
-def _reporting(jobs: list[Job], backend: str, is_shown: bool) -> Iterator[Report]:
+def _reporting(jobs: list[Job], backend: str, live: logs.LiveLog, is_shown: bool) -> Iterator[Report]:
     shares = dict.fromkeys(jobs, 0.0)
     with progress_bars(is_shown) as bars:
         whole = bars.add_task(f"Walk-forward on {backend}", total=len(jobs))
         current = bars.add_task("Compiling", total=1)
 
-        def report(job: Job, share: float) -> None:
+        def report(job: Job, share: float, log: Log) -> None:
+            live.add(job, log)
             shares[job], name = share, f"Seed {job.seed}, fold {job.number}" if job.fold.eval else "Final fit"
             bars.update(whole, completed=sum(shares.values()))
             bars.update(current, description=name, completed=share)

@@ -1,6 +1,7 @@
 """Ways to make, break and compare runs."""
 
 import contextlib
+import resource
 import shutil
 
 import chex
@@ -55,6 +56,17 @@ def ctrl_c_after(chunks):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(job, "train_until", interrupted)
         yield
+
+
+@contextlib.contextmanager
+def no_file_over(size):
+    """Writes fail in the system itself, part of the way, as they do on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @contextlib.contextmanager

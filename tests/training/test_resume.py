@@ -1,18 +1,27 @@
 import json
+import random
 import shutil
-import signal
-import subprocess
 import sys
-import threading
-import time
 
 import jax
 import numpy as np
 import pytest
 
 import foxhunt_jax as fx
+from experiments import kills
+from experiments.kills import Aim
 from foxhunt_jax.training import checkpoints, folder, job
-from tests.training.runs import SMOKETEST, assert_same_run, copy_of, ctrl_c_after, saved, train, upside_down_from
+from tests.conftest import HAS_GPU
+from tests.training.runs import (
+    SMOKETEST,
+    assert_same_run,
+    copy_of,
+    ctrl_c_after,
+    no_file_over,
+    saved,
+    train,
+    upside_down_from,
+)
 
 
 def test_a_finished_run_trains_nothing_again(run, smoke_bars, tmp_path):
@@ -40,16 +49,15 @@ def test_a_warm_started_run_resumes_to_the_same_bits(smoke_bars, smoke_config, t
     assert_same_run(*(train(smoke_bars, config, tmp_path / name).path for name in ("broken", "whole")))
 
 
-def test_sigkill_inside_a_checkpoint_changes_no_bit(smoke_run, smoke_file, smoke_bars, tmp_path):
-    command = [sys.executable, "-m", "foxhunt_jax", "train", smoke_file, "--out", tmp_path, *SMOKETEST.split()]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and not any(tmp_path.glob("checkpoints/seed0-fold0/16*")):
-            time.sleep(0.002)
-        process.kill()
+@pytest.mark.skipif(HAS_GPU, reason="only a CPU repeats every bit")
+def test_sigkill_in_a_checkpoint_in_training_and_among_the_results_changes_no_bit(smoke_run, smoke_file, tmp_path):
+    command = [sys.executable, "-m", "foxhunt_jax", "train", str(smoke_file), *SMOKETEST.split()]
+    aims = [Aim("checkpoints/*/16*", 1, 0), Aim("train_diag.jsonl", 4, 0.01), Aim("*eval_diag.jsonl*", 1, 0)]
 
-    assert process.returncode == -signal.SIGKILL
-    assert not (tmp_path / "trades.csv").exists()
-    assert_same_run(train(smoke_bars, smoke_run.config, tmp_path).path, smoke_run.path)
+    fell = list(kills.kill_and_resume(command, tmp_path, aims, random.Random(0)))
+
+    assert len(fell) == 3
+    assert_same_run(tmp_path, smoke_run.path)
 
 
 def largest_file(checkpoint):
@@ -88,31 +96,68 @@ def test_a_fold_with_only_damaged_checkpoints_is_refused(smoke_run, smoke_bars, 
         train(smoke_bars, smoke_run.config, out)
 
 
-def test_a_save_that_ctrl_c_lands_in_is_finished(tmp_path, monkeypatch):
-    def interrupted(*arguments, real=checkpoints.ocp.save, **options):
-        time.sleep(0.1)  # until the caller waits
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
-        real(*arguments, **options)
+def test_a_save_that_ctrl_c_lands_in_is_made_again(smoke_run, smoke_bars, tmp_path, monkeypatch):
+    def interrupted_once(file, **_):
+        monkeypatch.undo()
+        file.write(b"PK")
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(checkpoints.ocp, "save", interrupted)
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)  # a background job ignores SIGINT itself
+    monkeypatch.setattr(np, "savez", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
-        checkpoints.save(tmp_path, 1, {"step": 1})
-    signal.signal(signal.SIGUSR1, before)
+        train(smoke_bars, smoke_run.config, tmp_path)
 
-    assert checkpoints.load_latest(tmp_path)["step"] == 1
+    assert [path.name for path in tmp_path.glob("checkpoints/*/*")] == ["8"]
+    assert len(saved(tmp_path)["seed0-fold0"]["log-steps"]) == 8
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_usable(tmp_path, monkeypatch):
-    def full(*_, **__):
-        raise OSError(28, "No space left on device")
+def test_a_full_disk_gives_one_message_and_leaves_the_last_checkpoint_usable(smoke_run, smoke_bars, tmp_path, capfd):
+    with ctrl_c_after(9), pytest.raises(KeyboardInterrupt):
+        train(smoke_bars, smoke_run.config, tmp_path)
 
-    checkpoints.save(tmp_path, 1, {"step": 1})
-    monkeypatch.setattr(checkpoints.ocp, "save", full)
+    # First the log has no room for a whole row, and then a checkpoint has none.
+    for room, name in [((tmp_path / "train_diag.jsonl").stat().st_size + 9, "train_diag.jsonl"), (30_000, "fold0/16")]:
+        with no_file_over(room), pytest.raises(fx.InputError, match=f"{name} cannot be written: File too large"):
+            train(smoke_bars, smoke_run.config, tmp_path)
 
-    with pytest.raises(fx.InputError, match="No space left"):
-        checkpoints.save(tmp_path, 2, {"step": 2})
-    assert checkpoints.load_latest(tmp_path)["step"] == 1
+    assert [path.name for path in sorted(tmp_path.glob("checkpoints/*/*"))] == ["8", "9"]
+    assert fx.Run(tmp_path).train_diag.equals(smoke_run.train_diag[:15])
+    assert capfd.readouterr().err == ""
+    assert_same_run(train(smoke_bars, smoke_run.config, tmp_path).path, smoke_run.path)
+
+
+def test_the_training_log_can_be_followed_and_a_crash_doubles_no_row(smoke_run, smoke_bars, tmp_path):
+    for chunks, rows in [(11, 11), (10, 18)]:
+        with ctrl_c_after(chunks), pytest.raises(KeyboardInterrupt):
+            train(smoke_bars, smoke_run.config, tmp_path)
+        shutil.rmtree(tmp_path / "checkpoints/seed0-fold0/11", ignore_errors=True)  # a crash would not have saved it
+
+        assert lines_of(tmp_path) == lines_of(smoke_run.path)[:rows]
+
+
+def lines_of(run_path):
+    return (run_path / "train_diag.jsonl").read_text().splitlines()
+
+
+def test_going_on_with_another_back_end_is_noted_and_recorded(smoke_run, smoke_bars, tmp_path, caplog):
+    train(smoke_bars, smoke_run.config, out := copy_of(smoke_run, tmp_path))
+    assert caplog.text == ""
+
+    folder.note_machine(out, "xla")
+
+    first, second = folder.read_manifest(out)["ran_on"]
+    assert (first.split()[0], second.split()[0]) == (smoke_run.summary["backend"], "xla")
+    assert f"has run under {first}, and this is {second}" in caplog.text
+
+
+def test_resuming_clears_a_killed_commands_drafts_and_keeps_the_users_files(smoke_run, smoke_bars, tmp_path):
+    out = copy_of(smoke_run, tmp_path)
+    for name in (".trades.csv.123", ".notes.txt.1", "config.toml"):
+        (out / name).write_text("# mine")
+
+    train(smoke_bars, smoke_run.config, out)
+
+    assert not (out / ".trades.csv.123").exists()
+    assert (out / ".notes.txt.1").read_text() == (out / "config.toml").read_text() == "# mine"
 
 
 def test_another_config_is_refused_by_name_even_if_it_is_the_folders_own_edited(smoke_run, smoke_bars, tmp_path):
@@ -138,7 +183,7 @@ def test_a_folder_that_holds_something_else_is_left_as_it_is(name, smoke_bars, s
 
 
 def test_a_second_command_on_a_folder_is_refused(smoke_bars, smoke_config, tmp_path):
-    with folder.alone_in(tmp_path), pytest.raises(fx.InputError, match="Another command"):
+    with folder.alone_with(tmp_path, tmp_path / ".lock"), pytest.raises(fx.InputError, match="Another command"):
         train(smoke_bars, smoke_config, tmp_path)
 
 

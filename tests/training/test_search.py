@@ -1,8 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -16,7 +13,7 @@ from foxhunt_jax.training import search, search_rounds
 from foxhunt_jax.training.problem import make_params
 from foxhunt_jax.training.search_trials import daily_pnl, make_bench
 from tests.conftest import IS_SLOW
-from tests.training.runs import counting_traces, train, upside_down_from
+from tests.training.runs import counting_traces, no_file_over, train, upside_down_from
 
 TRIALS = 8
 
@@ -99,17 +96,27 @@ def test_an_interrupted_search_resumes_to_the_same_trials(found, smoke_bars, con
     assert len(started) == TRIALS + 1
 
 
-@pytest.mark.skipif(not IS_SLOW, reason="starts another process")
-def test_a_search_resumes_to_the_same_trials_after_sigkill(found, smoke_file, smoke_bars, config, tmp_path):
-    (settings := tmp_path / "config.toml").write_text(config.to_toml())
-    options = ["--instrument", "ES", "--config", settings, "--trials", str(TRIALS), "--out", out := tmp_path / "out"]
-    with subprocess.Popen([sys.executable, "-m", "foxhunt_jax", "tune", smoke_file, *options]) as process:
-        while process.poll() is None and not (out / ".locks/4").exists():
-            time.sleep(0.002)
-        process.kill()
+def test_a_trial_whose_line_is_torn_is_played_again(found, smoke_bars, config, tmp_path):
+    journal = (out := shutil.copytree(found.path, tmp_path / "copy")) / "study.journal"
+    lines = journal.read_bytes().splitlines(keepends=True)
 
-    assert not (out / "best.toml").exists()
+    with no_file_over(sum(map(len, lines[:-2])) + 400), pytest.raises(fx.InputError, match="cannot be written"):
+        journal.write_bytes(b"".join(lines[:-2]))
+        tune(smoke_bars, config, out)
+
+    assert not journal.read_bytes().endswith(b"\n")
     pd.testing.assert_frame_equal(tune(smoke_bars, config, out).trials, found.trials, check_exact=True)
+
+
+@pytest.mark.parametrize("line", [1, -1])
+def test_a_damaged_journal_is_refused(line, found, smoke_bars, config, tmp_path):
+    journal = (out := shutil.copytree(found.path, tmp_path / "copy")) / "study.journal"
+    lines = journal.read_text().splitlines(keepends=True)
+    lines[line] = lines[line][9:]
+    journal.write_text("".join(lines))
+
+    with pytest.raises(fx.InputError, match=r"study\.journal is damaged"):
+        tune(smoke_bars, config, out)
 
 
 def test_asking_for_more_trials_extends_a_search_and_another_config_is_refused(found, smoke_bars, config, tmp_path):

@@ -72,7 +72,7 @@ def test_two_hosts_finish_one_hosts_run_to_the_same_bits_and_back(smoke_run, smo
 
 @slow
 def test_a_refusal_on_one_host_stops_both(smoke_run, smoke_file, tmp_path):
-    with walk_forward.folder.alone_in(out := copy_of(smoke_run, tmp_path)):
+    with walk_forward.folder.alone_with(out := copy_of(smoke_run, tmp_path), out / ".lock"):
         results = on_two_hosts(smoke_file, out)
 
     assert [(status, "Another command" in err) for status, _, err in results] == [(2, True)] * 2
