@@ -46,8 +46,8 @@ EXTENSIONS = fx.Extensions(
 
 
 def main(out: str) -> None:
-    rows = fx.named_market("signal", length=12_000).bars
-    config = fx.Config.load("smoketest", {"data.feature_columns": ["signal"], "train.folds": 1})
+    rows = fx.named_market("signal", length=20_000).bars
+    config = fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"], "train.folds": 1})
     fx.train(fx.load_bars(rows, "ES"), config, out=out, extensions=EXTENSIONS)
     print(fx.predict(rows, fx.Run(out, extensions=EXTENSIONS)))
 

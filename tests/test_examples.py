@@ -34,7 +34,7 @@ def test_a_learner_of_ones_own_finds_the_edge(example):
 
 
 def test_a_run_trains_and_trades_with_parts_of_ones_own(example, tmp_path):
-    assert "in the bar that opens at 2024-01-09 08:00:00 UTC" in example("own_parts.py", tmp_path)
+    assert "in the bar that opens at 2024-01-14 21:20:00 UTC" in example("own_parts.py", tmp_path)
     assert fx.Run(tmp_path).summary["total_pnl_usd"] > 0
 
 

@@ -5,8 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from foxhunt_jax.config import Config
+
 ROOT = Path(__file__).parents[1]
 LAYERS = ["data", "env", "carry", "agents", "evaluation", "training", "deploy", "cli"]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def imported_by(path):
@@ -28,18 +33,46 @@ def test_imports_point_one_way(layer):
     assert [found for found in imports_under(f"foxhunt_jax/{layer}") if found[1].startswith(above)] == []
 
 
+def test_the_modules_that_all_layers_share_import_none_of_them():
+    shared = [path for path in (ROOT / "foxhunt_jax").glob("[a-z]*.py") if path.name != "config.py"]
+    layers = tuple(f"foxhunt_jax.{layer}." for layer in [*LAYERS, "config"])
+
+    assert [(path.name, name) for path in shared for name in imported_by(path) if name.startswith(layers)] == []
+
+
 def test_the_kernels_know_nothing_of_trading():
     assert [found for found in imports_under("kernels") if found[1].startswith("foxhunt_jax")] == []
 
 
 def test_the_config_page_is_that_of_the_code():
-    page = runpy.run_path(ROOT / "docs" / "make_config_page.py")["page"]()
+    page = runpy.run_path(str(ROOT / "docs" / "make_config_page.py"))["page"]()
 
     assert (ROOT / "docs" / "config.md").read_text(encoding="utf-8") == page
 
 
-@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+def places_in(page):
+    """The page itself, and the anchor of each heading."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE) if page.suffix == ".md" else []
+    return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
 
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+@every_page
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    targets = [(page.parent / (name or page.name), anchor) for name, anchor in links]
+
+    assert [(path, anchor) for path, anchor in targets if not path.exists() or anchor not in places_in(path)] == []
+
+
+@every_page
+def test_every_script_that_is_named_exists(page):
+    scripts = re.findall(r"\b(?:docs|examples|experiments|tests)/[\w/]+\.py", page.read_text(encoding="utf-8"))
+
+    assert [script for script in scripts if not (ROOT / script).exists()] == []
+
+
+@every_page
+def test_every_key_that_is_named_is_in_the_config(page):
+    keys = re.findall(rf"[`\" ]((?:{'|'.join(Config.model_fields)})\.\w+)", page.read_text(encoding="utf-8"))
+
+    assert set(keys) - set(Config.dotted_keys()) == set()

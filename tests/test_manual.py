@@ -1,16 +1,109 @@
+"""Runs each page's examples from top to bottom, in a folder of synthetic files with the names that the pages use."""
+
+import functools
+import importlib.util
 import re
+import runpy
+import shlex
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import typer
+
+import foxhunt_jax as fx
+from foxhunt_jax.cli.app import app
+from foxhunt_jax.config import as_config
+from tests.conftest import IS_SLOW
+from tests.data.samples import dbn_bytes
+from tests.test_layout import PAGES, ROOT
+
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"(?:^| )foxhunt ([a-z].*?)(?: &)?$", re.MULTILINE)
+# For a GPU or a cluster, or too long to compile. CI runs the demo from the wheel.
+ONLY_PARSED = re.compile(r"production|--coordinator|CUDA_|foxhunt demo" + ("" if IS_SLOW else "|agent=dqn"))
+EXAMPLES = {page.name: blocks for page in PAGES if (blocks := BLOCK.findall(page.read_text(encoding="utf-8")))}
 
 
-@pytest.mark.parametrize(("page", "printed"), [("training.md", r"edge -?[\d.]+ \d+\n"), ("config.md", "")])
-def test_the_examples_run(page, printed, tmp_path, monkeypatch, capsys):
-    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def files(smoke_frame, tmp_path_factory):
+    folder, later = tmp_path_factory.mktemp("manual"), smoke_frame["timestamp"] + pd.Timedelta(days=14)
+    (folder / "contracts").mkdir()
+    tables = {
+        "es.csv": smoke_frame,
+        "later.csv": smoke_frame.assign(timestamp=later),
+        "latest.csv": smoke_frame[-5:],
+        "2023.csv": smoke_frame[:100],
+        "2024.csv.gz": smoke_frame[100:200],
+        "contracts/ESH24.csv": smoke_frame[:100].assign(timestamp=later.dt.tz_localize(None)),
+        "mine.csv": fx.named_market("signal", length=len(smoke_frame)).reference,
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / name, index=False)
+    smoke_frame.to_parquet(folder / "es.parquet")
+    smoke_frame[:-1].to_parquet(folder / "history.parquet")
+    (folder / "es.dbn").write_bytes(dbn_bytes())
+    return folder
 
-    for example in examples:
-        exec(example, {})
 
-    assert examples and re.search(printed, capsys.readouterr().out)
+@pytest.fixture
+def small_training(smoke_config, monkeypatch):
+    """Every training takes the shapes of the other tests', and so their compiled code, and as few steps as it can."""
+    tables = smoke_config.model_dump(exclude_defaults=True)
+    sizes = {f"{table}.{key}": value for table in tables for key, value in tables[table].items()}
+    sizes["train.total_steps"] = 2048
+
+    def small(function, bars, config="default", **options):
+        options |= {"trials": 1} if "trials" in options else {}
+        return function(bars, as_config(config).override(sizes), **options)
+
+    for name in ("train", "tune"):
+        monkeypatch.setattr(fx, name, functools.partial(small, getattr(fx, name)))
+
+
+@pytest.fixture
+def names(smoke_frame, smoke_bars):
+    """What a page may take for granted."""
+    reference = fx.named_market("signal", length=len(smoke_frame)).reference
+    return {
+        "fx": fx,
+        "frame": smoke_frame,
+        "bars": smoke_bars,
+        "positions": reference,
+        "history": smoke_frame[:-1],
+        "bar": smoke_frame.iloc[-1].to_dict(),
+        "Convolution": runpy.run_path(str(ROOT / "examples" / "own_parts.py"))["Convolution"],
+    }
+
+
+def run_shell(code):
+    commands = typer.main.get_command(app)
+    for line in code.replace("\\\n", " ").splitlines():
+        for arguments in COMMAND.findall(line):
+            name, *rest = shlex.split(arguments, comments=True)
+            context = commands.commands[name].make_context(name, rest)
+            if ONLY_PARSED.search(line):
+                fx.Config.load(context.params.get("profile") or "default", context.params.get("settings") or ())
+            else:
+                context.command.invoke(context)
+
+
+def run_toml(code):
+    """A first line that is a comment names the file."""
+    path = Path(code.splitlines()[0].removeprefix("# ") if code.startswith("# ") else "example.toml")
+    path.write_text(code, encoding="utf-8")
+    fx.Config.load(path)
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_a_pages_examples_run(page, files, names, small_training, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    text = "".join(code for _, code in EXAMPLES[page])
+    if "--run runs/es" in text and "--out runs/es" not in text:
+        shutil.copytree(request.getfixturevalue("smoke_run").path, "runs/es")
+    runners = {"python": lambda code: exec(code, names), "toml": run_toml, "sh": run_shell, "": run_shell}
+
+    for language, code in EXAMPLES[page]:
+        if "import triton" not in code or importlib.util.find_spec("triton"):
+            runners[language](code)

@@ -1,5 +1,9 @@
 """Small synthetic files, and ways to compare what is read from them."""
 
+import datetime
+from types import SimpleNamespace
+
+import databento_dbn as dbn
 import pandas as pd
 import pytest
 
@@ -21,12 +25,37 @@ EXPECTED = {
     "close": [19204, 19208, 19197],
     "volume": [1200, 800, 1500],
 }
+NO_PRICE = dbn.UNDEF_PRICE
 
 
 def write(folder, content, name="bars.csv"):
     path = folder / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def dbn_bytes(by_id=False):
+    """The clean bars as ESH4, a spread, NQH4, and a bar with no price."""
+    day = datetime.date(2024, 1, 16)
+    span = {"start_date": day, "end_date": day + datetime.timedelta(1)}
+    symbols, numbers = ["ESH4", "ESH4-ESM4", "NQH4"], ["0", "1", "2"]
+    mappings = [
+        SimpleNamespace(raw_symbol=asked, intervals=[SimpleNamespace(**span, symbol=given)])
+        for asked, given in (zip(numbers, symbols, strict=True) if by_id else zip(symbols, numbers, strict=True))
+    ]
+    kinds = (dbn.SType.INSTRUMENT_ID, dbn.SType.RAW_SYMBOL) if by_id else (dbn.SType.PARENT, dbn.SType.INSTRUMENT_ID)
+    metadata = dbn.Metadata("GLBX.MDP3", 0, *kinds, dbn.Schema.OHLCV_1M, mappings=mappings)
+    bars = [
+        (0, pd.Timestamp(time).value, *(tick * 250_000_000 for tick in ticks), volume)
+        for time, *ticks, volume in zip(*EXPECTED.values(), strict=True)
+    ]
+    last = bars[-1][1]
+    bars += [
+        (1, last, *[-(10**9)] * 4, 9999),
+        (2, last, *[17 * 10**12] * 4, 9),
+        (0, last + 60 * 10**9, *[NO_PRICE] * 4, 0),
+    ]
+    return metadata.encode() + b"".join(bytes(dbn.OHLCVMsg(33, 1, *bar)) for bar in bars)
 
 
 def times(bars):

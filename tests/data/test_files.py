@@ -1,12 +1,9 @@
 import bz2
-import datetime
 import gzip
 import io
 import lzma
 import zipfile
-from types import SimpleNamespace
 
-import databento_dbn as dbn
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,10 +15,9 @@ from hypothesis import strategies as st
 from foxhunt_jax.data import files, table
 from foxhunt_jax.data.load import inspect_bars, load_bars
 from foxhunt_jax.errors import InputError
-from tests.data.samples import CLEAN, EXPECTED, HEADER, ROWS, contents, refusal, write
+from tests.data.samples import CLEAN, EXPECTED, HEADER, NO_PRICE, ROWS, contents, dbn_bytes, refusal, write
 
 FRAME = pd.read_csv(io.StringIO(CLEAN), parse_dates=["timestamp"])
-NO_PRICE = 2**63 - 1
 
 
 def zipped(**members):
@@ -30,30 +26,6 @@ def zipped(**members):
         for name, content in members.items():
             file.writestr(zipfile.ZipInfo(name), content)
     return archive.getvalue()
-
-
-def dbn_bytes(by_id=False):
-    """The clean bars as ESH4, a spread, NQH4, and a bar with no price."""
-    day = datetime.date(2024, 1, 16)
-    span = {"start_date": day, "end_date": day + datetime.timedelta(1)}
-    symbols, numbers = ["ESH4", "ESH4-ESM4", "NQH4"], ["0", "1", "2"]
-    mappings = [
-        SimpleNamespace(raw_symbol=asked, intervals=[SimpleNamespace(**span, symbol=given)])
-        for asked, given in (zip(numbers, symbols, strict=True) if by_id else zip(symbols, numbers, strict=True))
-    ]
-    kinds = (dbn.SType.INSTRUMENT_ID, dbn.SType.RAW_SYMBOL) if by_id else (dbn.SType.PARENT, dbn.SType.INSTRUMENT_ID)
-    metadata = dbn.Metadata("GLBX.MDP3", 0, *kinds, dbn.Schema.OHLCV_1M, mappings=mappings)
-    bars = [
-        (0, pd.Timestamp(time).value, *(tick * 250_000_000 for tick in ticks), volume)
-        for time, *ticks, volume in zip(*EXPECTED.values(), strict=True)
-    ]
-    last = bars[-1][1]
-    bars += [
-        (1, last, *[-(10**9)] * 4, 9999),
-        (2, last, *[17 * 10**12] * 4, 9),
-        (0, last + 60 * 10**9, *[NO_PRICE] * 4, 0),
-    ]
-    return metadata.encode() + b"".join(bytes(dbn.OHLCVMsg(33, 1, *bar)) for bar in bars)
 
 
 STORED = {
