@@ -37,16 +37,23 @@ def _flat(observation: Observation) -> np.ndarray:
     return np.concatenate([observation.market, observation.portfolio], axis=-1)
 
 
+def _info(has_value: np.ndarray, **values: Any) -> Info:
+    """Gymnasium pairs each key with a mask of the lanes that have it."""
+    return values | {f"_{key}": has_value for key in values}
+
+
+def _rows_where(where: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """As Gymnasium gives last observations: an array of objects, with None for the lanes that have none."""
+    return np.fromiter((row if is_kept else None for row, is_kept in zip(rows, where, strict=True)), object)
+
+
 class TradingVectorEnv(VectorEnv):
     """Many accounts, stepped in one compiled call. An observation is the market's features, then the portfolio's."""
 
     def __init__(self, world: World, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP) -> None:
         self.world, self.num_envs, self.metadata = world, num_envs, {"autoreset_mode": AutoresetMode(autoreset_mode)}
-        market, portfolio = (
-            np.full(world.features.shape[1], np.finfo(np.float32).max),
-            np.ones(len(PortfolioFeatures._fields)),
-        )
-        bound = np.concatenate([market, portfolio], dtype=np.float32)
+        market = np.full(world.features.shape[1], np.finfo(np.float32).max)
+        bound = np.concatenate([market, np.ones(len(PortfolioFeatures._fields))], dtype=np.float32)
         self._choices = np.array(branch_sizes(2 * int(world.rules.flat_exposure) + 1))
         self.single_observation_space = spaces.Box(-bound, bound)
         self.single_action_space = spaces.MultiDiscrete(self._choices)
@@ -59,7 +66,7 @@ class TradingVectorEnv(VectorEnv):
         """`options={"reset_mask": ...}` resets only some."""
         super().reset(seed=seed)
         if self._states is not None and options and "reset_mask" in options:
-            return self._restart(options["reset_mask"]), {}
+            return self._restart(self._checked_mask(options["reset_mask"])), {}
         self._states, self._observation = _reset(self.world, self._seeds())
         self._has_ended[:] = False
         return _flat(self._observation), {}
@@ -73,14 +80,12 @@ class TradingVectorEnv(VectorEnv):
         # A lane that waits for its reset has taken a step that counts for nothing.
         reward, terminated, truncated, pnl, position = (np.where(waiting, x.dtype.type(0), x) for x in result[1:])
         self._observation, self._has_ended = result.observation, terminated | truncated
-        observation, everywhere = _flat(result.observation), np.ones(self.num_envs, bool)
-        info: Info = {"pnl_usd": pnl, "position": position, "_pnl_usd": everywhere, "_position": everywhere}
-        if mode is AutoresetMode.SAME_STEP and (ended := self._has_ended.copy()).any():
-            info |= {"final_obs": observation, "_final_obs": ended, "final_info": dict(info), "_final_info": ended}
-            observation = self._restart(ended)
-        elif waiting.any():
-            observation = self._restart(waiting)
-        return observation, reward, terminated, truncated, info
+        observation, books = _flat(result.observation), {"pnl_usd": pnl, "position": position}
+        restarts = self._has_ended.copy() if mode is AutoresetMode.SAME_STEP else waiting
+        info = _info(~restarts, **books)
+        if mode is AutoresetMode.SAME_STEP and restarts.any():
+            info |= _info(restarts, final_obs=_rows_where(restarts, observation), final_info=_info(restarts, **books))
+        return self._restart(restarts) if restarts.any() else observation, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """`[envs, choices]`, with the branches end to end. The rule's guard keeps the hold for those who ignore it."""
@@ -96,6 +101,12 @@ class TradingVectorEnv(VectorEnv):
         self._states, self._observation = _reset_where(self.world, self._states, where, self._seeds())
         self._has_ended = self._has_ended & ~where
         return _flat(self._observation)
+
+    def _checked_mask(self, mask: Any) -> np.ndarray:
+        mask = np.asarray(mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise InputError(f"The reset_mask is {mask}. Give {self.num_envs} booleans, one for each account.")
+        return mask
 
     def _checked(self, actions: Any) -> np.ndarray:
         actions = np.asarray(actions)

@@ -84,5 +84,29 @@ def test_lanes_that_reset_at_once_keep_the_last_observation_in_the_info(bars):
     waiting, prompt = TradingVectorEnv(world(bars, 1), 4), TradingVectorEnv(world(bars, 1), 4, AutoresetMode.SAME_STEP)
     waiting.reset(seed=0), prompt.reset(seed=0)
     observation, *_, info = prompt.step(actions := np.tile(LONG, (4, 1)))
-    np.testing.assert_array_equal(info["final_obs"], waiting.step(actions)[0])
+    np.testing.assert_array_equal(np.stack(info["final_obs"]), waiting.step(actions)[0])
     np.testing.assert_array_equal(observation, waiting.step(actions)[0])
+
+
+def staggered_steps(envs):
+    """The first lane is a bar ahead of the others."""
+    envs.reset(seed=0)
+    envs.step(actions := np.tile(LONG, (4, 1)))
+    envs.reset(options={"reset_mask": np.array([False, True, True, True])})
+    for _ in range(3):
+        *_, truncated, info = envs.step(actions)
+        masks = {key: mask.tolist() for key, mask in info.items() if key.startswith("_") and mask.any()}
+        yield truncated.tolist(), masks, [np.shape(last) for last in info.get("final_obs", [])]
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_lanes_end_and_report_as_in_gymnasiums_own_vector_environment(bars, mode):
+    theirs = gymnasium.vector.SyncVectorEnv([lambda: TradingEnv(world(bars))] * 4, autoreset_mode=mode)
+    assert list(staggered_steps(TradingVectorEnv(world(bars), 4, mode))) == list(staggered_steps(theirs))
+
+
+def test_a_reset_mask_of_lane_numbers_is_refused(bars):
+    envs = TradingVectorEnv(world(bars), 4)
+    envs.reset(seed=0)
+    with pytest.raises(fx.InputError, match="Give 4 booleans"):
+        envs.reset(options={"reset_mask": np.arange(4)})
