@@ -1,7 +1,8 @@
 """What a policy sees of the market. Every feature is scale-free, and known by the close of its own bar."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numba
@@ -52,7 +53,14 @@ def _moved(mean: float, sample: float, span: int, samples: int) -> float:
     return mean + max(2 / (span + 1), 1 / samples) * (sample - mean)
 
 
-@numba.njit(cache=True, nogil=True)
+def _compiled(function: Callable) -> Callable:
+    dispatcher = numba.njit(nogil=True)(function)
+    with contextlib.suppress(RuntimeError):  # Numba's answer when neither the install nor the home can be written to
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+@_compiled
 def market_features(
     memory: Memory,
     prices: tuple[np.ndarray, np.ndarray, np.ndarray],

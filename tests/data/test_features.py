@@ -1,3 +1,5 @@
+import runpy
+
 import hypothesis.strategies as st
 import numpy as np
 import pytest
@@ -53,3 +55,9 @@ def test_a_column_may_be_empty_while_it_warms_up_and_not_later():
 def test_a_missing_column_is_refused_with_the_nearest_named():
     with pytest.raises(fx.InputError, match="The nearest is 'signal'"):
         features(FRAME, ["singal"])
+
+
+def test_the_features_load_where_numba_has_no_folder_to_write_to(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+
+    assert runpy.run_path(make_features.__code__.co_filename)["market_features"].stats.cache_path is None
