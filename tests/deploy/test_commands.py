@@ -32,6 +32,13 @@ def test_a_state_carries_the_account_from_a_history_to_one_bar_and_to_many(predi
         assert (status, json.loads(printed)) == (0, fx.predict(rows[: bars.index[-1] + 1], run).to_dict())
 
 
+def test_the_readers_warnings_are_given_with_a_new_state_and_with_an_old_one(predict, rows, caplog):
+    for bars in (rows[:400], rows[400:]):
+        caplog.clear()
+        assert predict(bars.loc[[bars.index[0], *bars.index]], "--state es.json")[0] == 0
+        assert caplog.messages == ["Rows dropped: 1 repeated"]
+
+
 def test_the_brokers_position_is_taken(predict, rows):
     close = rows["close"].iloc[-2]
     assert predict(rows, f"--fresh --position -2 --fill-price {close + 0.5}") == (
