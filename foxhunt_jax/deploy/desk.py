@@ -27,7 +27,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import check_exact
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.greedy import Choice, Greedy, inputs_of, rows_of
+from foxhunt_jax.training.greedy import Choice, Greedy, rows_of
 
 
 class Desk(NamedTuple):
@@ -102,7 +102,7 @@ def decide(desk: Desk, state: State, time: int) -> Plan:
     if time <= state.last.time:
         raise InputError(f"The next bar cannot open at {stamp(time)}: the last opened at {stamp(state.last.time)}.")
     step = _step_to(desk, state, state.last._replace(time=time))
-    choice = desk.greedy.choose(state.books.ledger, inputs_of(desk.trained, state.view.window), step, state.steps)
+    choice = desk.greedy.choose(state.books.ledger, state.view.window, step, state.steps)
     return Plan(time, int(step.size_cap[0]), choice)
 
 

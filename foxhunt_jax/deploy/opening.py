@@ -15,7 +15,7 @@ from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.training.evaluate import steps_after_boundary
 from foxhunt_jax.training.extensions import as_frame
-from foxhunt_jax.training.greedy import inputs_of, rows_of, trade_span
+from foxhunt_jax.training.greedy import rows_of, trade_span
 from foxhunt_jax.training.problem import Problem
 
 
@@ -45,8 +45,7 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
         ledger, _ = trade_span(problem, desk.trained, span[:-1])
     if len(span) > 1:
         step = step._replace(size_cap=steps_after_boundary(problem, span).size_cap[-1:])
-        inputs = inputs_of(desk.trained, features.values[-1 - window : -1])
-        order = desk.greedy.choose(ledger, inputs, step, len(span) - 2).asked
+        order = desk.greedy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2).asked
     books = book(ledger, order, rows_of(step, 0)._replace(is_last=np.False_), desk.rules)
     own = list(desk.extensions.features)
     view = View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None)

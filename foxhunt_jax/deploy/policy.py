@@ -44,8 +44,7 @@ def _make_desk(run: Run, config: Config, exchange: Exchange) -> Desk:
     rules, trained = on_cpu(make_rules(instrument, experience)), run.final_state
     times = np.unique(pd.DatetimeIndex(run.equity["timestamp"]).as_unit("ns").asi8)
     hours = usual_hours(times, run.data["bar_seconds"], exchange, instrument.timezone)
-    greedy = Greedy(trained.learner.weights, rules)
-    return Desk(config, instrument, experience, rules, trained, greedy, hours, run.extensions)
+    return Desk(config, instrument, experience, rules, trained, Greedy(trained, rules), hours, run.extensions)
 
 
 def _read(source: Any, config: Config, allow_gap: bool, known_step: int | None = None) -> Series:

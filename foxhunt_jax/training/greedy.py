@@ -49,11 +49,6 @@ BLANK_BAR = Bar._make([*np.zeros(7, np.int32), *np.zeros(3, bool)])
 BLANK_LEDGER = open_ledger(money.from_dollars(0))
 
 
-def inputs_of(state: TrainState, features: np.ndarray) -> np.ndarray:
-    """From `[bars, features]` to what the tower reads."""
-    return with_forecast(state.forecast, standardize(state.carried.scaler, features))
-
-
 def scores_of(weights: Any, window: Array, portfolio_features: Array) -> Array:
     """One score for each choice, from `[window, inputs]` and `[portfolio features]`."""
     return weights.scores(run_tower(weights.tower, window), portfolio_features[None])[0]
@@ -122,25 +117,29 @@ def _checked(choice: Choice) -> Choice:
 
 
 class Greedy:
-    """Weights and rules, held on the CPU."""
+    """A trained policy under its rules, held on the CPU."""
 
-    def __init__(self, weights: Any, rules: Rules) -> None:
-        self._rules, (self._leaves, self._tree) = jax.device_get(rules), jax.tree.flatten(on_cpu((weights, rules)))
+    def __init__(self, state: TrainState, rules: Rules) -> None:
+        self._scaler, self._forecast, self._rules = jax.device_get((state.carried.scaler, state.forecast, rules))
+        self._leaves, self._tree = jax.tree.flatten(on_cpu((state.learner.weights, rules)))
         # DQN's head is too large for the kernel, which is over ten times faster than XLA's loop.
-        self._block = self._in_the_kernel if isinstance(weights, ppo.Weights) else self._in_xla
+        self._block = self._in_the_kernel if isinstance(state.learner.weights, ppo.Weights) else self._in_xla
 
-    def walk(self, ledger: Ledger, inputs: np.ndarray, steps: Bar) -> tuple[Ledger, Choice]:
-        """Trades an account's first `steps`, which is `[bars]`. `inputs` is `[window − 1 + bars, inputs]`."""
+    def walk(self, ledger: Ledger, features: np.ndarray, steps: Bar) -> tuple[Ledger, Choice]:
+        """Trades an account's first `steps`, which is `[bars]`. `features` is `[window − 1 + bars, features]`."""
         bars, blocks = len(steps.close), []
         for start in range(0, bars, BLOCK):
-            seen = inputs[start : start + BLOCK + len(inputs) - bars]
-            ledger, choices = self._block(ledger, seen, rows_of(steps, slice(start, start + BLOCK)), 0)
+            inputs = self._inputs(features[start : start + BLOCK + len(features) - bars])
+            ledger, choices = self._block(ledger, inputs, rows_of(steps, slice(start, start + BLOCK)), 0)
             blocks.append(choices)
         return ledger, _checked(jax.tree.map(lambda *parts: np.concatenate(parts), *blocks))
 
     def choose(self, ledger: Ledger, window: np.ndarray, step: Bar, number: int) -> Choice:
         """For the account's step `number`, `[1]`, of which it reads only the last close and the size cap."""
-        return _checked(rows_of(self._block(ledger, window, step, number)[1], 0))
+        return _checked(rows_of(self._block(ledger, self._inputs(window), step, number)[1], 0))
+
+    def _inputs(self, features: np.ndarray) -> np.ndarray:
+        return with_forecast(self._forecast, standardize(self._scaler, features))
 
     def _in_the_kernel(self, ledger: Ledger, inputs: np.ndarray, steps: Bar, number: int) -> tuple[Ledger, Choice]:
         first, end = number % TILE, number % TILE + len(steps.close)
@@ -165,4 +164,4 @@ def trade_span(problem: Problem, state: TrainState, span: range) -> tuple[Ledger
     features = problem.features.values[span.start + 1 - problem.params.agent.network.window : span.stop - 1]
     steps = steps._replace(is_last=np.zeros_like(steps.is_last))
     ledger = open_ledger(rules.initial_capital)
-    return Greedy(state.learner.weights, rules).walk(ledger, inputs_of(state, features), steps)
+    return Greedy(state, rules).walk(ledger, features, steps)

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
+from foxhunt_jax.agents.networks import Dense
+from foxhunt_jax.agents.ppo import EXPOSURE_TERMS
 from tests.deploy.markets import PRICES, assert_same_as_backtest, by_time, chicago, fed, until, untrained_run
 
 OPENING = "2024-03-05 12:00"
@@ -31,6 +33,18 @@ def test_orders_are_the_backtests_across_a_weekend_a_roll_and_restarts(run, rows
     backtest = assert_same_as_backtest(orders, run, rows)
     assert [order.contract for order in orders[:-1]] == list(backtest.bars.contract[1 - len(orders) :])
     assert [order.for_bar for order in orders[:-1]] == [order.as_of for order in orders[1:]]
+
+
+def test_ties_that_only_rounding_breaks_go_the_same_way_bar_by_bar_as_in_a_backtest(run, rows):
+    state, rng = run.final_state, np.random.default_rng(0)
+    kernel, bias = (actor := state.learner.weights.actor).output
+    twins = np.float32(kernel[:, :1] * (1 + 1e-7 * rng.normal(size=kernel.shape)))
+    twins[:, -EXPOSURE_TERMS:] = 0
+    weights = state.learner.weights._replace(actor=actor._replace(output=Dense(twins, 0 * bias)))
+    tied = fx.Run(run.path)
+    vars(tied)["final_state"] = state._replace(learner=state.learner._replace(weights=weights))
+
+    assert_same_as_backtest(fed(*started(tied, rows)), tied, rows)
 
 
 @pytest.mark.parametrize("hours", ["08:30-15:00", "17:00-16:00", "17:00-15:45"])
