@@ -155,17 +155,10 @@ app.command()(deploy.predict)
 app.command()(deploy.export)
 
 
-def _report_unraisable(event: "sys.UnraisableHookArgs") -> None:
-    """Once Orbax gives up on a damaged checkpoint, each of its reads still in flight would print a traceback."""
-    if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
-
-
 def main() -> None:
     # The libraries make a million objects that live to the end, and searching those for cycles takes up to a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    sys.unraisablehook = _report_unraisable
     logging.basicConfig(format="Note: %(message)s")
     try:
         app()

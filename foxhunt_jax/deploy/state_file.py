@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from foxhunt_jax.deploy.desk import Desk, Mark, Plan, State
 from foxhunt_jax.deploy.quotes import Quote
 from foxhunt_jax.deploy.view import View
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.files import write_atomically
+from foxhunt_jax.evaluation.files import write_text
 from foxhunt_jax.training.greedy import BLANK_CHOICE
 
 FORMAT = 1
@@ -46,14 +45,6 @@ def _policy(desk: Desk) -> str:
     return _digest([list(_listed(trained).values()), terms])
 
 
-def _write_through(path: Path, text: str) -> None:
-    """So that a power cut leaves the old state or the new one."""
-    with path.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def write(path: Path, desk: Desk, state: State) -> None:
     assert state.plan is not None
     history, latest = state.view.history, [quote._replace(columns={}) for quote in state.chain.latest.values()]
@@ -71,8 +62,7 @@ def write(path: Path, desk: Desk, state: State) -> None:
         "window": state.view.window.tolist(),
         "history": None if history is None else [history.index.asi8.tolist(), history.to_dict("list")],
     }
-    text = json.dumps({"format": FORMAT, "sha256": _digest(body), "state": body})
-    write_atomically(path, lambda draft: _write_through(draft, text))
+    write_text(path, json.dumps({"format": FORMAT, "sha256": _digest(body), "state": body}))
 
 
 def read(path: Path) -> dict[str, Any]:

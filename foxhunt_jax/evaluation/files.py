@@ -24,6 +24,8 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             write(draft)
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

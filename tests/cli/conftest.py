@@ -17,7 +17,6 @@ class Result(NamedTuple):
 def foxhunt(smoke_file, tmp_path, monkeypatch, capsys):
     """Runs a command line, in a folder that holds `es.parquet`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)  # so that pytest gets its own back
     monkeypatch.setenv("COLUMNS", "400")
     (tmp_path / "es.parquet").symlink_to(smoke_file)
 
