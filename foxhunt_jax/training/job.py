@@ -10,7 +10,7 @@ import numpy as np
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import Market
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training import checkpoints
+from foxhunt_jax.training import checkpoints, fit, memory
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,
@@ -131,6 +131,9 @@ def run_job(
     if progress.rows == len(marks):
         return progress
     market, saved = make_market(problem, progress.state), progress.rows
+    if len(devices) == 1:  # divided lanes are another program
+        arguments = problem.params, progress.state, market, plan, plan.updates, kernels.traceable(problem.terms.backend)
+        memory.check_training_fits(problem.params.agent, fit.train_until, *arguments)
 
     def advance(progress: Progress) -> Progress:
         updates, is_checkpoint = marks[progress.rows]

@@ -13,11 +13,11 @@ import optuna
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training import folder
-from foxhunt_jax.training.console import progress_bars, within_memory
+from foxhunt_jax.training import folder, memory
+from foxhunt_jax.training.console import progress_bars
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import Fold, make_folds
-from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, make_problem
 from foxhunt_jax.training.search_journal import open_study, stored_trials
 from foxhunt_jax.training.search_result import Search
 from foxhunt_jax.training.search_rounds import play_round
@@ -47,11 +47,11 @@ def tune(
     (problem, fold), out = first_fold(bars, as_config(config), backend, extensions), Path(out)
     config, width = problem.config, min(_width(problem.config), trials)
     distributions(config)  # so that a bad space is refused before the folder is made
+    memory.check_state_fits(problem.params.agent, blank_state(config, extensions), width)
     folder.join(out, problem.bars, config, "tune", extensions)
     used = problem.terms.backend if width == 1 else "xla"
     folder.note_machine(out, used)
-    cure = "lower learner.lanes or tune.side_by_side"
-    with _quiet_optuna(), within_memory(config, cure), progress_bars(progress) as shown:
+    with _quiet_optuna(), memory.within_memory(problem.params.agent, width), progress_bars(progress) as shown:
         study, task = open_study(out), shown.add_task(f"Search on {used}", total=trials)
         bench = make_bench(problem, fold, len(bars))
 

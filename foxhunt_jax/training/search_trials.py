@@ -18,6 +18,7 @@ from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.training import memory
 from foxhunt_jax.training.evaluate import check_finite, steps_after_boundary
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, train_until
 from foxhunt_jax.training.folds import Fold
@@ -26,6 +27,8 @@ from foxhunt_jax.training.problem import Problem, begin, make_market, make_plan
 
 # Trials share their episodes and their count of updates, so the market is gathered once and the loop has one bound.
 _BY_TRIAL = TrainState(learner=0, forecast=None, carried=0, episodes=None, updates=None)  # type: ignore[arg-type]
+
+Advance = Callable[..., tuple[TrainState, money.Money, Array]]  # trains on, then trades the validation bars
 
 
 class Course(NamedTuple):
@@ -67,20 +70,30 @@ def daily_pnl(bench: Bench, trials: Sequence[Params], width: int) -> Iterator[np
 
     The trials must differ only in traced values. Several are padded to `width`, so that all batches compile as one.
     """
-    levels, course = bench.problem.config.experience.exposure_levels, bench.course
-    advance: Callable[..., tuple[TrainState, money.Money, Array]]
-    if len(trials) == 1:
-        params, start, advance = trials[0], _start, partial(_advance, backend=bench.problem.terms.backend)
-    else:
-        padded = [*trials, *[trials[0]] * (width - len(trials))]
-        params = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
-        start, advance = _start_together, _advance_together
-    state, capital = start(params, course, levels), money.to_units(trials[0].rules.initial_capital)
+    state, advance = _alone(bench, trials[0]) if len(trials) == 1 else _side_by_side(bench, trials, width)
+    capital = money.to_units(trials[0].rules.initial_capital)
     for updates in bench.stops:
-        state, equity, is_sound = advance(params, state, course, np.int32(updates))
+        state, equity, is_sound = advance(state, bench.course, np.int32(updates))
         closing = np.atleast_2d(money.to_units(jax.device_get(equity))[..., bench.day_ends, 0])
         pnl = np.diff(closing, prepend=capital) / money.UNITS_PER_DOLLAR
         yield np.where(np.reshape(is_sound, (-1, 1)), pnl, np.nan)[: len(trials)]
+
+
+def _alone(bench: Bench, params: Params) -> tuple[TrainState, Advance]:
+    (market, plan, *_), backend = bench.course, bench.problem.terms.backend
+    state = _start(params, bench.course, bench.problem.config.experience.exposure_levels)
+    arguments = params, state, market, plan, plan.updates, kernels.traceable(backend)
+    memory.check_training_fits(params.agent, train_until, *arguments)
+    return state, partial(_advance, params, backend=backend)
+
+
+def _side_by_side(bench: Bench, trials: Sequence[Params], width: int) -> tuple[TrainState, Advance]:
+    padded, course = [*trials, *[trials[0]] * (width - len(trials))], bench.course
+    params = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
+    state = _start_together(params, course, bench.problem.config.experience.exposure_levels)
+    arguments = params, state, course, np.int32(bench.stops[0])
+    memory.check_training_fits(trials[0].agent, _advance_together, *arguments, trials=width)
+    return state, partial(_advance_together, params)
 
 
 def _start(params: Params, course: Course, levels: int) -> TrainState:

@@ -13,13 +13,13 @@ from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
-from foxhunt_jax.training import folder, logs, sharding
-from foxhunt_jax.training.console import progress_bars, within_memory
+from foxhunt_jax.training import folder, logs, memory, sharding
+from foxhunt_jax.training.console import progress_bars
 from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Log, Progress, run_job
-from foxhunt_jax.training.problem import Problem, check_read_with, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
 
@@ -46,15 +46,16 @@ def train(
     jobs, study = plan_jobs(problem), None
     with contextlib.ExitStack() as held:
         with sharding.together():
+            _check_fits(problem, jobs)
             folder.join(out, problem.bars, problem.config, "train", extensions)
             if sharding.is_lead():
                 held.enter_context(folder.alone_with(out, out / ".lock"))
         with sharding.together():
             folder.note_machine(out, problem.terms.backend)
             report = held.enter_context(_reporting(jobs, problem.terms.backend, logs.LiveLog(out), progress))
-        with sharding.together(), within_memory(config):
+        with sharding.together(), memory.within_memory(problem.params.agent):
             _train_side_by_side(problem, jobs, out, groups, report)
-        with sharding.together(), within_memory(config):
+        with sharding.together(), memory.within_memory(problem.params.agent):
             if sharding.is_lead():
                 study = _study(problem, _finished(problem, jobs, out, groups[0], report), out)
                 study.save(out)
@@ -79,6 +80,12 @@ def _check_unsearched(problem: Problem, first_evaluated: int) -> None:
             f"Evaluation would start at {start}, but this config was picked by a search on bars up to {seen} "
             "(tune.seen_until), which would flatter it. Lower train.eval_share, give later bars, or search again."
         )
+
+
+def _check_fits(problem: Problem, jobs: list[Job]) -> None:
+    config = problem.config
+    memory.check_results_fit(config.train.seeds, config.train.folds * len(jobs[0].fold.eval))
+    memory.check_state_fits(problem.params.agent, blank_state(config, problem.extensions))
 
 
 def _finished(

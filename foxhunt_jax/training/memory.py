@@ -1,0 +1,80 @@
+"""Refusing a job that is too large, with its size.
+
+A GPU refuses an allocation that it cannot make. A host's system grants it and kills the process later, so work on the
+host is measured first.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+
+from foxhunt_jax.agents.agent import Agent
+from foxhunt_jax.agents.dqn.agent import DQN
+from foxhunt_jax.errors import InputError
+
+STATES_HELD = 4  # the present one, the next, the one that validation prefers, and the previous fold's
+BYTES_PER_EVALUATED_BAR = 200  # of each seed, while the results are written; measured
+CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # under cgroup v2 and v1
+
+
+def free_bytes() -> int:
+    """What this process may still take, on the machine and within its container's limit."""
+    limits = [file.read_text().strip() for name in CONTAINER_LIMITS if (file := Path("/sys/fs/cgroup", name)).exists()]
+    taken = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(int(limit) - taken for limit in limits if limit.isdigit())])
+
+
+def check_results_fit(seeds: int, bars: int) -> None:
+    """Before any training, which would be for nothing."""
+    _check(seeds * bars * BYTES_PER_EVALUATED_BAR, f"A report of {seeds:,} seeds × {bars:,} bars", "Lower train.seeds.")
+
+
+def check_state_fits(agent: Agent, state: Any, trials: int = 1) -> None:
+    """`state` has only shapes, so this takes no time."""
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    _check(STATES_HELD * trials * size, f"The state of {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}.")
+
+
+def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
+    """By XLA's own count for the jitted `program`, whose compilation the call that follows then reuses."""
+    if jax.default_backend() == "cpu":
+        sizes = program.lower(*arguments).compile().memory_analysis()
+        size = sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
+        _check(size, f"Training {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}, and give a new --out.")
+
+
+@contextlib.contextmanager
+def within_memory(agent: Agent, trials: int = 1) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, MemoryError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        asked = re.search(r"allocat\w* ([\d.]+ ?(?:bytes|[KMGT]i?B))", str(error))
+        raise InputError(
+            f"The device ran out of memory{f' when asked for {asked[1]}' if asked else ''}, with "
+            f"{_describe(agent, trials)}. The work that was saved is intact. Free the device and run the same command "
+            f"again, or lower {_keys(agent, trials)} and give a new --out."
+        ) from None
+
+
+def _check(size: int, what: str, cure: str) -> None:
+    if size > (free := free_bytes()):
+        raise InputError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. {cure}")
+
+
+def _describe(agent: Agent, trials: int) -> str:
+    text = f"{agent.learner.lanes:,} lanes × {agent.learner.rollout_bars} bars at a width of {agent.network.width:,}"
+    if isinstance(agent, DQN):
+        text += f" with batches of {agent.config.batch_size:,} from a replay of {agent.config.capacity:,}"
+    return text if trials == 1 else f"{trials:,} trials of {text}"
+
+
+def _keys(agent: Agent, trials: int) -> str:
+    replay = "dqn.capacity, dqn.batch_size, " if isinstance(agent, DQN) else ""
+    return f"{'' if trials == 1 else 'tune.side_by_side, '}{replay}learner.lanes or network.width"
