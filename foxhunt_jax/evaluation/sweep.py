@@ -97,9 +97,12 @@ def run_sweep(
         return terms, names, _sweep_variants(bars, given, variants)
     steps = make_steps(bars, terms.experience)
     lanes = lanes_per_batch(bars.trading_day, terms.backend, is_copied=not isinstance(given.request, np.ndarray))
-    requests = (given.request[:, start : start + lanes] for start in range(0, len(given.names), lanes))
-    batches = (sweep_orders(bars, Order(each, given.order_type, given.urgency), steps, terms) for each in requests)
-    return terms, pd.Index(given.names, name="strategy"), batches
+
+    def batch(start: int) -> Sweep:
+        orders = Order(given.request[:, start : start + lanes], given.order_type, given.urgency)
+        return sweep_orders(bars, orders, steps, terms)
+
+    return terms, pd.Index(given.names, name="strategy"), map(batch, range(0, len(given.names), lanes))
 
 
 def _sweep_variants(bars: Bars, given: Positions, variants: Variants) -> Iterator[Sweep]:
