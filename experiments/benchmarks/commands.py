@@ -1,66 +1,76 @@
-"""Whole commands, with no compiled code on disk and then again: python commands.py ES_BARS NQ_BARS"""
+"""Whole commands, with no compiled code on disk and then again: python commands.py ES_BARS NQ_BARS [--learning]
+
+With --learning it times the commands that train, and else all the others.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from inputs import forget_compiled_code, in_a_new_process, in_a_scratch_folder, print_head, print_row, write_positions
 
 import foxhunt_jax as fx
 
 FEATURES = (
     "import foxhunt_jax as fx, foxhunt_jax.data.features as f; b = fx.load_bars('nq'); f.make_features(b, b.instrument)"
 )
-COMMANDS = [
+LEARNING = [
+    "demo --out out",
+    "train small --config smoketest --out out",
+    "train es --out out",
+    "tune small --config smoketest --trials 4 --out out",
+    "tune es --config smoketest --trials 4 --out out",
+]
+OTHERS = [
     "--help",
-    "inspect small.csv",
+    "inspect small",
     "inspect nq",
     FEATURES,
-    "demo --out out",
-    "backtest small.csv --instrument ES --positions small_positions.csv --out out",
+    "backtest small --positions small_positions.csv --out out",
     "backtest es --positions es_positions.csv --out out",
-    "train es --instrument ES --out run",
-    "backtest es --run run --out out",
-    "predict es --run run",
-    "export run --out out.onnx",
-    "tune small.csv --instrument ES --config smoketest --trials 4 --out out",
+    "backtest nq --positions nq_positions.csv --out out",
+    "backtest es --positions 300_columns.csv --out out",
+    "backtest small --run ppo --out out",
+    "backtest es --run ppo --out out",
+    "backtest es --run dqn --out out",
+    "predict small --run ppo",
+    "predict es --run ppo",
+    "predict es --run ppo --state es.json",  # the second time, it goes on from the state
+    "export ppo --out ppo.onnx",
+    "export dqn --out dqn.onnx",
 ]
 
 
-def write_inputs(es: Path, nq: Path) -> None:
-    Path("es").symlink_to(es)
-    Path("nq").symlink_to(nq)
-    small, year = fx.named_market("signal", length=10_000), fx.load_bars(es).time[::30]
-    small.bars.to_csv("small.csv", index=False)
-    small.reference.to_csv("small_positions.csv", index=False)
-    positions = np.random.default_rng(0).integers(-1, 2, len(year))
-    pd.DataFrame({"timestamp": year, "position": positions}).to_csv("es_positions.csv", index=False)
-
-
-def seconds_and_gigabytes(command: str, cache: str) -> tuple[float, float]:
-    if "--out" in (words := command.split()):
-        shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-    arguments = ["-c", command] if command == FEATURES else ["-m", "foxhunt_jax", *words]
-    environment, began = os.environ | {"XDG_CACHE_HOME": cache, "NUMBA_CACHE_DIR": cache}, time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL)
+def seconds_and_gigabytes(command: str) -> tuple[float, float]:
+    """A child's peak memory is at least its parent's, so this process loads no bars."""
+    shutil.rmtree("out", ignore_errors=True)
+    arguments = ["-c", command] if command == FEATURES else ["-m", "foxhunt_jax", *command.split()]
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    notes = process.stderr.read().decode()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise AssertionError(f"{command} failed")
+        raise AssertionError(f"{command} failed: {notes}")
     return time.perf_counter() - began, usage.ru_maxrss / 1e6
 
 
+def write_columns(count: int) -> None:
+    write_positions(f"{count}_columns.csv", fx.load_bars("es"), count)
+
+
+def main(es: str, nq: str, *options: str) -> None:
+    commands, agents = (LEARNING, []) if "--learning" in options else (OTHERS, ["ppo", "dqn"])
+    with in_a_scratch_folder({"es": es, "nq": nq}, agents):
+        in_a_new_process(write_columns, 300)
+        print_head("command", "first, s", "again, s", "peak, GB")
+        for command in commands:
+            forget_compiled_code()
+            (cold, peak), (warm, _) = seconds_and_gigabytes(command), seconds_and_gigabytes(command)
+            name = "NQ loaded, rolled and given its features" if command == FEATURES else f"`{command}`"
+            print_row(name.replace(" --out out", ""), f"{cold:.1f}", f"{warm:.1f}", f"{peak:.1f}")
+
+
 if __name__ == "__main__":
-    files = [Path(name).resolve() for name in sys.argv[1:]]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        write_inputs(*files)
-        print("| command | first, s | again, s | peak, GB |\n|---|---|---|---|")
-        for command in COMMANDS:
-            cache = tempfile.mkdtemp(dir=folder)
-            (cold, peak), (warm, _) = (seconds_and_gigabytes(command, cache) for _ in range(2))
-            print(f"| `{command}` | {cold:.1f} | {warm:.1f} | {peak:.1f} |", flush=True)
+    main(*sys.argv[1:])

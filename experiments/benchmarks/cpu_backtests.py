@@ -7,23 +7,14 @@ from functools import partial
 
 import numpy as np
 import vectorbt as vbt
+from inputs import strategies
 from timing import Row, print_table, seconds
 
 import foxhunt_jax as fx
 
 CAPITAL = 100_000_000  # enough that no random strategy goes broke, which the two treat differently
 CONFIG = fx.Config.load("plain", {"experience.initial_capital": CAPITAL})
-DWELL = 30  # bars between changes of position, on average
 VECTORBT_COLUMNS = 100  # at a time, since it keeps a record of every order
-
-
-def strategies(bars: int, count: int) -> np.ndarray:
-    """Positions of −1, 0 or 1 contract, flat at the end."""
-    rng, positions = np.random.default_rng(0), np.empty((count, bars), np.int8)
-    for row in positions:
-        row[:] = rng.integers(-1, 2, bars + 1)[np.cumsum(rng.random(bars) < 1 / DWELL)]
-    positions[:, -2:] = 0
-    return np.ascontiguousarray(positions.T)
 
 
 def vectorbt_orders(bars: fx.Bars, positions: np.ndarray) -> list[dict]:
