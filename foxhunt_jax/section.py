@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 
 from foxhunt_jax.errors import InputError, nearest
 
+TINIEST = 1e-30  # the learners and the rule compute in float32, where much less is 0 or has no reciprocal
+
 
 class Section(BaseModel):
     """A table of the config: immutable, hashable, and strict about keys. A field's docstring is its manual entry."""
@@ -20,6 +22,13 @@ class Section(BaseModel):
         kind = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
             raise ValueError("it takes a value, not true or false")
+        return value
+
+    @field_validator("*")
+    @classmethod
+    def _is_not_lost_in_float32(cls, value: Any) -> Any:
+        if isinstance(value, float) and 0 < abs(value) < TINIEST:
+            raise ValueError(f"it is too near 0 to compute with; the nearest valid value is {TINIEST}")
         return value
 
     @classmethod

@@ -1,9 +1,11 @@
+import math
 import re
 
 import pydantic
 import pytest
 
 import foxhunt_jax as fx
+from experiments.bounds import bounds
 from foxhunt_jax.config import PROFILES
 from foxhunt_jax.env.rules import Rules
 from tests.env.scenarios import rules_of
@@ -95,6 +97,11 @@ def test_a_config_is_changed_only_in_a_copy():
         ("experience.exposure_levels=8", "7 and 9"),
         ("experience.capital_floor=1", "less than 1"),
         ("experience.capital_floor=nan", "experience.capital_floor cannot be nan"),
+        ("learner.discount=0.999999999", "The nearest valid value is 0.9999999."),
+        ("network.dropout=0.999999999", "The nearest valid value is 0.9999999."),
+        ("instrument.multiplier=5e-324", "the nearest valid value is 1e-30"),
+        ("dqn.ensemble_mix=[0, nan, 1]", "dqn.ensemble_mix cannot be nan"),
+        ("tune.space=[{key='learning_rate', low=0.1, high=inf}]", "tune.space cannot be inf"),
         ("experience.initial_capital=0", "greater than 0"),
         ("experience.initial_capital=2e9", "The nearest valid value is 1000000000"),
         ("experience.daily_loss_usd=10.00001", "the nearest valid value is 10.0000"),
@@ -118,3 +125,14 @@ def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
     (tmp_path / "config.toml").write_text("[experience]\nreward = dense\n")
     with pytest.raises(fx.InputError, match=r"config\.toml is not TOML.*line 2"):
         fx.Config.load(tmp_path / "config.toml")
+
+
+def test_every_number_is_refused_by_name_past_its_bounds():
+    ends = list(bounds())
+    past = [(key, value) for key, _, outside in ends for value in (outside, math.nan, math.inf, -math.inf)]
+
+    assert len(ends) > 200
+    for key, value in past:
+        if value is not None:
+            with pytest.raises(fx.InputError, match=re.escape(f"{key} cannot be")):
+                fx.Config.load("default", {key: value})

@@ -9,6 +9,7 @@ from foxhunt_jax.section import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
+UnderOne = Annotated[float, Field(ge=0, le=0.999_999_9)]  # any nearer could round to 1 in float32
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
@@ -25,7 +26,7 @@ class NetworkConfig(Section):
     """Residual blocks in the tower."""
     head_width: Annotated[int, Field(ge=4, le=256)] = 32
     """Units in the hidden layer that combines the tower's output with the portfolio."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    dropout: UnderOne = 0.0
     """The tower's dropout rate at the start of training. It falls to 0 by the end."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the tower and the rollouts in training. Evaluation is always in float32."""
@@ -51,7 +52,7 @@ class LearnerConfig(Section):
     """Bars that every lane acts for between updates. The reward clamp's margin lags by as many."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
     """The length of a training episode, a multiple of `rollout_bars`. It needs enough trades to meet the Kelly cap."""
-    discount: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    discount: UnderOne = 0.99
     """The weight of the next bar's value."""
     entropy_coefficient: Weight = 0.01
     """The weight of the policy's entropy in the loss."""
