@@ -12,6 +12,7 @@ from typing import Any
 import filelock
 import jax
 
+from foxhunt_jax import __version__
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
@@ -87,7 +88,7 @@ def note_machine(folder: Path, backend: str) -> None:
 
     It is no reason to refuse: a checkpoint means the same everywhere, and only the rounding of what follows differs.
     """
-    here = f"{backend} on {jax.local_devices()[0].device_kind} with JAX {jax.__version__}"
+    here = f"{backend} on {jax.local_devices()[0].device_kind} with Foxhunt {__version__} and JAX {jax.__version__}"
     with briefly(folder):
         if here not in (earlier := (manifest := read_manifest(folder)).get("ran_on", [])):
             files.write_json(folder / MANIFEST, manifest | {"ran_on": [*earlier, here]})

@@ -73,8 +73,9 @@ class Run:
     def equity(self) -> pd.DataFrame:
         return pd.read_parquet(self._result("equity.parquet"))
 
-    @cached_property
+    @property
     def train_diag(self) -> pd.DataFrame:
+        """The rows so far, while the run is still training."""
         return pd.read_json(self._result("train_diag.jsonl"), lines=True)
 
     @cached_property
