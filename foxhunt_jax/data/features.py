@@ -1,8 +1,7 @@
 """What a policy sees of the market. Every feature is scale-free, and known by the close of its own bar."""
 
-import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numba
@@ -11,6 +10,7 @@ import numpy as np
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.errors import InputError, nearest
+from foxhunt_kernels.numba_cache import compiled
 
 HORIZONS = (1, 4, 16, 64, 256)
 SPANS = (4, 8, 16, 32, 64, 128, 256, 512)
@@ -53,14 +53,7 @@ def _moved(mean: float, sample: float, span: int, samples: int) -> float:
     return mean + max(2 / (span + 1), 1 / samples) * (sample - mean)
 
 
-def _compiled(function: Callable) -> Callable:
-    dispatcher = numba.njit(nogil=True)(function)
-    with contextlib.suppress(RuntimeError):  # Numba's answer when neither the install nor the home can be written to
-        dispatcher.enable_caching()
-    return dispatcher
-
-
-@_compiled
+@compiled
 def market_features(
     memory: Memory,
     prices: tuple[np.ndarray, np.ndarray, np.ndarray],

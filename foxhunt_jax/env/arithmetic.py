@@ -6,7 +6,7 @@ Compilers differ on whether they fuse `a * b + c`, and GPUs divide approximately
 import jax.numpy as jnp
 from chex import Array
 
-from foxhunt_kernels import rarely
+from foxhunt_kernels import sometimes
 
 _LARGEST_QUOTIENT = 2.0**20  # an approximate division is off by less than 1 up to here
 
@@ -25,14 +25,16 @@ def quotient(dividend: Array, divisor: Array) -> Array:
 
 
 def reciprocal(count: Array) -> Array:
-    """`1 / count`, for a count from 1 to about 100,000: the first bits by `quotient`, the rest by Newton's method."""
+    """`1 / count`, for a count from 1 to about 100,000: the first bits by a whole quotient, the rest by Newton."""
     divisor = jnp.float32(count)
 
     def refine(estimate: Array) -> Array:
         return estimate + unfused(estimate * (1 - unfused(divisor * estimate)))
 
-    estimate = refine(jnp.float32(quotient(jnp.float32(_LARGEST_QUOTIENT), divisor)) * (1 / _LARGEST_QUOTIENT))
-    return rarely(count > 256, lambda estimate: refine(refine(estimate)), estimate)
+    # The half keeps this further from a whole number than any division errs, so it needs no correction.
+    whole = jnp.int32((_LARGEST_QUOTIENT + 0.5) / divisor)
+    estimate = refine(jnp.float32(whole) * (1 / _LARGEST_QUOTIENT))
+    return sometimes(count > 256, lambda estimate: refine(refine(estimate)), estimate)
 
 
 def rounded_ratio(numerator: Array, denominator: Array) -> Array:
@@ -46,5 +48,5 @@ def move_toward(mean: Array, sample: Array, weight: Array | float) -> Array:
 
 
 def sign(x: Array) -> Array:
-    """Of an int32."""
-    return jnp.clip(x, -1, 1)
+    """Of an int32. LLVM would turn a clip into two comparisons and two selects."""
+    return (x >> 31) - (-x >> 31)

@@ -15,7 +15,7 @@ from foxhunt_jax.env.orders import MARKET, Fill, Order, fill_order
 from foxhunt_jax.env.reward import ClosedTrade, step_reward
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account, Portfolio, fresh_portfolio
-from foxhunt_kernels import rarely
+from foxhunt_kernels import rarely, sometimes
 
 _NO_TRADE = ClosedTrade(np.int32(0), Money(np.int32(0), np.int32(0)))
 
@@ -70,7 +70,7 @@ def _trade(portfolio: Portfolio, at_open: Money, fill: Fill, bar: Bar, rules: Ru
         closed, trade = _close_trade(portfolio, at_open, sign(fill.contracts) * (fill.price - bar.open), rules)
         return books.record_trade(closed, trade.result, jnp.abs(before.position)), trade
 
-    after, exited = rarely(turns & (before.position != 0), close, (portfolio, _NO_TRADE))
+    after, exited = sometimes(turns & (before.position != 0), close, (portfolio, _NO_TRADE))
     ticks = fill.contracts * (bar.open - fill.price) + position * (bar.close - bar.open)
     value, opens = _book(at_open, ticks, jnp.abs(fill.contracts), rules), turns & (position != 0)
     best = jnp.where(opens, fill.price, portfolio.best_price)

@@ -4,18 +4,21 @@ The function is written once, for one lane, as branch-free JAX over scalars. Not
 """
 
 from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, traceable
-from foxhunt_kernels.loops import Head, act, replay, scan, step_once
-from foxhunt_kernels.program import rarely
+from foxhunt_kernels.loops import Head, Policy, act, replay, scan, steer, step_once
+from foxhunt_kernels.program import rarely, sometimes
 
 __all__ = [
     "BACKENDS",
     "BackendUnavailableError",
     "Head",
+    "Policy",
     "act",
     "choose_backend",
     "rarely",
     "replay",
     "scan",
+    "sometimes",
+    "steer",
     "step_once",
     "traceable",
 ]

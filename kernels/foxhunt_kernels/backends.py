@@ -43,5 +43,7 @@ def choose_backend(name: str = "auto") -> str:
 
 
 def traceable(backend: str) -> str:
-    """For loops inside a jitted function. Numba runs on the host and Pallas only replays, so XLA serves both."""
+    """For loops inside a jitted function. XLA on a CPU can call the numba back end's code, and Pallas only replays."""
+    if backend in ("numba", "ffi") and jax.default_backend() == "cpu":
+        return "ffi"
     return "triton" if backend == "triton" else "xla"

@@ -13,6 +13,8 @@ import llvmlite.binding as llvm
 from foxhunt_kernels.emit import emit
 from foxhunt_kernels.program import Branch, Operation, Program, Value
 
+VECTOR_LANES = 16
+
 _TYPES = {"bool": "i1", "int32": "i32", "float32": "float"}
 _COMPARISONS = ("lt", "le", "gt", "ge")
 _LOGIC = {name: f"{name} T {{0}}, {{1}}" for name in ("and", "or", "xor")}
@@ -116,7 +118,7 @@ class Vectors(NamedTuple):
         yield f"store {words} %out{row}, ptr %out{row}.at, align 4"
 
 
-def _assembly(program: Program, shared: range, rows: Sequence[int], width: int, stride: int) -> Iterator[str]:
+def _lines(program: Program, shared: range, rows: Sequence[int], width: int, stride: int) -> Iterator[str]:
     language = Vectors(width)
     yield "define void @run(ptr noalias %table, ptr noalias %bar, i64 %bars, i64 %lanes)"
     yield '"min-legal-vector-width"="512" {'
@@ -132,6 +134,15 @@ def _assembly(program: Program, shared: range, rows: Sequence[int], width: int, 
     yield "br i1 %more, label %loop, label %exit\nexit:\nret void\n}"
 
 
+def assembly(program: Program, shared: range, rows: tuple[int, ...], width: int, stride: int) -> str:
+    """`void run(table, bar, bars, lanes)`, which works in place on a table of 32-bit words, `stride` lanes to a row.
+
+    Input i is row i of the table, unless it is among the `shared`, which are `bars` words apart from `bar` on.
+    Outputs go to `rows`.
+    """
+    return "\n".join(_lines(program, shared, rows, width, stride))
+
+
 class Function(NamedTuple):
     address: int
     engine: Any  # owns the machine code
@@ -139,19 +150,18 @@ class Function(NamedTuple):
 
 @functools.cache
 def compile_function(program: Program, shared: range, rows: tuple[int, ...], width: int, stride: int) -> Function:
-    """`void run(table, bar, bars, lanes)`, which works in place on a table of 32-bit words, `stride` lanes to a row.
+    return compile_assembly(assembly(program, shared, rows, width, stride), "run")
 
-    Input i is row i of the table, unless it is among the `shared`, which are `bars` words apart from `bar` on.
-    Outputs go to `rows`.
-    """
+
+def compile_assembly(text: str, entry: str) -> Function:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
     machine = llvm.Target.from_default_triple().create_target_machine(**cpu, opt=3, jit=True)
-    module = llvm.parse_assembly("\n".join(_assembly(program, shared, rows, width, stride)))
+    module = llvm.parse_assembly(text)
     module.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return Function(engine.get_function_address("run"), engine)
+    return Function(engine.get_function_address(entry), engine)

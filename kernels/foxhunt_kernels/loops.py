@@ -24,6 +24,14 @@ class Head(NamedTuple):
     bias: Any  # f32[scores]
 
 
+class Policy(NamedTuple):
+    """Any network: `score(context_t, features)` takes `[features, lanes]` to `[scores, lanes]`, both float32."""
+
+    score: Callable[[Any, jax.Array], jax.Array]
+    context: Any  # a tree of [bars, ...]
+    scores: int
+
+
 def everything(state: Any) -> Any:
     return state
 
@@ -79,3 +87,10 @@ def act(
     of scores, and `step(state, inputs_t, params, scores)` chooses and acts.
     """
     return _loops(backend).act(observe, step, state, inputs, params, head)
+
+
+def steer(
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy, *, backend: str
+) -> tuple[Any, Any]:
+    """`act` with a network that no kernel holds. Call it in a jitted function, with a `traceable` back end."""
+    return _loops(backend).steer(observe, step, state, inputs, params, policy)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,17 +12,17 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-from foxhunt_kernels.llvm_function import compile_function
+from foxhunt_kernels.llvm_function import VECTOR_LANES, compile_function
 from foxhunt_kernels.loops import Head, everything
+from foxhunt_kernels.numba_cache import compiled
 from foxhunt_kernels.program import Program
 from foxhunt_kernels.signature import Arguments, flatten, from_words, scalar_type, trace_observe, trace_step
 
-VECTOR_LANES = 16
 TABLE_LANES = 176  # not a power of two, whose rows would compete for the same cache sets
 
 
 # The loops allocate nothing, so they do without reference counts, which are atomic and would cost more than a step.
-_compiled = numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
+_compiled = partial(compiled, forceinline=True, _nrt=False)
 
 
 @numba.extending.intrinsic

@@ -12,16 +12,25 @@ from jax.extend.core import Jaxpr, Literal
 T = TypeVar("T")
 
 
-def rarely(condition: Any, update: Callable[[T], T], tree: T) -> T:
+def _skippable(name: str, condition: Any, update: Callable[[T], T], tree: T) -> T:
+    def merge(condition: Any, tree: T) -> T:
+        return jax.tree.map(lambda new, old: old if new is old else jnp.where(condition, new, old), update(tree), tree)
+
+    merge.__name__ = name  # which is how `trace` finds it
+    return jax.jit(merge)(condition, tree)
+
+
+def sometimes(condition: Any, update: Callable[[T], T], tree: T) -> T:
     """`update(tree)` where `condition` holds, else `tree`.
 
     To JAX this is a plain `where`. A kernel skips `update` altogether when none of its neighbouring lanes needs it.
     """
+    return _skippable("sometimes", condition, update, tree)
 
-    def skippable(condition: Any, tree: T) -> T:
-        return jax.tree.map(lambda new, old: old if new is old else jnp.where(condition, new, old), update(tree), tree)
 
-    return jax.jit(skippable)(condition, tree)
+def rarely(condition: Any, update: Callable[[T], T], tree: T) -> T:
+    """`sometimes`, for what happens once in thousands of bars, so that a kernel can bet against it."""
+    return _skippable("rarely", condition, update, tree)
 
 
 class Value(NamedTuple):
@@ -37,10 +46,11 @@ class Operation(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """What `rarely` traces to. Each merge is a `select_n(condition, old, new)`, with `new` from the body."""
+    """What `sometimes` traces to. Each merge is a `select_n(condition, old, new)`, with `new` from the body."""
 
     body: tuple["Operation | Branch", ...]
     merges: tuple[Operation, ...]
+    is_rare: bool
 
     @property
     def condition(self) -> Value:
@@ -90,21 +100,21 @@ class _Scope:
             operands = tuple(map(read, equation.invars))
             if equation.primitive.name != "jit":
                 results = [self.apply(equation.primitive.name, operands, _dtype(equation.outvars[0]))]
-            elif equation.params["name"] == "skippable":
-                results = self.branch(equation.params["jaxpr"], operands)
+            elif (name := equation.params["name"]) in ("sometimes", "rarely"):
+                results = self.branch(equation.params["jaxpr"], operands, name == "rarely")
             else:
                 results = self.inline(equation.params["jaxpr"], operands)
             values.update(zip(equation.outvars, results, strict=True))
         return list(map(read, jaxpr.outvars))
 
-    def branch(self, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
+    def branch(self, jaxpr: Any, arguments: Sequence[Value], is_rare: bool) -> list[Value]:
         inner = _Scope(self.numbers, self.known)
         results = inner.inline(jaxpr, arguments)
         selects = (s for s in inner.statements if isinstance(s, Operation) and s.result in results)
         # A merge gets a name of its own, since the body may have worked out the same select and gone on to use it.
         merges = {s.result: s._replace(result=s.result._replace(name=f"{s.result.name}m")) for s in selects}
         if merges:
-            self.statements.append(Branch(tuple(inner.statements), tuple(merges.values())))
+            self.statements.append(Branch(tuple(inner.statements), tuple(merges.values()), is_rare))
         return [merges[result].result if result in merges else result for result in results]
 
 
@@ -124,7 +134,7 @@ def prune(body: Sequence[Statement], live: set[Value]) -> tuple[Statement, ...]:
             merges = tuple(merge for merge in statement.merges if merge.result in live)
             live.update(operand for merge in merges for operand in merge.operands)
             if merges:
-                kept.append(Branch(prune(statement.body, live), merges))
+                kept.append(statement._replace(body=prune(statement.body, live), merges=merges))
         elif statement.result in live:
             live.update(statement.operands)
             kept.append(statement)

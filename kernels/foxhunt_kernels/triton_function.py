@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from foxhunt_kernels import triton_ptx
 from foxhunt_kernels.emit import emit
 from foxhunt_kernels.program import Branch, Operation, Program, Value
 
@@ -18,7 +19,7 @@ _INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _INFIX |= {"shift_left": "<<", "shift_right_arithmetic": ">>"}
 _OPERATORS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _INFIX.items()},
-    "div_float32": "{0} / {1}",
+    "div_float32": "triton_ptx.divide({0}, {1})",
     "exp": "tl.exp({0})",
     "sqrt": "tl.sqrt({0})",
     "neg": "-{0}",
@@ -84,6 +85,6 @@ def device_function(program: Program, carried: int, shortest_branch: int) -> Any
     source = f"def {name}(lane, inputs):\n{body}"
     # Triton compiles a function from its source, which it looks up by file name.
     linecache.cache[f"<{name}>"] = (len(source), None, source.splitlines(keepends=True), f"<{name}>")
-    scope = {"tl": tl, "_any": _any, "_as": _as, "__name__": __name__}
+    scope = {"tl": tl, "_any": _any, "_as": _as, "triton_ptx": triton_ptx, "__name__": __name__}
     exec(compile(source, f"<{name}>", "exec"), scope)
     return triton.jit(scope[name])

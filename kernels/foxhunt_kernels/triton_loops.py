@@ -9,13 +9,18 @@ import jax.numpy as jnp
 import jax_triton
 import triton
 
-from foxhunt_kernels import triton_kernels
-from foxhunt_kernels.loops import Head, everything
+from foxhunt_kernels import table_loops, triton_kernels
+from foxhunt_kernels.loops import Head, Policy, everything
+from foxhunt_kernels.program import Program
 from foxhunt_kernels.signature import Arguments, Traced, flatten, to_words, trace_observe, trace_step
+from foxhunt_kernels.speculation import flagged, hopeful
 from foxhunt_kernels.triton_function import device_function
+from foxhunt_kernels.triton_kernels import Sizes
 
 WARP = 32
 SMALLEST_DOT = 16
+STRETCH = 32
+LEAST_HOPEFUL_STEPS = 2**22  # hoping takes seconds more to compile, so rollouts and single accounts do not
 SCHEDULERS = 512  # about as many warps as a large GPU issues at once
 
 
@@ -34,49 +39,43 @@ def _packed(leaves: tuple[jax.Array, ...], bars: int) -> jax.Array:
 
 
 def _launch(
-    kernel: Any,
-    traced: Traced,
-    arguments: Arguments,
-    extra: tuple[Any, ...],
-    rows: int,
-    block: int | None,
-    **constants: Any,
+    traced: Traced, observer: Program | None, arguments: Arguments, extra: tuple[Any, Any], **sizes: Any
 ) -> tuple[list[jax.Array], Any]:
-    """The leaves of the final state, which is updated in place, and the records."""
-    fields, lanes, recorded = tuple(map(jax.new_ref, arguments.state)), arguments.lanes, traced.recorded.num_leaves
-    block = block or _lanes_to_a_warp(lanes)
+    """The leaves of the final state, and the records. `extra` is the kernel's `head` and `rows`."""
+    lanes, bars, recorded = arguments.lanes, arguments.bars, traced.recorded.num_leaves
+    hopes, block = bars > STRETCH and lanes * bars >= LEAST_HOPEFUL_STEPS, _lanes_to_a_warp(lanes)
+
+    def function(version: Callable, program: Program | None, carried: int) -> Any:
+        if program is None or (version is hopeful and not hopes):
+            return None
+        return device_function(version(program), carried, _shortest_branch(lanes))
+
+    # Not in place, or the compiler would hold each field's address in two registers for as long as the loop runs.
+    finals = tuple(jax.empty_ref(jax.typeof(leaf)) for leaf in arguments.state)
     records = jax_triton.triton_call(
-        *arguments._replace(state=fields, shared_inputs=_packed(arguments.shared_inputs, arguments.bars)),  # type: ignore[arg-type]
+        finals,  # type: ignore[arg-type]
+        *arguments._replace(shared_inputs=_packed(arguments.shared_inputs, bars)),  # type: ignore[arg-type]
         *extra,
-        kernel=kernel,
-        out_type=jax.ShapeDtypeStruct((recorded, rows, lanes) if recorded else (1,), jnp.int32),
+        kernel=triton_kernels.loop,
+        out_type=jax.ShapeDtypeStruct((recorded, sizes["rows"], lanes) if recorded else (1,), jnp.int32),
         grid=triton.cdiv(lanes, block),
         num_warps=1,  # so that "does any lane need this?" is one instruction, with no barrier
-        STEP=device_function(traced.program, len(fields), _shortest_branch(lanes)),
-        BARS=arguments.bars,
-        WORDS=len(arguments.shared_inputs),
-        LANES=lanes,
-        BLOCK=block,
-        **constants,
+        OBSERVE=function(flagged, observer, 0),
+        STEP=function(flagged, traced.program, len(finals)),
+        HOPEFUL_OBSERVE=function(hopeful, observer, 0),
+        HOPEFUL_STEP=function(hopeful, traced.program, len(finals)),
+        SIZES=Sizes(lanes, block, bars, STRETCH if hopes else bars, len(arguments.shared_inputs), **sizes),
     )
-    return list(map(jax.freeze, fields)), traced.records_from(records)
+    return list(map(jax.freeze, finals)), traced.records_from(records)
 
 
-@partial(jax.jit, static_argnames=("step", "keep", "count", "block"))
+@partial(jax.jit, static_argnames=("step", "keep", "count"))
 def replay(
-    step: Callable,
-    keep: Callable,
-    count: int | None,
-    state: Any,
-    inputs: Any,
-    params: Any,
-    rows: Any,
-    block: int | None = None,
+    step: Callable, keep: Callable, count: int | None, state: Any, inputs: Any, params: Any, rows: Any
 ) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
-    traced = trace_step(step, signature, keep)
     count, rows = (arguments.bars, ()) if count is None else (count, (rows,))
-    fields, records = _launch(triton_kernels.replay, traced, arguments, (rows,), count, block, ROWS=count)
+    fields, records = _launch(trace_step(step, signature, keep), None, arguments, ((), rows), rows=count)
     return keep(jax.tree.unflatten(jax.tree.structure(state), fields)), records
 
 
@@ -86,24 +85,41 @@ def _pad(array: jax.Array, axes: int) -> jax.Array:
     return jnp.pad(array, [(0, 0)] * (array.ndim - axes) + [(0, size) for size in missing])
 
 
-@partial(jax.jit, static_argnames=("observe", "step", "block"))
-def act(
-    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, block: int | None = None
-) -> tuple[Any, Any]:
+@partial(jax.jit, static_argnames=("observe", "step"))
+def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
-    traced = trace_step(step, signature, everything, len(head.bias))
     padded = Head(_pad(head.context, 1), _pad(head.mixing, 2), _pad(head.scoring, 2), _pad(head.bias, 1))
     fields, records = _launch(
-        triton_kernels.act,
-        traced,
+        trace_step(step, signature, everything, len(head.bias)),
+        trace_observe(observe, signature),
         arguments,
-        tuple(padded),
-        arguments.bars,
-        block,
-        OBSERVE=device_function(trace_observe(observe, signature), 0, _shortest_branch(arguments.lanes)),
-        CONTEXTS=arguments.lanes if head.context.ndim == 3 else 1,
-        FEATURES=len(padded.mixing),
-        HIDDEN=len(padded.scoring),
-        SCORES=len(padded.bias),
+        (tuple(padded), ()),
+        rows=arguments.bars,
+        contexts=arguments.lanes if head.context.ndim == 3 else 1,
+        features=len(padded.mixing),
+        hidden=len(padded.scoring),
+        scores=len(padded.bias),
     )
     return jax.tree.unflatten(jax.tree.structure(state), fields), records
+
+
+def _in_place(program: Program, carried: int, first_output: int, table: jax.Array) -> jax.Array:
+    words, lanes = jax.new_ref(table), table.shape[1]
+    jax_triton.triton_call(
+        (words,),  # type: ignore[arg-type]
+        kernel=triton_kernels.in_place,
+        out_type=jax.ShapeDtypeStruct((1,), jnp.int32),
+        grid=triton.cdiv(lanes, WARP),
+        num_warps=1,
+        FUNCTION=device_function(program, carried, _shortest_branch(lanes)),
+        INPUTS=len(program.inputs),
+        FIRST_OUTPUT=first_output,
+        LANES=lanes,
+        BLOCK=WARP,
+    )
+    return jax.freeze(words)
+
+
+def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy) -> tuple[Any, Any]:
+    lanes = len(jax.tree.leaves(state)[0])
+    return table_loops.steer(_in_place, lanes, observe, step, state, inputs, params, policy)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from foxhunt_kernels.loops import Head
+from foxhunt_kernels.loops import Head, Policy
 from foxhunt_kernels.signature import scalar_type
 
 
@@ -42,14 +42,26 @@ def _dot(x: jax.Array, weights: jax.Array) -> jax.Array:
     return jnp.dot(x.astype(weights.dtype), weights, precision="highest", preferred_element_type=jnp.float32)
 
 
+def as_policy(head: Head) -> Policy:
+    def score(context: jax.Array, features: jax.Array) -> jax.Array:
+        return (_dot(jax.nn.relu(context + _dot(features.T, head.mixing)), head.scoring) + head.bias).T
+
+    return Policy(score, head.context, len(head.bias))
+
+
+def steer(
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy, unroll: int = 1
+) -> tuple[Any, Any]:
+    def advance(state: Any, inputs_and_context: Any) -> tuple[Any, Any]:
+        inputs_t, context = inputs_and_context
+        features = jnp.stack(jax.tree.leaves(over_lanes(observe, state, inputs_t, params)))
+        return over_lanes(step, state, inputs_t, params, tuple(policy.score(context, features)))
+
+    return jax.lax.scan(advance, state, (inputs, policy.context), unroll=unroll)
+
+
 @partial(jax.jit, static_argnames=("observe", "step", "unroll"))
 def act(
     observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, head: Head, unroll: int = 1
 ) -> tuple[Any, Any]:
-    def advance(state: Any, inputs_and_context: Any) -> tuple[Any, Any]:
-        inputs_t, context = inputs_and_context
-        features = jnp.stack(jax.tree.leaves(over_lanes(observe, state, inputs_t, params)), axis=-1)
-        scores = _dot(jax.nn.relu(context + _dot(features, head.mixing)), head.scoring) + head.bias
-        return over_lanes(step, state, inputs_t, params, tuple(scores.T))
-
-    return jax.lax.scan(advance, state, (inputs, head.context), unroll=unroll)
+    return steer(observe, step, state, inputs, params, as_policy(head), unroll)

@@ -7,6 +7,13 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
+# What the inline PTX means, since the interpreter cannot run it.
+PTX = {
+    "divide": lambda dividend, divisor: dividend / divisor,
+    "relu_in_bfloat16": lambda x: tl.maximum(x, 0.0).to(tl.bfloat16),
+    "prefetch": lambda pointers: None,
+}
+
 
 def pointer(array):
     kind = tl.pointer_type(getattr(tl, {"bool": "int1"}.get(array.dtype.name, array.dtype.name)))

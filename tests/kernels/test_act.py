@@ -75,6 +75,18 @@ def test_a_rollout_takes_the_best_noisy_action_and_follows_the_rule(backend, fle
     assert (seen.mask.lowest > 0).any()
 
 
+def test_a_rollout_in_a_jitted_function_on_a_cpu_follows_the_rule():
+    fleet, noise = make_fleet(1000, LANES), tuple(np.zeros((SCORES, 1000), np.float32))
+    arguments = fleet.portfolios, (fleet.steps, noise), fleet.rules, random_head(1000, "float32", per_lane=True)
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        final, seen = act(policy.observe_lane, policy.step_sampled, *jax.device_get(arguments), "ffi")
+
+    assert_same((final, seen), replay(policy.step_action, fleet.portfolios, (seen.action, fleet.steps), fleet.rules))
+    best, clear = best_and_clear(scores_of(arguments[-1], seen.features), seen.mask, CLEAR_MARGIN["float32"])
+    assert_equal_where(clear, seen.action, best)
+
+
 def replay_order(ledger, inputs, rules):
     (order, bar), portfolio = inputs, ledger.portfolio
     seen = {"features": policy.observe_ledger(ledger, bar, rules), "mask": hold_mask(portfolio.account, rules)}

@@ -100,6 +100,50 @@ def test_an_update_may_work_out_what_rarely_itself_selects(backend):
     )
 
 
+def pay_out(total, amount, _):
+    """The second event reads what the first changed, and the record reads an event itself."""
+    is_full = total + amount > 9
+    total = kernels.rarely(is_full | (amount == 0), lambda total: 0 * total, total + amount)
+    return kernels.rarely(total == 0, lambda total: total + 1, total), is_full
+
+
+def test_a_rare_event_in_any_bar_of_any_lane_is_not_missed(backend):
+    amounts = np.int32([[1, 1], [1, 2], [1, 1], [1, 1], [1, 7], [1, 1], [1, 1], [1, 1], [0, 1], [1, 1], [1, 1]])
+
+    final, were_full = kernels.replay(pay_out, np.int32([1, 0]), amounts, (), backend=backend)
+
+    assert listed(final) == [3, 7]
+    assert np.argwhere(were_full).tolist() == [[4, 1]]
+
+
+def halves(total, amount, _):
+    return jnp.float32(total) * 0.5, jnp.float32(amount)
+
+
+def add_score(total, amount, bonus, scores):
+    return total + jnp.int32(scores[0]) + bonus, (amount > 1, scores[1])
+
+
+@pytest.mark.parametrize("lanes", [1, 3, 33])
+def test_any_network_steers_the_lanes_inside_a_jitted_function(backend, lanes):
+    def score(weight, features):
+        return jnp.stack([weight * features[0] + features[1], -features[0]])
+
+    @jax.jit
+    def run(state):
+        policy = kernels.Policy(score, np.float32([2, 4]), 2)
+        return kernels.steer(
+            halves, add_score, state, BARS[:2], jnp.int32(10), policy, backend=kernels.traceable(backend)
+        )
+
+    final, (is_large, second) = run(start := np.arange(lanes, dtype=np.int32))
+
+    assert listed(final) == listed(6 * start + 45)
+    assert listed((is_large, second)) == listed(
+        (np.tile([[False], [True]], lanes), -np.stack([start / 2, start + 5.5]))
+    )
+
+
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
