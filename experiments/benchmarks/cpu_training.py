@@ -13,6 +13,7 @@ from timing import Row, print_table, seconds
 import foxhunt_jax as fx
 from foxhunt_jax.training import problem as problems
 from foxhunt_jax.training.fit import train_until
+from foxhunt_kernels import traceable
 
 FRAME = fx.named_market("signal", length=50_000).bars
 WINDOW = 11  # of two features each: as many inputs as ours
@@ -27,7 +28,8 @@ def our_training(config: fx.Config) -> Callable[[], Any]:
     problem = problems.make_problem(fx.load_bars(FRAME, "ES"), config, "numba")
     plan = problems.make_plan(config, range(problem.first_bar, len(FRAME)), 0, 0)
     state = problems.begin(problem, plan)
-    return partial(train_until, problem.params, state, problems.make_market(problem, state), plan, plan.updates, "xla")
+    market = problems.make_market(problem, state)
+    return partial(train_until, problem.params, state, market, plan, plan.updates, traceable("numba"))
 
 
 def their_ppo(config: fx.Config) -> Any:

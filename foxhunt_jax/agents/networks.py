@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from chex import Array, PRNGKey
+from jax.typing import DTypeLike
 
 from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_kernels import Head
@@ -20,6 +21,16 @@ class Dense(NamedTuple):
         """In the type of `x`."""
         return x @ self.kernel.astype(x.dtype) + self.bias.astype(x.dtype)
 
+    def of_columns(self, x: Array, dtype: DTypeLike | None = None) -> Array:
+        """From `[inputs, rows]` to `[outputs, rows]`."""
+        product = jnp.dot(self.kernel.T.astype(x.dtype), x, preferred_element_type=dtype)
+        return product + self.bias[:, None].astype(product.dtype)
+
+
+def as_columns(x: Array) -> Array:
+    """From `[..., units]` to `[units, rows]`. Narrow layers are several times faster on a CPU with the rows last."""
+    return x.reshape(-1, x.shape[-1]).T
+
 
 def init_dense(key: PRNGKey, inputs: int, outputs: int, scale: float = 1.0) -> Dense:
     return Dense(scale * jax.random.normal(key, (inputs, outputs)) / inputs**0.5, jnp.zeros(outputs))
@@ -33,11 +44,11 @@ class PortfolioHead(NamedTuple):
     output: Dense
 
     def __call__(self, tower: Array, features: Array) -> Array:
-        hidden = jax.nn.relu(self.market(tower) + features.astype(tower.dtype) @ self.mixing.astype(tower.dtype))
-        kernel, bias = self.output
-        # Outputs first, so that each lies together in memory for a caller that takes them one at a time.
-        outputs = jnp.einsum("ho,...h->o...", kernel.astype(hidden.dtype), hidden, preferred_element_type=jnp.float32)
-        return jnp.moveaxis(outputs, 0, -1) + bias
+        """The leading axes of `tower` broadcast to those of `features`."""
+        market = self.market.of_columns(as_columns(tower)).reshape(-1, *tower.shape[:-1])
+        account = self.mixing.T.astype(tower.dtype) @ as_columns(features.astype(tower.dtype))
+        hidden = jax.nn.relu(market + account.reshape(-1, *features.shape[:-1])).reshape(account.shape)
+        return self.output.of_columns(hidden, jnp.float32).T.reshape(*features.shape[:-1], -1)
 
     def for_kernel(self, tower: Array) -> Head:
         """The same head, with all that does not depend on the account worked out beforehand."""

@@ -1,5 +1,6 @@
 """Adam under one clip norm. A gradient that is not finite skips its update, and is counted."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -9,7 +10,9 @@ import optax
 from chex import Array
 from jax.flatten_util import ravel_pytree
 
-W = TypeVar("W")
+W = TypeVar("W")  # weights
+B = TypeVar("B")  # batches
+M = TypeVar("M")  # metrics
 
 _ADAM = optax.scale_by_adam()
 
@@ -24,13 +27,30 @@ def init_optimizer(weights: W) -> Optimizer:
     return Optimizer(_ADAM.init(ravel_pytree(weights)[0]), np.int32(0), np.int32(0))
 
 
-def apply_gradients(
-    weights: W, optimizer: Optimizer, gradients: W, learning_rate: Array, clip_norm: Array | float
-) -> tuple[W, Optimizer]:
-    (vector, unravel), (gradient, _) = ravel_pytree(weights), ravel_pytree(gradients)
+def _step(
+    vector: Array, optimizer: Optimizer, gradient: Array, learning_rate: Array, clip_norm: Array | float
+) -> tuple[Array, Optimizer]:
     norm = jnp.linalg.norm(gradient)
     direction, adam = _ADAM.update(gradient * (clip_norm / jnp.maximum(norm, clip_norm)), optimizer.adam)
     stepped = vector - learning_rate * direction, Optimizer(adam, optimizer.skipped, np.int32(0))
     skipped = vector, Optimizer(optimizer.adam, optimizer.skipped + 1, optimizer.skipped_in_a_row + 1)
-    vector, optimizer = jax.tree.map(lambda new, old: jnp.where(jnp.isfinite(norm), new, old), stepped, skipped)
-    return unravel(vector), optimizer
+    return jax.tree.map(lambda new, old: jnp.where(jnp.isfinite(norm), new, old), stepped, skipped)
+
+
+def descend(
+    gradients_at: Callable[[W, B], tuple[W, M]],
+    weights: W,
+    optimizer: Optimizer,
+    batches: B,
+    learning_rates: Array,
+    clip_norm: Array | float,
+) -> tuple[W, Optimizer, M]:
+    """A step for each of `batches`. `gradients_at(weights, batch)` also gives metrics, which come back stacked."""
+    vector, unravel = ravel_pytree(weights)
+
+    def step(state: tuple[Array, Optimizer], row: tuple[B, Array]) -> tuple[tuple[Array, Optimizer], M]:
+        gradients, metrics = gradients_at(unravel(state[0]), row[0])
+        return _step(*state, ravel_pytree(gradients)[0], row[1], clip_norm), metrics
+
+    (vector, optimizer), metrics = jax.lax.scan(step, (vector, optimizer), (batches, learning_rates))
+    return unravel(vector), optimizer, metrics

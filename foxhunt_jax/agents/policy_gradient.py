@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from chex import Array
 
+from foxhunt_jax.agents.networks import as_columns
 from foxhunt_jax.env.actions import Action, Mask, branch_slices
 
 
@@ -34,7 +35,7 @@ def _categorical(logits: Sequence[Array], choice: Array) -> tuple[Array, Array]:
 
 def log_probability_and_entropy(scores: Array, mask: Mask, action: Action) -> tuple[Array, Array]:
     """Of the three branches together, from scores `[..., choices]`. A masked exposure counts in neither."""
-    columns = jnp.unstack(jnp.moveaxis(scores, -1, 0))
+    columns = jnp.unstack(as_columns(scores).reshape(-1, *scores.shape[:-1]))
     exposures, *others = (columns[branch] for branch in branch_slices(len(columns)))
     allowed = [jnp.where(mask.allows(level), score, -1e9) for level, score in enumerate(exposures)]
     log_probabilities, entropies = zip(*map(_categorical, (allowed, *others), action), strict=True)

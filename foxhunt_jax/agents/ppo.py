@@ -1,5 +1,6 @@
 """PPO with a branching, masked policy and a PopArt value head."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -11,8 +12,8 @@ from chex import Array, PRNGKey
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import Lesson, Market, Rollout, Schedule, Stretch
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
-from foxhunt_jax.agents.networks import Dense, PortfolioHead, init_head, side_by_side
-from foxhunt_jax.agents.optimizer import Optimizer, apply_gradients, init_optimizer
+from foxhunt_jax.agents.networks import Dense, PortfolioHead, as_columns, init_head, side_by_side
+from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
 from foxhunt_jax.agents.policy_gradient import advantages, clipped_surrogate, log_probability_and_entropy
 from foxhunt_jax.agents.towers import Dropout, Tower, make_tower, run_tower, scheduled_dropout
 from foxhunt_jax.carry.config import NormalizerConfig
@@ -76,6 +77,19 @@ class Batch(NamedTuple):
     log_probability: Array
     advantage: Array  # standardised
     target: Array  # in PopArt's units
+
+
+def _dealt(batch: Batch, hands: int) -> Callable[[Array], Batch]:
+    """A minibatch is every n-th stretch, so that devices which divide the lanes also divide each gradient step."""
+    dealt = jax.tree.map(lambda x: x.reshape(-1, hands, *x.shape[1:]).swapaxes(0, 1), batch)
+    # Laid out once as the network reads them, and not again in each epoch.
+    columns = {name: jax.vmap(as_columns)(getattr(dealt, name)) for name in ("inputs", "features")}
+
+    def hand(index: Array) -> Batch:
+        rows = {name: x[index % hands].T.reshape(getattr(dealt, name).shape[1:]) for name, x in columns.items()}
+        return jax.tree.map(lambda x: x[index % hands], dealt)._replace(**rows)
+
+    return hand
 
 
 @jax.jit
@@ -146,19 +160,17 @@ class PPO(NamedTuple):
         value = learner.weights.critic
         value = value._replace(output=Dense(*preserve_outputs(*value.output, popart, new_popart)))
         learner = learner._replace(weights=learner.weights._replace(critic=value))
-        # A minibatch is every n-th stretch, so that devices which divide the lanes also divide each gradient step.
-        minibatches = jax.tree.map(lambda x: x.reshape(-1, self.config.minibatches, *x.shape[1:]), batch)
+        minibatch_at = _dealt(batch, self.config.minibatches)
         share = jnp.where(schedule.is_online, self.learner.online_rate_scale, 1 - schedule.progress)
 
-        def descend(learner: Learner, index: Array) -> tuple[Learner, dict[str, Array]]:
-            minibatch = jax.tree.map(lambda x: x[:, index % self.config.minibatches], minibatches)
+        def gradients_at(weights: Weights, index: Array) -> tuple[Weights, dict[str, Array]]:
             dropout = scheduled_dropout(self.network, schedule.progress, jax.random.fold_in(key, index))
-            gradients, metrics = jax.grad(self.loss, has_aux=True)(learner.weights, minibatch, schedule, dropout)
-            rate, clip_norm = share * self.config.learning_rate, self.learner.gradient_clip_norm
-            return Learner(*apply_gradients(*learner, gradients, rate, clip_norm)), metrics
+            return jax.grad(self.loss, has_aux=True)(weights, minibatch_at(index), schedule, dropout)
 
-        learner, metrics = jax.lax.scan(descend, learner, jnp.arange(self.config.epochs * self.config.minibatches))
-        return Lesson(learner, new_popart, sigma, jax.tree.map(jnp.mean, metrics))
+        steps = jnp.arange(self.config.epochs * self.config.minibatches)
+        rates = jnp.full(len(steps), share * self.config.learning_rate)
+        weights, optimizer, metrics = descend(gradients_at, *learner, steps, rates, self.learner.gradient_clip_norm)
+        return Lesson(Learner(weights, optimizer), new_popart, sigma, jax.tree.map(jnp.mean, metrics))
 
     def _batch(
         self, weights: Weights, popart: PopArt, market: Market, rollout: Rollout, backend: str

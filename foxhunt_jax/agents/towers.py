@@ -10,6 +10,7 @@ from chex import Array, PRNGKey
 from flax import nnx
 
 from foxhunt_jax.agents.config import NetworkConfig
+from foxhunt_jax.agents.networks import Dense, as_columns
 
 
 class Dropout(NamedTuple):
@@ -35,9 +36,14 @@ def _drop(x: Array, dropout: Dropout | None, layer: int) -> Array:
     return jnp.where(is_kept, x / (1 - dropout.rate), 0).astype(x.dtype)
 
 
-def _layer_norm(x: Array) -> Array:
+def _layer_norm(x: Array, axis: int = -1) -> Array:
     """With no scale or offset, since a linear layer always follows."""
-    return jax.nn.standardize(x.astype(jnp.float32)).astype(x.dtype)
+    return jax.nn.standardize(x.astype(jnp.float32), axis).astype(x.dtype)
+
+
+def _dense(layer: nnx.Linear) -> Dense:
+    assert layer.bias is not None
+    return Dense(layer.kernel[...], layer.bias[...])
 
 
 class ResidualMLP(nnx.Module):
@@ -46,10 +52,10 @@ class ResidualMLP(nnx.Module):
         self.blocks = nnx.List([nnx.Linear(config.width, config.width, rngs=rngs) for _ in range(config.blocks)])
 
     def __call__(self, x: Array, dropout: Dropout | None = None) -> Array:
-        x = self.embed(x)
+        y = _dense(self.embed).of_columns(as_columns(x))
         for layer, block in enumerate(self.blocks):
-            x += _drop(jax.nn.relu(block(_layer_norm(x))), dropout, layer)
-        return x
+            y += _drop(jax.nn.relu(_dense(block).of_columns(_layer_norm(y, 0))), dropout, layer)
+        return y.T.reshape(*x.shape[:-1], -1)
 
 
 class WindowAttention(nnx.Module):

@@ -10,9 +10,9 @@ import foxhunt_jax as fx
 from foxhunt_jax.agents.agent import Schedule
 from foxhunt_jax.agents.dqn import formulas, schedules
 from foxhunt_jax.agents.dqn.acting import random_offsets
+from foxhunt_jax.agents.dqn.categorical import TREND_GAIN, support, trends
 from foxhunt_jax.agents.dqn.config import DQNConfig
-from foxhunt_jax.agents.dqn.heads import TREND_GAIN, support, trends
-from foxhunt_jax.agents.dqn.noisy import Noise, NoisyLinear, Stack, init_noisy
+from foxhunt_jax.agents.dqn.noisy import Noise, NoisyLinear, Stack, draw_noise, init_noisy
 from foxhunt_jax.agents.dqn.targets import centre_of
 from foxhunt_jax.env.actions import Action, Mask, best_action
 from foxhunt_jax.env.observation import PortfolioFeatures
@@ -76,8 +76,8 @@ class FormulaTest(chex.TestCase):
     @chex.variants(with_jit=True, without_jit=True)
     def test_levels_beyond_the_cap_make_the_same_trade(self):
         account = PortfolioFeatures(*np.zeros(len(PortfolioFeatures._fields)))._replace(exposure=1, cap_lost=0.75)
-        trade, size = self.variant(trends, static_argnums=1)(jnp.array([account]), 11)[..., 0] / TREND_GAIN
-        close(trade, [-1.25, -1.25, -1, -0.75] + [0] * 7)
+        trade, size = self.variant(trends, static_argnums=1)(jnp.array([account]), 5)[..., 0] / TREND_GAIN
+        close(trade, [-1.25, -1.25, -1, -0.75, 0])
         close(size, -trade)
 
     @chex.variants(with_jit=True, without_jit=True)
@@ -86,8 +86,8 @@ class FormulaTest(chex.TestCase):
             Stack(jnp.array([[[1.0, 2]]]), jnp.ones((1, 1, 1))),
             Stack(jnp.ones((1, 1, 2)), jnp.ones((1, 1, 1))),
         )
-        layer, x = self.variant(NoisyLinear(mean, spread).__call__), jnp.array([[[1.0, 1], [10, 10]]])
-        each_row = Noise(jnp.array([[[1.0, 0], [-1, 1]]]), jnp.array([[[2.0, 3]]]))
+        layer, x = self.variant(NoisyLinear(mean, spread).__call__), jnp.array([[1.0, 1], [10, 10]])
+        each_row = Noise(jnp.array([[1.0, 0], [-1, 1]]), jnp.array([[2.0, 3]]))
         close(layer(x), [[[22, 22]]])
         close(layer(x, each_row), [[[6, 55]]])
         close(layer(x, jax.tree.map(lambda noise: noise[..., :1], each_row)), [[[6, 6]]])
@@ -101,7 +101,7 @@ def test_the_projection_keeps_the_mass_and_the_mean(returns):
 
 
 def test_noise_is_the_signed_root_of_a_normal_draw():
-    noise = init_noisy(KEY, (1, 4, 4), 1, 0.5).draw_noise(KEY, 10_000).inputs
+    noise = draw_noise(KEY, [init_noisy(KEY, (1, 4, 4), 1, 0.5)], 10_000)[0].inputs
     close([noise.mean(), np.mean(noise**2), np.mean(noise**4)], [0, np.sqrt(2 / np.pi), 1], atol=0.02)
 
 

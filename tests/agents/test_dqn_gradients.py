@@ -30,7 +30,7 @@ def weights():
 def gradient_of(weights, learner, importance):
     targets = Targets(jnp.eye(3)[ZEROS], -jnp.ones(ROWS), -jnp.ones((ROWS, 8)), -jnp.ones(ROWS))
     seen = None, SITUATION.features, SITUATION.mask, Action(ZEROS, ZEROS, ZEROS)
-    batch = Batch(*seen, targets, jnp.full(ROWS, importance), (None, None), KEY)
+    batch = Batch(*seen, targets, jnp.full(ROWS, importance), None, KEY)
     return gradients(weights, lambda _: TOWER, batch, learner, CONFIG)[0]
 
 

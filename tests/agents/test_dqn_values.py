@@ -17,8 +17,9 @@ from jax.flatten_util import ravel_pytree
 
 import foxhunt_jax as fx
 from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch
+from foxhunt_jax.agents.dqn.categorical import expectation
 from foxhunt_jax.agents.dqn.experience import experiences
-from foxhunt_jax.agents.dqn.heads import expectation, member_scores, midpoints
+from foxhunt_jax.agents.dqn.heads import member_scores, midpoints
 from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.carry.popart import init_popart
 from foxhunt_jax.env.actions import Action, Mask
@@ -102,7 +103,7 @@ def both_states(weights):
 
 
 HEADS = {
-    "c51": lambda weights, *seen: expectation(weights.categorical(*seen)),
+    "c51": lambda weights, *seen: expectation(weights.categorical(*seen)).T,
     "iqn": lambda weights, *seen: weights.quantiles(*seen, midpoints(8)).mean(axis=-1),
     "ensemble": lambda weights, *seen: member_scores(weights.ensemble, *seen).mean(axis=0),
     "iql": lambda weights, *seen: weights.value(*seen),
@@ -114,14 +115,22 @@ def dollars(lesson, head="c51"):
     return learner.centre + learner.unit * HEADS[head](learner.weights, *both_states(learner.weights))[:, :3]
 
 
+def settled_dollars(head):
+    """Each run finds the centre anew from its own draw, so a single one is off by about $0.07."""
+    lessons = [trained()]
+    for seed in range(ROLLOUTS, ROLLOUTS + 8):
+        lessons.append(learn(agent_with(), lessons[-1].learner, lessons[-1].popart, random_rollout(seed), 1.0, seed))
+    return np.mean([dollars(lesson, head) for lesson in lessons], axis=0)
+
+
 @pytest.mark.parametrize("head", ["c51", "iqn", "ensemble"])
 def test_a_head_learns_the_known_values_and_never_bootstraps_from_a_masked_action(head):
-    np.testing.assert_allclose(dollars(trained(), head)[ALLOWED], TRUE_VALUES[ALLOWED], atol=0.15)
+    np.testing.assert_allclose(settled_dollars(head)[ALLOWED], TRUE_VALUES[ALLOWED], atol=0.15)
 
 
 def test_the_iql_head_learns_an_expectile_of_the_actions_that_were_taken():
     # Of pays 0, 0 and 4, the 0.7 expectile is 2.8 / 1.3; of 2 and 0, it is 1.4.
-    np.testing.assert_allclose(dollars(trained(), "iql")[:, 0], [2.8 / 1.3 + 8 / 3, 1.4 + 10 / 3], atol=0.2)
+    np.testing.assert_allclose(settled_dollars("iql")[:, 0], [2.8 / 1.3 + 8 / 3, 1.4 + 10 / 3], atol=0.2)
 
 
 def test_bootstrapping_from_the_iql_mean_values_the_random_policy_that_filled_replay():

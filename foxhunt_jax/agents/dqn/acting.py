@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.dqn.heads import HeadNoise, Weights
+from foxhunt_jax.agents.dqn.categorical import HeadNoise
+from foxhunt_jax.agents.dqn.heads import Weights
 from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.env import policy
 from foxhunt_jax.env.actions import best_action, branch_slices, hold_mask
 from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.observation import observe
+from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.policy import Decision, Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
@@ -36,17 +37,12 @@ def random_offsets(key: PRNGKey, shape: tuple[int, ...], epsilon: Array | float)
     return OVERRULING * jnp.concatenate([overrules * ranks[..., branch] for overrules, branch in branches], axis=-1)
 
 
-def _features(portfolios: Portfolio, bar: Bar, rules: Rules) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(*observe(portfolios, bar.previous_close, bar.level, rules)), axis=-1)
-
-
-def _step_best(portfolio: Portfolio, inputs: tuple[Bar, Sequence[Array]], rules: Rules) -> tuple[Portfolio, Transition]:
-    bar, scores = inputs
+def _step_best(portfolio: Portfolio, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Portfolio, Transition]:
     return policy.step_action(portfolio, (best_action(scores, hold_mask(portfolio.account, rules)), bar), rules)
 
 
-def _step_greedy(ledger: Ledger, inputs: tuple[Bar, Sequence[Array]], rules: Rules) -> tuple[Ledger, Decision]:
-    return policy.step_greedy(ledger, inputs[0], rules, inputs[1])
+def _observe(portfolio: Portfolio, bar: Bar, rules: Rules) -> PortfolioFeatures:
+    return observe(portfolio, bar.previous_close, bar.level, rules)
 
 
 def explore(
@@ -60,22 +56,20 @@ def explore(
 ) -> tuple[Portfolio, Transition]:
     """`tower` and `steps` are `[bars, lanes]`."""
 
-    def act(portfolios: Portfolio, row: tuple[Array, Bar, Array]) -> tuple[Portfolio, Transition]:
-        tower_t, bar, offsets = row
-        scores = weights.noisy_scores(tower_t, _features(portfolios, bar, rules), exploration.noise) + offsets
-        return kernels.step_once(_step_best, portfolios, (bar, tuple(scores.T)), rules, backend=backend)
+    def score(context: tuple[Array, Array], features: Array) -> Array:
+        return weights.noisy_scores(context[0].T, features.T, exploration.noise) + context[1]
 
-    return jax.lax.scan(act, portfolios, (tower, steps, exploration.offsets))
+    network = kernels.Policy(score, (tower.mT, exploration.offsets.mT), weights.categorical.choices)
+    return kernels.steer(_observe, _step_best, portfolios, steps, rules, network, backend=backend)
 
 
 @partial(jax.jit, static_argnames="backend")
 def decide(
     weights: Weights, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
 ) -> tuple[Ledger, Decision]:
-    def act(ledger: Ledger, row: tuple[Array, Bar]) -> tuple[Ledger, Decision]:
-        tower_t, bar = row
-        scores = weights.scores(tower_t[None], _features(ledger.portfolio, bar, rules))
-        return kernels.step_once(_step_greedy, ledger, (bar, tuple(scores.T)), rules, backend=backend)
+    def score(tower: Array, features: Array) -> Array:
+        return weights.scores(tower[None], features.T).T
 
     with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to TF32, and disagree with a CPU
-        return jax.lax.scan(act, ledger, (run_tower(weights.tower, inputs), steps))
+        network = kernels.Policy(score, run_tower(weights.tower, inputs), weights.categorical.choices)
+        return kernels.steer(policy.observe_ledger, policy.step_greedy, ledger, steps, rules, network, backend=backend)

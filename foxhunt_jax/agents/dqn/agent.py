@@ -9,7 +9,7 @@ from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents import replay
-from foxhunt_jax.agents.agent import Lesson, Market, Rollout, Schedule, Stretch, trace_floats
+from foxhunt_jax.agents.agent import Lesson, Market, Rollout, Schedule, Stretch
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.agents.dqn import acting, schedules
 from foxhunt_jax.agents.dqn.config import DQNConfig
@@ -18,7 +18,7 @@ from foxhunt_jax.agents.dqn.formulas import chosen
 from foxhunt_jax.agents.dqn.heads import Weights, init_weights
 from foxhunt_jax.agents.dqn.losses import Batch, Losses, gradients
 from foxhunt_jax.agents.dqn.targets import Towers, make_targets
-from foxhunt_jax.agents.optimizer import Optimizer, apply_gradients, init_optimizer
+from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
 from foxhunt_jax.agents.replay import Replay
 from foxhunt_jax.agents.towers import Dropout, run_tower, scheduled_dropout
 from foxhunt_jax.carry.config import NormalizerConfig
@@ -28,6 +28,7 @@ from foxhunt_jax.env.policy import Decision, Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
 from foxhunt_jax.env.step import Ledger
+from foxhunt_jax.tracing import trace_floats
 
 trace_floats(DQNConfig)
 
@@ -112,7 +113,7 @@ class DQN(NamedTuple):
         importance = replay.importance_weights(chance, schedules.beta(schedule, config))
         batches, centre = self._batches(learner, market, drawn, importance, batching)
         rates = schedules.learning_rate(learner.updates + np.arange(config.batches), schedule, self.learner, config)
-        (weights, optimizer), (losses, entropy) = self._descend(learner, batches, rates, schedule)
+        weights, optimizer, (losses, entropy) = self._descend(learner, batches, rates, schedule)
         clamped = sum(jnp.sum(~(loss <= config.loss_clamp)) for loss in losses.values())  # NaN among them
         losses = {name: jnp.fmin(loss, config.loss_clamp) for name, loss in losses.items()}
         updates = learner.updates + config.batches
@@ -148,19 +149,16 @@ class DQN(NamedTuple):
 
     def _descend(
         self, learner: Learner, batches: Batch, rates: Array, schedule: Schedule
-    ) -> tuple[tuple[Weights, Optimizer], tuple[Losses, Array]]:
-        def descend(
-            state: tuple[Weights, Optimizer], row: tuple[Batch, Array]
-        ) -> tuple[tuple[Weights, Optimizer], tuple[Losses, Array]]:
-            (weights, optimizer), (batch, rate) = state, row
+    ) -> tuple[Weights, Optimizer, tuple[Losses, Array]]:
+        def gradients_at(weights: Weights, batch: Batch) -> tuple[Weights, tuple[Losses, Array]]:
             dropout = scheduled_dropout(self.network, schedule.progress, batch.key)
             gradient, losses, entropy = gradients(
                 weights, lambda at: self._tower(at, batch.inputs, dropout)[:, 0], batch, self.learner, self.config
             )
-            state = apply_gradients(weights, optimizer, gradient, rate, self.learner.gradient_clip_norm)
-            return state, (losses, entropy)
+            return gradient, (losses, entropy)
 
-        return jax.lax.scan(descend, (learner.weights, learner.optimizer), (batches, rates))
+        clip_norm = self.learner.gradient_clip_norm
+        return descend(gradients_at, learner.weights, learner.optimizer, batches, rates, clip_norm)
 
     def _reprioritized(self, ring: Replay, slots: Array, losses: Array) -> Replay:
         config = self.config

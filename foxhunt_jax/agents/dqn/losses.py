@@ -9,9 +9,10 @@ import optax
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents.config import LearnerConfig
+from foxhunt_jax.agents.dqn.categorical import HeadNoise, cross_entropy, expectation
 from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.agents.dqn.formulas import chosen, clip_norm, expectile_loss, quantile_huber
-from foxhunt_jax.agents.dqn.heads import HeadNoise, Weights, expectation, member_scores
+from foxhunt_jax.agents.dqn.heads import Weights, member_scores
 from foxhunt_jax.agents.dqn.targets import Targets
 from foxhunt_jax.agents.policy_gradient import log_probability_and_entropy
 from foxhunt_jax.env.actions import Action, Mask
@@ -26,7 +27,7 @@ class Batch(NamedTuple):
     action: Action
     targets: Targets
     importance: Array
-    noise: HeadNoise = (None, None)
+    noise: HeadNoise = None
     key: PRNGKey = None
 
 
@@ -44,13 +45,13 @@ def _entropy(scores: Array, batch: Batch) -> Array:
 
 def categorical_loss(weights: Weights, tower: Array, batch: Batch, config: DQNConfig) -> tuple[Array, Array, Losses]:
     """Like each part, it gives the loss to descend, the entropy of its scores' softmax, and the losses to log."""
-    log_probabilities, wanted = weights.categorical(tower, batch.features, batch.noise), batch.targets.probabilities.T
-    cross_entropy = _over_branches(-jnp.sum(wanted * log_probabilities, axis=1).T, batch.action)
-    losses = {"loss": cross_entropy - jax.scipy.special.entr(wanted).sum(axis=0)}  # the divergence: 0 when learned
+    logits, wanted = weights.categorical(tower, batch.features, batch.noise), batch.targets.probabilities.T
+    surprise = _over_branches(cross_entropy(logits, wanted).T, batch.action)
+    losses = {"loss": surprise - jax.scipy.special.entr(wanted).sum(axis=0)}  # the divergence: 0 when learned
     if weights.value is not None:
         errors = batch.targets.taken - weights.value(tower, batch.features)[..., 0]
         losses["iql_loss"] = expectile_loss(errors, config.iql_expectile)
-    return sum(losses.values()), _entropy(expectation(log_probabilities), batch), losses
+    return sum(losses.values()), _entropy(expectation(logits).T, batch), losses
 
 
 def quantile_loss(weights: Weights, tower: Array, batch: Batch, config: DQNConfig) -> tuple[Array, Array, Losses]:

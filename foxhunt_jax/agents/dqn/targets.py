@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from chex import Array
 
+from foxhunt_jax.agents.dqn.categorical import expectation, support
 from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.agents.dqn.experience import Experience
 from foxhunt_jax.agents.dqn.formulas import best_exposure, project, uncertainty
-from foxhunt_jax.agents.dqn.heads import Weights, expectation, member_scores, midpoints, support
+from foxhunt_jax.agents.dqn.heads import Weights, member_scores, midpoints
 
 
 class Towers(NamedTuple):
@@ -38,8 +40,8 @@ def centre_of(rewards: Array, discounts: Array, values: Array) -> Array:
 
 
 def _returns_of(weights: Weights, tower: Array, features: Array, exposure: Array) -> Array:
-    """C51's log-probabilities for one exposure in each row, `[atoms, rows]`."""
-    return jnp.take_along_axis(weights.categorical(tower, features), exposure[None, None], axis=0)[0]
+    """C51's logits for one exposure in each row, `[atoms, rows]`."""
+    return jnp.take_along_axis(weights.categorical.branches(tower, features)[0], exposure[None, None], axis=0)[0]
 
 
 def make_targets(
@@ -53,8 +55,8 @@ def make_targets(
     after, rewards = (towers.target_after, batch.after.features), batch.reward / unit
     scores = weights.scores(towers.learning_after, batch.after.features) if config.double else target.scores(*after)
     best = best_exposure(scores, batch.after.mask)
-    log_probabilities = _returns_of(target, *after, best)
-    value, samples, taken = expectation(log_probabilities), None, None
+    logits = _returns_of(target, *after, best)
+    value, samples, taken = expectation(logits), None, None
     if target.value is not None:
         taken = expectation(_returns_of(target, towers.target_before, batch.before.features, batch.action.exposure))
         rewards += batch.discount * config.iql_weight * (target.value(*after)[..., 0] - value)
@@ -70,5 +72,5 @@ def make_targets(
     if target.quantiles is not None:
         quantiles = target.quantiles(*after, midpoints(config.iqn_quantiles))
         samples = back_up(quantiles[jnp.arange(len(best)), best].T).T
-    probabilities = project(back_up(atoms[:, None]), jnp.exp(log_probabilities), atoms).T
+    probabilities = project(back_up(atoms[:, None]), jax.nn.softmax(logits, axis=0), atoms).T
     return Targets(probabilities, back_up(value), samples, taken), centre
