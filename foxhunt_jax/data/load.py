@@ -13,7 +13,7 @@ from foxhunt_jax.data.rows import EXTRA, PRICES
 from foxhunt_jax.data.series import Series, read_series
 from foxhunt_jax.data.spellings import SECOND
 
-AnyInstrument = str | InstrumentConfig | Instrument | None
+AnyInstrument = str | InstrumentConfig | Instrument | dict[str, Any] | None
 
 
 def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any) -> Bars:
@@ -58,6 +58,8 @@ def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:
 
 
 def _instrument_config(instrument: AnyInstrument) -> InstrumentConfig:
+    if isinstance(instrument, dict):
+        return InstrumentConfig.checked(instrument)
     if isinstance(instrument, Instrument | InstrumentConfig):
         return InstrumentConfig(**instrument.model_dump())
     return InstrumentConfig(symbol=(instrument or "").strip() or None)

@@ -20,11 +20,11 @@ from foxhunt_jax.deploy.quotes import Quote, stamp
 from foxhunt_jax.deploy.view import View, moved_on
 from foxhunt_jax.env import money
 from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.terms import check_exact
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
 from foxhunt_jax.training.greedy import Choice, Greedy, rows_of

@@ -14,6 +14,7 @@ from foxhunt_jax.env import money
 from foxhunt_jax.env import step as rule
 from foxhunt_jax.env.actions import Action, Mask, hold_mask, to_order
 from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.observation import observe
 from foxhunt_jax.env.rules import Rules, make_rules
@@ -72,6 +73,7 @@ def make_world(
         )
     values, level = features.values[features.first_ready :].astype(np.float32), np.abs(usable.close + usable.shift)
     steps, rules = make_steps(usable, experience), make_rules(bars.instrument, experience)
+    check_exact(steps, bars.instrument, experience.contract_limit, experience.initial_capital)
     return jax.device_put(World(values, usable.close, level, steps, rules, np.int32(length)))
 
 

@@ -13,6 +13,7 @@ from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env import money
+from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules
@@ -21,7 +22,7 @@ from foxhunt_jax.env.step import Ledger, Outcome, open_ledger, step_ledger
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.rerun import breaches_of
 from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, in_int32, make_terms
+from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.trades import trade_log
 
 

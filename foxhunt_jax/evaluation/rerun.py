@@ -8,6 +8,7 @@ from chex import Array
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.env import money
+from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import MARKET, NORMAL, Order
@@ -15,7 +16,7 @@ from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
 from foxhunt_jax.evaluation.statistics import ends_run
-from foxhunt_jax.evaluation.terms import Terms, check_exact
+from foxhunt_jax.evaluation.terms import Terms
 
 
 def pack(request: Any, order_type: Any = MARKET, urgency: Any = NORMAL) -> np.ndarray:

@@ -16,6 +16,7 @@ from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.positions import Positions
 from foxhunt_jax.env import money
+from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import Order
@@ -23,7 +24,7 @@ from foxhunt_jax.env.rules import Rules, stack_rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.terms import Terms, check_exact, given_positions, in_int32, make_terms
+from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 
 # A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.

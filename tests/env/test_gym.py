@@ -110,3 +110,9 @@ def test_a_reset_mask_of_lane_numbers_is_refused(bars):
     envs.reset(seed=0)
     with pytest.raises(fx.InputError, match="Give 4 booleans"):
         envs.reset(options={"reset_mask": np.arange(4)})
+
+
+def test_a_world_whose_money_could_wrap_is_refused():
+    bars = fx.load_bars(fx.named_market("noise", length=400).bars, {"symbol": "ES", "commission": 9e8})
+    with pytest.raises(fx.InputError, match="up to which money is exact"):
+        world(bars)

@@ -1,0 +1,47 @@
+"""The sizes up to which the money stays exact. Past them a job is refused, since the limbs would wrap."""
+
+import numpy as np
+
+from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.env.config import MAX_CONTRACTS
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.errors import InputError
+
+# Two equities and one bar's change, all at their limits, still fit the limbs. So the first bar past a limit shows it.
+MAX_EQUITY_USD = 1_500_000_000
+MAX_BAR_USD = 400_000_000
+
+
+def _could_wrap(instrument: Instrument, contracts: int, move: int) -> bool:
+    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
+    ticks = contracts * (4 * move + 5 * instrument.slippage_ticks + 4)
+    return ticks >= 2**31 or ticks * instrument.tick_value + 5 * contracts * instrument.commission > MAX_BAR_USD
+
+
+def check_one_contract(instrument: Instrument) -> None:
+    if _could_wrap(instrument, contracts=1, move=0):
+        raise InputError(
+            f"The tick value and costs of one contract pass the limit of ${MAX_BAR_USD:,} a bar up to which money is "
+            "exact. Check instrument.multiplier, instrument.commission and instrument.slippage_ticks."
+        )
+
+
+def check_exact(steps: Bar, instrument: Instrument, contracts: int, equity_usd: float) -> None:
+    """Refuses a job whose largest position or equity could have wrapped the money's limbs."""
+    if contracts > MAX_CONTRACTS:
+        raise InputError(
+            f"A position passes {MAX_CONTRACTS:,} contracts, the limit. Give positions in contracts, not dollars, "
+            "or cap them with experience.max_position."
+        )
+    moves = (np.subtract(steps.open, steps.previous_close), np.subtract(steps.close, steps.open))
+    largest_move = max(max(int(move.max()), -int(move.min())) for move in moves)
+    if _could_wrap(instrument, contracts, largest_move):
+        raise InputError(
+            f"With {contracts:,} contracts and moves of up to {largest_move:,} ticks, one bar could pass the limit of "
+            f"${MAX_BAR_USD:,} up to which money is exact. Trade fewer contracts, or check the prices and costs."
+        )
+    if equity_usd > MAX_EQUITY_USD:
+        raise InputError(
+            f"Equity passes ±${MAX_EQUITY_USD:,}, the limit up to which money is exact. "
+            "Lower experience.initial_capital or the positions."
+        )
