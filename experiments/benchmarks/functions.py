@@ -1,6 +1,6 @@
 """Each public function, cold and warm, on 10,000 bars and on all: python functions.py ES_BARS [--learning]
 
-Cold is the first call in a new process, with its imports and no compiled code on disk. Warm is the next call.
+Cold is the first call in a process that has only loaded the bars, with no compiled code on disk. Warm is the next.
 With --learning it times the functions that train, and else all the others but `join_hosts`, which only waits.
 """
 
