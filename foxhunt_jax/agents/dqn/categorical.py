@@ -73,7 +73,8 @@ class Categorical(NamedTuple):
 
     def branches(self, tower: Array, features: Array, noise: HeadNoise = None) -> list[Array]:
         """Each branch's logits, `[its choices, atoms, rows]`."""
-        first, *last = (partial(layer, noise=noise[i] if noise else None) for i, layer in enumerate(self.layers))
+        draws = iter(noise or ())
+        first, *last = (partial(layer.__call__, noise=next(draws, None)) for layer in self.layers)
         hidden = jax.nn.relu(first(jnp.concatenate([as_columns(tower), as_columns(features)])))
         streams = [layer(x) for layer, x in zip(last, jnp.unstack(hidden), strict=True)]
         slopes, streams[0] = jnp.split(streams[0], [TRENDS])
