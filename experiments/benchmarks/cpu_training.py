@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import stable_baselines3 as sb3
 from gym_anytrading.envs import StocksEnv
@@ -32,6 +33,13 @@ def our_training(config: fx.Config) -> Callable[[], Any]:
     return partial(train_until, problem.params, state, market, plan, plan.updates, traceable("numba"))
 
 
+def layers_like_ours(config: fx.Config, networks: int) -> list[int]:
+    """Two hidden layers, for each of `networks` that have no more weights in all than ours has without its noise."""
+    weights = jax.tree.leaves_with_path(problems.blank_state(config).learner.weights)
+    ours = sum(leaf.size for path, leaf in weights if "spread" not in jax.tree_util.keystr(path))
+    return 2 * [max(width for width in range(1024) if networks * width * (2 * WINDOW + width + 4) <= ours)]
+
+
 def their_ppo(config: fx.Config) -> Any:
     learner, ppo = config.learner, config.ppo
     return sb3.PPO(
@@ -40,7 +48,7 @@ def their_ppo(config: fx.Config) -> Any:
         n_steps=learner.rollout_bars,
         batch_size=learner.lanes * learner.rollout_bars // ppo.minibatches,
         n_epochs=ppo.epochs,
-        policy_kwargs={"net_arch": [config.network.width, config.network.head_width]},  # each of actor and critic
+        policy_kwargs={"net_arch": layers_like_ours(config, 2)},  # an actor and a critic
         device="cpu",
     )
 
@@ -55,7 +63,7 @@ def their_dqn(config: fx.Config) -> Any:
         batch_size=dqn.batch_size,
         learning_starts=0,
         exploration_initial_eps=0.05,  # so that it acts through its network from the start, as ours does
-        policy_kwargs={"net_arch": [config.network.width] * 2 + [config.network.head_width]},
+        policy_kwargs={"net_arch": layers_like_ours(config, 1)},
         device="cpu",
     )
 

@@ -1,10 +1,11 @@
 """Prioritised C51 updates on a GPU, beside the usual way of writing one. A step is one replayed transition.
 
 Both networks have about 350,000 weights. The usual update draws its batch, values its targets and sets its priorities
-every time. Ours does those once for a run of 50, and has noisy layers, dueling branches, masks and importance weights.
+every time. Ours does those once for a run of 50, and has three branches, masks and importance weights.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from timing import Row, fastest, print_table, seconds
+from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
 from foxhunt_jax.agents import replay
@@ -31,11 +32,14 @@ OPTIMIZER = optax.chain(optax.clip_by_global_norm(10), optax.adam(1e-4))
 SETTINGS = {
     "train.agent": "dqn",
     "network.width": WIDTH,
-    "network.head_width": 144,
     "dqn.atoms": ATOMS,
     "dqn.batch_size": BATCH,
     "dqn.capacity": CAPACITY,
     "dqn.use_per": True,
+}
+HEADS = {
+    "noisy and dueling": {"network.head_width": 144},
+    "neither, as theirs": {"network.head_width": 160, "dqn.noisy": False, "dqn.dueling": False},
 }
 
 
@@ -97,8 +101,10 @@ def usual_arguments(inputs: jax.Array, rewards: jax.Array, priorities: jax.Array
     return (layers, layers, OPTIMIZER.init(layers), priorities), (inputs, actions, rewards), key
 
 
-def our_arguments(inputs: jax.Array, rewards: jax.Array, priorities: jax.Array, key: jax.Array) -> tuple[Any, ...]:
-    agent, bar = make_agent(fx.Config.load("default", SETTINGS)), jnp.arange(CAPACITY)
+def our_arguments(
+    head: dict[str, Any], inputs: jax.Array, rewards: jax.Array, priorities: jax.Array, key: jax.Array
+) -> tuple[Any, ...]:
+    agent, bar = make_agent(fx.Config.load("default", SETTINGS | head)), jnp.arange(CAPACITY)
     before = Situation(bar, inputs[:, :PORTFOLIO_FEATURES], Mask(0 * bar, 0 * bar + LEVELS - 1))
     action = Action(*(jax.random.randint(key, (CAPACITY,), 0, size) for size in branch_sizes(LEVELS)))
     after = jax.tree.map(lambda field: jnp.roll(field, -1, axis=0), before)
@@ -111,12 +117,16 @@ def rows() -> Iterator[Row]:
     keys = jax.random.split(jax.random.key(0), 4)
     inputs, rewards = jax.random.normal(keys[0], (CAPACITY, INPUTS)), jax.random.normal(keys[1], (CAPACITY,))
     data = inputs, rewards, 0.1 + jax.random.uniform(keys[2], (CAPACITY,)), keys[3]
-    ours, theirs = partial(our_updates, *our_arguments(*data)), partial(usual_updates, *usual_arguments(*data))
-    if skipped := int(ours()[0].optimizer.skipped):
-        raise AssertionError(f"{skipped} of our updates were not finite")
-    times = seconds(ours), fastest(*(partial(theirs, unroll=unroll) for unroll in (1, 4)))
-    each = " against ".join(f"{taken / UPDATES * 1e6:,.0f}" for taken in times)
-    yield Row(f"prioritised C51, batch {BATCH} ({each} µs an update)", "the usual update", UPDATES * BATCH, *times)
+    with ThreadPoolExecutor() as pool:  # compiling takes far longer than running
+        ours = [pool.submit(compiled, our_updates, *our_arguments(head, *data)) for head in HEADS.values()]
+        theirs = [pool.submit(compiled, usual_updates, *usual_arguments(*data), unroll=unroll) for unroll in (1, 4)]
+    usual = fastest(*(future.result() for future in theirs))
+    for name, future in zip(HEADS, ours, strict=True):
+        if skipped := int(future.result()()[0].optimizer.skipped):
+            raise AssertionError(f"{skipped} of our updates were not finite")
+        times = seconds(future.result()), usual
+        each = " against ".join(f"{taken / UPDATES * 1e6:,.0f}" for taken in times)
+        yield Row(f"prioritised C51, {name} ({each} µs an update)", "the usual update", UPDATES * BATCH, *times)
 
 
 if __name__ == "__main__":

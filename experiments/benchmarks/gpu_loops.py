@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import Row, fastest, print_table, seconds
+from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
 import foxhunt_kernels as kernels
@@ -70,22 +70,23 @@ class Race(NamedTuple):
     work: str
     steps: int
     arguments: tuple[Any, ...]
-    loops: list[Callable]  # the kernel, then the scans
+    kernels: dict[str, Callable]  # by back end
+    scans: list[Callable]
     least_agreement: float = 1
 
 
 def races() -> Iterator[Race]:
     for lanes, length in [(1024, 16_384), (262_144, 2048)]:
         scans = [partial(xla_loops.replay, replay_step, everything, None, rows=None, unroll=u) for u in UNROLLS]
-        kernel = partial(kernels.replay, replay_step, backend="triton")
-        yield Race(f"replay, {lanes:,} lanes", lanes * length, replay_arguments(length, lanes), [kernel, *scans])
+        ours = {backend: partial(kernels.replay, replay_step, backend=backend) for backend in ("triton", "pallas")}
+        yield Race(f"replay, {lanes:,} lanes", lanes * length, replay_arguments(length, lanes), ours, scans)
     for lanes, length in [(1024, 8192), (65_536, 1024)]:
         scans = [partial(xla_loops.act, policy.observe_ledger, policy_step, unroll=u) for u in UNROLLS]
-        kernel = partial(kernels.act, policy.observe_ledger, policy_step, backend="triton")
+        ours = {"triton": partial(kernels.act, policy.observe_ledger, policy_step, backend="triton")}
         # bfloat16 products are summed in another order, so a near tie can send a lane another way.
-        yield Race(f"policy, {lanes:,} lanes", lanes * length, policy_arguments(length, lanes), [kernel, *scans], 0.5)
-    loops = [partial(step_by_step, "triton", 4), *(partial(step_by_step, "xla", unroll) for unroll in UNROLLS)]
-    yield Race("single step inside a scan, 8,192 lanes", 8192 * 1024, replay_arguments(1024, 8192), loops)
+        yield Race(f"policy, {lanes:,} lanes", lanes * length, policy_arguments(length, lanes), ours, scans, 0.5)
+    ours, scans = {"triton": partial(step_by_step, "triton", 4)}, [partial(step_by_step, "xla", u) for u in UNROLLS]
+    yield Race("single step inside a scan, 8,192 lanes", 8192 * 1024, replay_arguments(1024, 8192), ours, scans)
 
 
 def step_by_step(backend: str, unroll: int, ledgers: Ledger, inputs: Any, rules: Rules) -> Any:
@@ -96,16 +97,24 @@ def step_by_step(backend: str, unroll: int, ledgers: Ledger, inputs: Any, rules:
 def rows() -> Iterator[Row]:
     with ThreadPoolExecutor() as pool:  # compiling takes far longer than running
         entries = [
-            (race, [pool.submit(jax.jit(loop).lower(*race.arguments).compile) for loop in race.loops])
+            (
+                race,
+                [
+                    pool.submit(compiled, jax.jit(loop), *race.arguments)
+                    for loop in (*race.kernels.values(), *race.scans)
+                ],
+            )
             for race in races()
         ]
-    for race, compiled in entries:
-        ours, *theirs = (partial(future.result(), *race.arguments) for future in compiled)
-        if (share := agreement(ours()[0], theirs[0]()[0])) < race.least_agreement:
-            raise AssertionError(f"{race.work}: only {share:.2%} of lanes agree")
-        yield Row(
-            f"{race.work} ({share:.1%} of lanes equal)", "`lax.scan`", race.steps, seconds(ours), fastest(*theirs)
-        )
+    for race, futures in entries:
+        jobs = [future.result() for future in futures]
+        scans = jobs[len(race.kernels) :]
+        expected, best = scans[0]()[0], fastest(*scans)
+        for backend, ours in zip(race.kernels, jobs, strict=False):
+            if (share := agreement(ours()[0], expected)) < race.least_agreement:
+                raise AssertionError(f"{race.work} on {backend}: only {share:.2%} of lanes agree")
+            work = f"{race.work}, `{backend}` ({share:.1%} of lanes equal)"
+            yield Row(work, "`lax.scan`", race.steps, seconds(ours), best)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from timing import Row, fastest, print_table, seconds
+from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
 from foxhunt_jax.agents.agent import Market
@@ -110,11 +110,11 @@ def rows() -> Iterator[Row]:
                 (layers, OPTIMIZER.init(layers), state.carried.portfolios, state.episodes.bar),
             )
             variants = [("float32", 1), ("bfloat16", 1), ("bfloat16", 4)]
-            lowered = [(train_until.lower(*arguments, "triton"), arguments) for arguments in ours]
-            lowered += [(jax.jit(partial(usual_training, *variant)).lower(*theirs), theirs) for variant in variants]
-            entries.append((lanes, [(pool.submit(program.compile), arguments) for program, arguments in lowered]))
-    for lanes, compiled in entries:
-        shared, apart, *theirs = (partial(future.result(), *arguments) for future, arguments in compiled)
+            jobs = [pool.submit(compiled, train_until, *arguments, backend="triton") for arguments in ours]
+            jobs += [pool.submit(compiled, jax.jit(partial(usual_training, *variant)), *theirs) for variant in variants]
+            entries.append((lanes, jobs))
+    for lanes, jobs in entries:
+        shared, apart, *theirs = (job.result() for job in jobs)
         if not np.isfinite([shared()[1]["loss"], apart()[1]["loss"], theirs[0]()[0][0][0].sum()]).all():
             raise AssertionError("A learner diverged.")
         steps, best = UPDATES * ROLLOUT * lanes, fastest(*theirs)

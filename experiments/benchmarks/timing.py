@@ -4,6 +4,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,11 @@ class Row(NamedTuple):
     steps: int
     ours: float  # seconds
     theirs: float
+
+
+def compiled(function: Any, *arguments: Any, **static: Any) -> Callable[[], Any]:
+    """A jitted function's call, compiled now."""
+    return partial(function.lower(*arguments, **static).compile(), *arguments)
 
 
 def seconds(job: Callable[[], Any], repeats: int = 5) -> float:
