@@ -2,7 +2,10 @@
 
 import dataclasses
 import difflib
+import itertools
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,13 +30,31 @@ ORDER_COLUMNS = {"ordertype": (ORDER_TYPES, 0), "urgency": (URGENCIES, 1)}  # th
 NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.SYMBOL, *vendors.BOOKKEEPING}
 NOT_WHOLE = "which is not a whole number of contracts. Round it, and write 0 for flat."
 CHUNK = 2**16  # numbers at a time, to stay in the processor's cache
+MOST_AT_ONCE = 2**26  # requests that are laid out in memory together
+
+
+@dataclasses.dataclass(frozen=True)
+class LazyRequests:
+    """Stands for `[bars, strategies]` that are too many to lay out, and makes `[:, strategies]` when it is asked."""
+
+    strategies: range
+    read: Callable[[slice], NDArray[np.integer]]
+
+    def __getitem__(self, key: tuple[slice, int | slice]) -> NDArray[np.integer]:
+        if isinstance(chosen := self.strategies[key[1]], int):
+            return self.read(slice(chosen, chosen + 1))[key[0], 0]
+        return self.read(slice(chosen.start, chosen.stop))[key[0]]
+
+
+def _requests(bars: Bars, count: int, read: Callable[[slice], NDArray[np.integer]]) -> NDArray | LazyRequests:
+    return read(slice(0, count)) if len(bars) * count <= MOST_AT_ONCE else LazyRequests(range(count), read)
 
 
 class Positions(NamedTuple):
     """What is requested at the close of each bar."""
 
     names: tuple[str, ...]
-    request: NDArray[np.integer]  # [bars, strategies], contracts
+    request: NDArray[np.integer] | LazyRequests  # [bars, strategies], contracts
     order_type: NDArray[np.int8]  # [bars], a place in ORDER_TYPES
     urgency: NDArray[np.int8]  # [bars], a place in URGENCIES
 
@@ -49,7 +70,8 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
     if isinstance(source, pd.Series):
         source = source.to_frame("position")
     if isinstance(source, pd.DataFrame) and _is_lined_up(source, bars, config):
-        return _from_array(source.to_numpy(), bars)._replace(names=tuple(map(str, source.columns)))
+        request = _requests(bars, source.shape[1], lambda part: _whole(source.iloc[:, part].to_numpy(), part.start))
+        return _at_the_market(tuple(map(str, source.columns)), request, bars)
     if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
         return _from_array(np.asarray(source), bars)
     table, *others = read_tables(source, config.decimal)
@@ -61,7 +83,9 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
 def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
     """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
     names = {plain(str(name)) for name in frame.columns}
-    is_plain = not names & {*NOT_STRATEGIES, *vendors.TIME} and (len(names) == 1 or "position" not in names)
+    is_plain = (
+        bool(names) and not names & {*NOT_STRATEGIES, *vendors.TIME} and (len(names) == 1 or "position" not in names)
+    )
     is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
     on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
     return is_plain and is_numeric and (on_bars or frame.index.equals(pd.RangeIndex(len(bars))))
@@ -74,19 +98,27 @@ def _from_array(array: np.ndarray, bars: Bars) -> Positions:
             "Give numbers with one row for each bar, or rows with timestamps."
         )
     names = ("position",) if array.ndim == 1 else tuple(map(str, range(array.shape[1])))
-    request = array[:, None] if array.ndim == 1 else array
-    if request.dtype.kind in "fb":
-        request = _narrowed(request)
+    numbers = array[:, None] if array.ndim == 1 else array
+    if numbers.dtype.kind in "iu":
+        return _at_the_market(names, numbers, bars)
+    return _at_the_market(names, _requests(bars, len(names), lambda part: _whole(numbers[:, part], part.start)), bars)
+
+
+def _at_the_market(names: tuple[str, ...], request: NDArray | LazyRequests, bars: Bars) -> Positions:
     return Positions(names, request, *(np.full(len(bars), default, np.int8) for _, default in ORDER_COLUMNS.values()))
 
 
-def _narrowed(numbers: np.ndarray) -> NDArray[np.integer]:
-    """Whole numbers in the smallest type that holds them, laid out in memory as they were."""
+def _whole(numbers: np.ndarray, first_strategy: int = 0) -> NDArray[np.integer]:
+    """Floats in the smallest integer type that holds them, laid out in memory as they were."""
+    if numbers.dtype.kind in "iu":
+        return numbers
     if _copy_exactly(numbers, small := np.empty_like(numbers, np.int8)) is None:
         return small
     if (bad := _copy_exactly(numbers, large := np.empty_like(numbers, np.int32))) is None:
         return large
-    raise InputError(f"The positions, row {bad[0] + 1}, strategy {bad[1]}: {numbers[bad]}, {NOT_WHOLE}")
+    raise InputError(
+        f"The positions, row {bad[0] + 1}, strategy {first_strategy + bad[1]}: {numbers[bad]}, {NOT_WHOLE}"
+    )
 
 
 def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | None:
@@ -108,21 +140,26 @@ def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | N
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     _check_root(table, bars.instrument.symbol)
     names = _strategy_columns(table)
-    numbers = [read_numbers(table, name) for name in names]
-    is_used = ~np.isnan(numbers[0])
+    is_used = ~np.isnan(read_numbers(table, names[0]))
     for name in [*names[1:], *time_columns(table)]:
         is_used |= table.cells[name].is_valid().to_numpy()
     if not is_used.any():
         raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
-    for name, column in zip(names, numbers, strict=True):
-        table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
     orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
-    values = _narrowed(np.nan_to_num(np.column_stack([*numbers, *orders])))
-    before_the_first = [0] * len(names) + [default for _, default in ORDER_COLUMNS.values()]
-    standing = standing_rows(table, values, is_used, bars, config)
-    by_bar = np.vstack([values, np.array(before_the_first, values.dtype)])[standing]
-    order_type, urgency = by_bar[:, -2:].T.astype(np.int8, order="C")
-    return Positions(tuple(name.strip() for name in names), np.ascontiguousarray(by_bar[:, :-2]), order_type, urgency)
+    contracts = partial(_read_contracts, table, is_used)
+    standing = standing_rows(table, itertools.chain(map(contracts, names), orders), is_used, bars, config)
+
+    def read(part: slice) -> NDArray[np.integer]:
+        return np.column_stack([contracts(name) for name in names[part]])[standing]
+
+    return Positions(tuple(map(str.strip, names)), _requests(bars, len(names), read), *(x[standing] for x in orders))
+
+
+def _read_contracts(table: Table, is_used: NDArray[np.bool_], name: str) -> NDArray[np.integer]:
+    """A row for each of the table's, and last a 0 for the bars before the first."""
+    column = read_numbers(table, name)
+    table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
+    return _whole(np.append(np.nan_to_num(column), 0)[:, None])[:, 0]
 
 
 def _check_root(table: Table, root: str) -> None:
@@ -146,10 +183,11 @@ def _strategy_columns(table: Table) -> list[str]:
 
 
 def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:
+    """A row for each of the table's, and last the default for the bars before the first."""
     if (name := table.find(alias)) is None:
-        return np.full(len(table.cells), default, np.int8)
+        return np.full(len(table.cells) + 1, default, np.int8)
     codes, texts = distinct_texts(table.cells[name])
     known = {"": default} | {choice: place for place, choice in enumerate(choices)}
     places = np.array([known.get(text.lower(), -1) for text in texts], np.int8)[codes]
     table.refuse_any(name, places < 0, f"which is not one of {', '.join(choices)}. Correct the row.")
-    return places
+    return np.append(places, np.int8(default))

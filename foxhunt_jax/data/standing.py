@@ -1,5 +1,7 @@
 """Which row of a positions table stands at each bar. A row never takes effect before its stamp."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,8 +14,10 @@ from foxhunt_jax.data.table import Table
 from foxhunt_jax.errors import InputError
 
 
-def standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, config: DataConfig) -> NDArray[np.intp]:
-    """The row that stands at each bar; −1 before the first."""
+def standing_rows(
+    table: Table, columns: Iterable[NDArray], is_used: NDArray, bars: Bars, config: DataConfig
+) -> NDArray[np.intp]:
+    """The row that stands at each bar; −1 before the first. Rows of one time must agree in all `columns`."""
     rows = np.flatnonzero(is_used)
     if not time_columns(table) and table.first_line is None and len(rows) == len(is_used) == len(bars):
         return rows
@@ -21,7 +25,7 @@ def standing_rows(table: Table, values: NDArray, is_used: NDArray, bars: Bars, c
     order = np.argsort(time, kind="stable")
     rows, time = rows[order], time[order]
     ties = np.flatnonzero(np.diff(time) == 0)
-    if len(clashes := ties[(values[rows[ties]] != values[rows[ties + 1]]).any(axis=1)]):
+    if len(clashes := ties[sum(column[rows[ties]] != column[rows[ties + 1]] for column in columns) > 0]):
         first, second = (table.place(row) for row in rows[clashes[0] : clashes[0] + 2])
         raise InputError(f"{second}: a different position has the same time at {first}. Delete one.")
     stamps = _bar_stamps(bars, config.positions_stamp)

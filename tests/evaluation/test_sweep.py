@@ -50,6 +50,32 @@ def test_the_type_and_layout_of_the_positions_change_no_result(dtype, order):
     pd.testing.assert_frame_equal(fx.sweep(BARS, positions.astype(dtype, order)), fx.sweep(BARS, positions))
 
 
+def as_a_file(tmp_path):
+    rows = pd.DataFrame(POSITIONS[::4]).rename(columns=str).assign(timestamp=BARS.time[::4])
+    rows.to_parquet(path := tmp_path / "positions.parquet")
+    return path
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda _: POSITIONS.astype(float),
+        lambda _: pd.DataFrame(POSITIONS, BARS.time).astype({0: float, 7: np.int8}),
+        lambda _: pd.DataFrame(POSITIONS).assign(timestamp=BARS.time),
+        as_a_file,
+    ],
+)
+def test_positions_that_are_laid_out_a_few_at_a_time_give_the_same_contest(given, monkeypatch, tmp_path):
+    whole = fx.best_of(BARS, POSITIONS)
+
+    monkeypatch.setattr("foxhunt_jax.data.positions.MOST_AT_ONCE", 0)
+    monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_COPIED_REQUESTS", 7 * len(BARS))
+    contest = fx.best_of(BARS, given(tmp_path))
+
+    pd.testing.assert_frame_equal(contest.table, whole.table)
+    assert contest.backtest.summary == whole.backtest.summary
+
+
 @pytest.mark.parametrize("huge", [np.int64(2**32), np.uint32(2**32 - 1), np.uint64(2**63)], ids=repr)
 def test_a_request_too_large_for_int32_is_capped_and_not_wrapped(backend, huge):
     table = fx.sweep(make_bars([20_000, 20_010]), np.full((2, 1), huge), make_config(max_position=1), backend=backend)
