@@ -134,6 +134,8 @@ class _Buffers:
             loop(table, start, mine.shape[1])
             mine[:] = table[: len(mine), : mine.shape[1]]
 
+        if lanes <= share:  # a thread takes longer to start than a live bar does to trade
+            return run(0)
         with ThreadPoolExecutor(cores) as pool:
             list(pool.map(run, range(0, lanes, share)))
 
