@@ -71,7 +71,10 @@ def cases() -> Iterator[tuple[str, dict]]:
     most = {key: value for key, value, _ in ends[1::2] if is_compiled(key) and key not in SIZES}
     for agent in (PPO, DQN):
         yield f"least ({agent['train.agent']})", agent | least | {"network.tower": "attention", "train.total_steps": 99}
-        yield f"most ({agent['train.agent']})", agent | most | {"dqn.batches": 1, "dqn.batch_size": 8}
+        yield (
+            f"most ({agent['train.agent']})",
+            agent | most | {"dqn.batches": 1, "dqn.batch_size": 8, "dqn.capacity": 8192},
+        )
 
 
 def is_compiled(key: str) -> bool:

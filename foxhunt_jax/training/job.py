@@ -18,6 +18,7 @@ from foxhunt_jax.training.evaluate import (
     evaluate_frozen,
     evaluate_online,
     is_clearly_better,
+    is_finite,
     pnl_by_step,
 )
 from foxhunt_jax.training.fit import Plan, TrainState, train_until
@@ -94,10 +95,20 @@ def _train(
             "is intact. Lower the learning rate, and train into a new folder."
         )
     check_finite(state.learner.weights)
+    _check_scales(state.carried.popart)
     counts = {"steps": updates * learner.lanes * learner.rollout_bars, "skipped_updates": optimizer.skipped}
     row = {**metrics, **counts, "validation_pnl_usd": np.nan}
     log = {name: np.append(progress.log.get(name, []), value) for name, value in row.items()}
     return progress._replace(state=state, log=log)
+
+
+def _check_scales(scales: Any) -> None:
+    """Returns can run away while the weights, which see them normalised, stay finite."""
+    if not is_finite(scales):
+        raise InputError(
+            "The learner diverged: the scale of its returns is not finite. The last checkpoint is intact. Lower "
+            "learner.discount, the learning rate or any bonus, and train into a new folder."
+        )
 
 
 def _validate(problem: Problem, progress: Progress, market: Market, span: range) -> Progress:
@@ -113,7 +124,9 @@ def _validate(problem: Problem, progress: Progress, market: Market, span: range)
 def _evaluate(problem: Problem, state: TrainState, market: Market, span: range, plan: Plan) -> Evaluation:
     if problem.config.eval.mode == "frozen":
         return evaluate_frozen(problem, state, market, span)
-    return evaluate_online(problem, state, market, span, jax.random.fold_in(plan.key, 2**31 - 1))
+    evaluation = evaluate_online(problem, state, market, span, jax.random.fold_in(plan.key, 2**31 - 1))
+    _check_scales(evaluation.scales.popart_sigma)
+    return evaluation
 
 
 def run_job(

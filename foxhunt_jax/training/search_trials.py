@@ -12,6 +12,7 @@ from chex import Array
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import Market
 from foxhunt_jax.agents.update import Params
+from foxhunt_jax.carry.popart import PopArt
 from foxhunt_jax.data.forecast import Forecast, Scaler
 from foxhunt_jax.env import money
 from foxhunt_jax.env.market import Bar
@@ -108,12 +109,12 @@ def _advance(
     _, decisions = params.agent.decide(
         state.learner.weights, ledger, course.inputs, course.steps, params.rules, backend
     )
-    return state, decisions.value, _is_sound(state.learner)
+    return state, decisions.value, _is_sound(state.learner, state.carried.popart)
 
 
 @jax.jit
-def _is_sound(learner: Any) -> Array:
-    is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learner.weights)])
+def _is_sound(learner: Any, popart: PopArt) -> Array:
+    is_finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((learner.weights, popart))])
     return is_finite.all() & (learner.optimizer.skipped_in_a_row < MOST_SKIPPED_UPDATES)
 
 

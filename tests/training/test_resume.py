@@ -199,11 +199,19 @@ def with_nan_weights(state):
     return state._replace(learner=state.learner._replace(weights=weights))
 
 
+def with_endless_variance(state):
+    popart = state.carried.popart._replace(variance=np.float32(np.inf))
+    return state._replace(carried=state.carried._replace(popart=popart))
+
+
 def out_of_memory(_):
     raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
 
-@pytest.mark.parametrize(("fault", "message"), [(with_nan_weights, "diverged"), (out_of_memory, "out of memory")])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(with_nan_weights, "diverged"), (with_endless_variance, "scale of its returns"), (out_of_memory, "out of memory")],
+)
 def test_a_fault_stops_training_before_it_is_saved(fault, message, smoke_run, smoke_bars, tmp_path, monkeypatch):
     def faulty(params, state, *rest, real=job.train_until):
         return real(params, fault(state) if state.updates > 30 else state, *rest)
