@@ -51,6 +51,8 @@ def interpret_pallas(monkeypatch):
 def backend(request, monkeypatch):
     if request.param == "triton" and not HAS_GPU:
         interpret_triton(monkeypatch)
+    if request.param == "triton" and HAS_GPU:
+        monkeypatch.setattr("foxhunt_kernels.triton_loops.LEAST_HOPEFUL_STEPS", 2**14)  # so that both ways are tried
     if request.param == "pallas" and not HAS_GPU:
         interpret_pallas(monkeypatch)
     return request.param
