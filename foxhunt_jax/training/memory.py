@@ -6,6 +6,7 @@ host is measured first.
 
 import contextlib
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,11 @@ from foxhunt_jax.errors import InputError
 
 STATES_HELD = 4  # the present one, the next, the one that validation prefers, and the previous fold's
 BYTES_PER_EVALUATED_BAR = 200  # of each seed, while the results are written; measured
+FEATURE_COPIES = 4  # while a job scales them, and runs its tower over an evaluation window
+SMALL_UPDATE_BYTES = 2**28
 CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # under cgroup v2 and v1
+
+_compiling = threading.Lock()  # or jobs that start together would each compile the same program
 
 
 def free_bytes() -> int:
@@ -36,14 +41,25 @@ def check_results_fit(seeds: int, bars: int) -> None:
 
 def check_state_fits(agent: Agent, state: Any, trials: int = 1) -> None:
     """`state` has only shapes, so this takes no time."""
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-    _check(STATES_HELD * trials * size, f"The state of {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}.")
+    size = STATES_HELD * trials * _bytes_of(state)
+    _check(size, f"The state of {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}.")
+
+
+def jobs_that_fit(features: Any, state: Any) -> int:
+    """How many jobs with small updates half of the free memory holds, and at least one."""
+    each = FEATURE_COPIES * _bytes_of(features) + STATES_HELD * _bytes_of(state) + SMALL_UPDATE_BYTES
+    return max(free_bytes() // (2 * each), 1)
+
+
+def _bytes_of(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
     """By XLA's own count for the jitted `program`, whose compilation the call that follows then reuses."""
     if jax.default_backend() == "cpu":
-        sizes = program.lower(*arguments).compile().memory_analysis()
+        with _compiling:
+            sizes = program.lower(*arguments).compile().memory_analysis()
         size = sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
         _check(size, f"Training {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}, and give a new --out.")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 
+import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
@@ -22,6 +23,8 @@ from foxhunt_jax.training.job import Job, Log, Progress, run_job
 from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
+
+LARGEST_SMALL_UPDATE = 2**20  # rows × units; four times the default
 
 Report = Callable[[Job, float, Log], None]  # is told the share of a job that is done, and its log
 
@@ -119,8 +122,24 @@ def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: li
         for _ in _finished(problem, chain, out, devices, report_or_stop):
             pass
 
+    chains = _chains(jobs, problem.config.train.warm_start)
+    if jax.local_device_count() == 1 and jax.default_backend() == "cpu":
+        groups = groups * _jobs_on_one_cpu(problem, len(chains))
     if len(groups) * jax.process_count() > 1:
-        sharding.share_out(_chains(jobs, problem.config.train.warm_start), groups, finish, stop)
+        sharding.share_out(chains, groups, finish, stop)
+
+
+def _jobs_on_one_cpu(problem: Problem, jobs: int) -> int:
+    """A small update keeps hardly more than one core busy, so each core takes a job, as far as memory allows."""
+    config, learner = problem.config, problem.config.learner
+    rows = max(
+        learner.lanes * learner.rollout_bars, (config.train.agent == "dqn") * config.dqn.batches * config.dqn.batch_size
+    )
+    if rows * max(config.network.width, config.network.head_width) > LARGEST_SMALL_UPDATE:
+        return 1
+    return min(
+        jobs, kernels.cores(), memory.jobs_that_fit(problem.features.values, blank_state(config, problem.extensions))
+    )
 
 
 def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:

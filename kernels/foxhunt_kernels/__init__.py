@@ -3,7 +3,7 @@
 The function is written once, for one lane, as branch-free JAX over scalars. Nothing here knows what it computes.
 """
 
-from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, traceable
+from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, cores, traceable
 from foxhunt_kernels.loops import Head, Policy, act, replay, scan, steer, step_once
 from foxhunt_kernels.program import rarely, sometimes
 
@@ -14,6 +14,7 @@ __all__ = [
     "Policy",
     "act",
     "choose_backend",
+    "cores",
     "rarely",
     "replay",
     "scan",

@@ -15,6 +15,13 @@ def has_nvidia_gpu() -> bool:
     return "cuda" in jax.devices()[0].client.platform_version.lower()
 
 
+def cores() -> int:
+    """Those that this process may run on, which under Slurm or `taskset` are fewer than the machine's."""
+    import numba
+
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 def has_hopper() -> bool:
     """Or anything newer."""
     return has_nvidia_gpu() and float(jax.devices()[0].compute_capability) >= 9

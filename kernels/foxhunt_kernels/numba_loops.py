@@ -1,7 +1,6 @@
 """The loops on a CPU: Numba walks the bars, and calls the step's SIMD code on a table that stays in the L1 cache."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
+from foxhunt_kernels import backends
 from foxhunt_kernels.llvm_function import VECTOR_LANES, compile_function
 from foxhunt_kernels.loops import Head, everything
 from foxhunt_kernels.numba_cache import compiled
@@ -123,7 +123,7 @@ class _Buffers:
 
     def in_parallel(self, loop: Callable[[np.ndarray, int, int], None], first_record: int, stride: int) -> None:
         """Calls `loop(table, first lane, lanes)` for up to `stride` lanes at a time, and collects the final states."""
-        cores, lanes = os.cpu_count() or 1, self.resident.shape[1]
+        cores, lanes = backends.cores(), self.resident.shape[1]
         tables = cores * math.ceil(lanes / (cores * stride))
         share = min(stride, VECTOR_LANES * math.ceil(lanes / (tables * VECTOR_LANES)))
 
