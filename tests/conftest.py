@@ -32,7 +32,7 @@ def interpret_triton(monkeypatch):
     for name, meaning in interpreter.PTX.items():
         monkeypatch.setattr(f"foxhunt_kernels.triton_ptx.{name}", meaning)
     monkeypatch.setattr("foxhunt_kernels.triton_loops.STRETCH", 2)  # so that some stretches of a short test are quiet
-    monkeypatch.setattr("foxhunt_kernels.triton_loops.LEAST_HOPEFUL_STEPS", 0)
+    monkeypatch.setattr("foxhunt_kernels.triton_loops.LEAST_HOPEFUL_STEPS", 20)
     monkeypatch.setattr("foxhunt_kernels.triton_loops.SCHEDULERS", 1)  # the interpreter's time goes by the block
     monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: True)
 

@@ -7,9 +7,11 @@ from pydantic import Field, model_validator
 
 from foxhunt_jax.section import Section
 
+LARGEST_UNDER_ONE = 0.999_999_9  # any nearer could round to 1 in float32
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
-UnderOne = Annotated[float, Field(ge=0, le=0.999_999_9)]  # any nearer could round to 1 in float32
+UnderOne = Annotated[float, Field(ge=0, le=LARGEST_UNDER_ONE)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 

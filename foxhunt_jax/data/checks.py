@@ -14,7 +14,7 @@ Where = Callable[[int], str]
 MAX_TICKS = 2**29  # a price, its shift and their difference all fit in an int32
 FLOAT32_ERROR = 2.0**-23  # many vendors hold prices so
 PRINTING_ERROR = 0.002  # ticks
-FURTHEST_BASIS = 0.25  # of the price, between two contracts of one root
+FURTHEST_BASIS = 0.6  # of the higher price, between two contracts of one root; oil has come near
 CHUNK = 2**15  # rows at a time, to stay in the processor's cache
 TICK_SIZES = sorted({*(m * 10.0**-k for m in (1, 2.5, 5) for k in range(10)), *(2.0**-k for k in range(9))})[::-1]
 

@@ -48,5 +48,5 @@ def move_toward(mean: Array, sample: Array, weight: Array | float) -> Array:
 
 
 def sign(x: Array) -> Array:
-    """Of an int32. LLVM would turn a clip into two comparisons and two selects."""
-    return (x >> 31) - (-x >> 31)
+    """Of an int32."""
+    return jnp.clip(x, -1, 1)

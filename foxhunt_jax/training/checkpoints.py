@@ -90,7 +90,9 @@ def _read_orbax(path: Path) -> dict[str, np.ndarray]:
     """Format 1 also allows Orbax's layout, which is Zarr arrays in an OCDBT store."""
     import tensorstore
 
-    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": {"driver": "file", "path": f"{path}/"}}).result()
+    store = tensorstore.KvStore.open(
+        {"driver": "ocdbt", "base": {"driver": "file", "path": f"{path.resolve()}/"}}
+    ).result()
     names = {key.decode().partition("/")[0] for key in store.list().result()}
     opened = {name: tensorstore.open({"driver": "zarr3"}, kvstore=store / f"{name}/") for name in names}
     return {name: array.result().read().result() for name, array in opened.items()}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import platform
 from contextlib import AbstractContextManager
@@ -13,10 +14,12 @@ import filelock
 import jax
 
 from foxhunt_jax import __version__
+from foxhunt_jax.agents.config import LARGEST_UNDER_ONE
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
+from foxhunt_jax.section import TINIEST
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
 FORMAT = 1
@@ -41,7 +44,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a run: it has no readable {MANIFEST}. Give another folder.") from None
     if is_newer:
         raise InputError(f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade Foxhunt.")
-    return manifest
+    return manifest | {"config": _migrated(manifest["config"])}
+
+
+def _migrated(value: Any, key: str = "") -> Any:
+    """Release 0.1.0 took numbers that float32 loses. Each becomes the nearest that is valid."""
+    if isinstance(value, dict):
+        return {name: _migrated(each, name) for name, each in value.items()}
+    if not isinstance(value, float) or not value:
+        return value
+    value = math.copysign(max(abs(value), TINIEST), value)
+    return min(value, LARGEST_UNDER_ONE) if key in ("discount", "dropout") else value
 
 
 def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +103,8 @@ def note_machine(folder: Path, backend: str) -> None:
     """
     here = f"{backend} on {jax.local_devices()[0].device_kind} with Foxhunt {__version__} and JAX {jax.__version__}"
     with briefly(folder):
-        if here not in (earlier := (manifest := read_manifest(folder)).get("ran_on", [])):
+        manifest, has_begun = read_manifest(folder), any(folder.glob("checkpoints/*/*"))
+        if here not in (earlier := manifest.get("ran_on", ["Foxhunt 0.1.0"] * has_begun)):  # which recorded none
             files.write_json(folder / MANIFEST, manifest | {"ran_on": [*earlier, here]})
     if others := [each for each in earlier if each != here]:
         logger.warning(

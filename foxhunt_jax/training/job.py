@@ -1,5 +1,6 @@
 """One seed in one fold: train, pick a checkpoint on validation, evaluate. It can be stopped and resumed anywhere."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -144,9 +145,8 @@ def run_job(
     if progress.rows == len(marks):
         return progress
     market, saved = make_market(problem, progress.state), progress.rows
-    if len(devices) == 1:  # divided lanes are another program
-        arguments = problem.params, progress.state, market, plan, plan.updates, kernels.traceable(problem.terms.backend)
-        memory.check_training_fits(problem.params.agent, fit.train_until, *arguments)
+    arguments = problem.params, progress.state, market, plan, plan.updates, kernels.traceable(problem.terms.backend)
+    room = memory.room_to_train(problem.params.agent, fit.train_until, *arguments)
 
     def advance(progress: Progress) -> Progress:
         updates, is_checkpoint = marks[progress.rows]
@@ -160,12 +160,13 @@ def run_job(
         return progress
 
     try:
-        while progress.rows < len(marks):
-            progress = advance(progress)
-            if marks[progress.rows - 1][1]:
-                checkpoints.save(job.folder(run), progress.rows, progress)
-                saved = progress.rows
-            report(progress.rows / len(marks), progress.log)
+        with room if len(devices) == 1 else contextlib.nullcontext():  # divided lanes are another program
+            while progress.rows < len(marks):
+                progress = advance(progress)
+                if marks[progress.rows - 1][1]:
+                    checkpoints.save(job.folder(run), progress.rows, progress)
+                    saved = progress.rows
+                report(progress.rows / len(marks), progress.log)
     except KeyboardInterrupt:
         if progress.rows > saved:
             checkpoints.save(job.folder(run), progress.rows, progress)

@@ -25,6 +25,7 @@ SMALL_UPDATE_BYTES = 2**28
 CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")  # under cgroup v2 and v1
 
 _compiling = threading.Lock()  # or jobs that start together would each compile the same program
+_training_large = threading.Lock()
 
 
 def free_bytes() -> int:
@@ -55,13 +56,20 @@ def _bytes_of(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
-    """By XLA's own count for the jitted `program`, whose compilation the call that follows then reuses."""
+@contextlib.contextmanager
+def room_to_train(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> Iterator[None]:
+    """By XLA's own count for the jitted `program`, whose compilation the call that follows then reuses.
+
+    Threads whose updates are larger than `jobs_that_fit` allowed for take turns.
+    """
+    size = 0
     if jax.default_backend() == "cpu":
         with _compiling:
             sizes = program.lower(*arguments).compile().memory_analysis()
         size = sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
+    with _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext():
         _check(size, f"Training {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}, and give a new --out.")
+        yield
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import json
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import jax
@@ -118,8 +118,11 @@ def share_out(
     with ThreadPoolExecutor(len(groups)) as pool:
         try:
             own = tasks[jax.process_index() :: jax.process_count()]
-            for done in as_completed([pool.submit(on_a_free_group, task) for task in own]):
-                done.result()
+            pending = {pool.submit(on_a_free_group, task) for task in own}
+            while pending:  # an endless wait sleeps through Ctrl-C where a library has wrapped the signal's handler
+                done, pending = wait(pending, timeout=0.1)
+                for future in done:
+                    future.result()
         except BaseException:
             stop.set()
             pool.shutdown(cancel_futures=True)

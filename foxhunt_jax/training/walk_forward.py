@@ -24,8 +24,6 @@ from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, 
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
 
-LARGEST_SMALL_UPDATE = 2**20  # rows × units; four times the default
-
 Report = Callable[[Job, float, Log], None]  # is told the share of a job that is done, and its log
 
 
@@ -110,7 +108,7 @@ def _chains(jobs: list[Job], is_warm: bool) -> list[list[Job]]:
 
 
 def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: list[Devices], report: Report) -> None:
-    """Finishes this host's share of the jobs. With one host and one group they are left to be trained as needed."""
+    """Finishes this host's share of the jobs. Where only one can run at a time, they are left for `_finished`."""
     stop = threading.Event()
 
     def report_or_stop(job: Job, share: float, log: Log) -> None:
@@ -123,23 +121,11 @@ def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: li
             pass
 
     chains = _chains(jobs, problem.config.train.warm_start)
-    if jax.local_device_count() == 1 and jax.default_backend() == "cpu":
-        groups = groups * _jobs_on_one_cpu(problem, len(chains))
+    if jax.local_device_count() == 1 and jax.default_backend() == "cpu":  # one job keeps hardly two cores busy
+        room = memory.jobs_that_fit(problem.features.values, blank_state(problem.config, problem.extensions))
+        groups = groups * min(len(chains), kernels.cores(), room)
     if len(groups) * jax.process_count() > 1:
         sharding.share_out(chains, groups, finish, stop)
-
-
-def _jobs_on_one_cpu(problem: Problem, jobs: int) -> int:
-    """A small update keeps hardly more than one core busy, so each core takes a job, as far as memory allows."""
-    config, learner = problem.config, problem.config.learner
-    rows = max(
-        learner.lanes * learner.rollout_bars, (config.train.agent == "dqn") * config.dqn.batches * config.dqn.batch_size
-    )
-    if rows * max(config.network.width, config.network.head_width) > LARGEST_SMALL_UPDATE:
-        return 1
-    return min(
-        jobs, kernels.cores(), memory.jobs_that_fit(problem.features.values, blank_state(config, problem.extensions))
-    )
 
 
 def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:

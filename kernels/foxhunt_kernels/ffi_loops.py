@@ -56,10 +56,8 @@ _registering = threading.Lock()  # XLA refuses a name that is registered twice
 
 
 @functools.cache
-def _register(program: Program, rows: tuple[int, ...], columns: int) -> tuple[str, Function]:
+def _register(text: str) -> tuple[str, Function]:
     """The name depends on the code alone, so that XLA's cache on disk serves the next process too."""
-    text = assembly(program, range(0), rows, min(columns, VECTOR_LANES), columns)
-    text += _HANDLER.replace("COLUMNS", str(columns))
     name, function = f"foxhunt_{hashlib.sha256(text.encode()).hexdigest()[:16]}", compile_assembly(text, "handle")
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function.address), platform="cpu")
     return name, function
@@ -67,8 +65,9 @@ def _register(program: Program, rows: tuple[int, ...], columns: int) -> tuple[st
 
 def _in_place(program: Program, carried: int, first_output: int, table: jax.Array) -> jax.Array:
     rows = (*range(carried), *range(first_output, first_output + len(program.outputs) - carried))
+    text = assembly(program, range(0), rows, min(columns := table.shape[1], VECTOR_LANES), columns)
     with _registering:
-        name, _ = _register(program, rows, table.shape[1])
+        name, _ = _register(text + _HANDLER.replace("COLUMNS", str(columns)))
     call = jax.ffi.ffi_call(name, table, input_output_aliases={0: 0}, vmap_method="sequential")
     return call(table)
 

@@ -115,7 +115,8 @@ def loop(
 ) -> None:
     """A replay, or with a `head` a policy. After a quiet stretch it hopes for another, and goes back if it is wrong."""
     lane = _my_lanes(SIZES.lanes, SIZES.block)
-    state, params = _load(fields, lane), _load(shared_params, 0) + _load(lane_params, lane)
+    state = _load(fields if len(fields) else finals, lane)
+    params = _load(shared_params, 0) + _load(lane_params, lane)
     given = lane, params, bars, lane_inputs, triton_head.load(head, SIZES) if len(head) else (), rows, records
     if HOPEFUL_STEP is None:
         state = _walk(OBSERVE, STEP, state, tl.full((), 0, tl.int32), given, SIZES)[0]

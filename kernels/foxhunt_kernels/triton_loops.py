@@ -50,11 +50,12 @@ def _launch(
             return None
         return device_function(version(program), carried, _shortest_branch(lanes))
 
-    # Not in place, or the compiler would hold each field's address in two registers for as long as the loop runs.
-    finals = tuple(jax.empty_ref(jax.typeof(leaf)) for leaf in arguments.state)
+    # In place, the compiler holds each field's address in registers all the while. Apart, a scan must copy each back.
+    finals = tuple(jax.empty_ref(jax.typeof(leaf)) if hopes else jax.new_ref(leaf) for leaf in arguments.state)
+    packed: Any = _packed(arguments.shared_inputs, bars)
     records = jax_triton.triton_call(
         finals,  # type: ignore[arg-type]
-        *arguments._replace(shared_inputs=_packed(arguments.shared_inputs, bars)),  # type: ignore[arg-type]
+        *arguments._replace(state=arguments.state if hopes else (), shared_inputs=packed),  # type: ignore[arg-type]
         *extra,
         kernel=triton_kernels.loop,
         out_type=jax.ShapeDtypeStruct((recorded, sizes["rows"], lanes) if recorded else (1,), jnp.int32),

@@ -51,8 +51,7 @@ def test_rollouts_that_do_not_fit_are_refused_before_one_runs(start, smoke_run, 
 def test_measuring_a_program_compiles_it_for_the_call_that_follows():
     program, x = jax.jit(lambda x: x @ x.T), jax.numpy.ones((3, 5))
 
-    with counting_traces() as traced:
-        memory.check_training_fits(make_agent(fx.Config()), program, x)
+    with counting_traces() as traced, memory.room_to_train(make_agent(fx.Config()), program, x):
         program(x)
 
     assert len(traced) == 1
@@ -64,6 +63,7 @@ def test_a_devices_own_refusal_is_given_with_its_size():
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 93.13GiB.")
 
 
+@pytest.mark.usefixtures("one_job_at_a_time")
 def test_a_job_holds_no_more_arrays_late_than_early(smoke_run, smoke_bars, tmp_path, monkeypatch):
     def counted(*arguments, real=job.train_until):
         if len(held) in (10, 42):  # the same row of the first fold and of the final fit

@@ -23,6 +23,8 @@ from tests.training.runs import (
     upside_down_from,
 )
 
+pytestmark = pytest.mark.usefixtures("one_job_at_a_time")
+
 
 def test_a_finished_run_trains_nothing_again(run, smoke_bars, tmp_path):
     with ctrl_c_after(0):
@@ -52,7 +54,7 @@ def test_a_warm_started_run_resumes_to_the_same_bits(smoke_bars, smoke_config, t
 @pytest.mark.skipif(HAS_GPU, reason="only a CPU repeats every bit")
 def test_sigkill_in_a_checkpoint_in_training_and_among_the_results_changes_no_bit(smoke_run, smoke_file, tmp_path):
     command = [sys.executable, "-m", "foxhunt_jax", "train", str(smoke_file), *SMOKETEST.split()]
-    aims = [Aim("checkpoints/*/16*", 1, 0), Aim("train_diag.jsonl", 4, 0.01), Aim("*eval_diag.jsonl*", 1, 0)]
+    aims = [Aim("checkpoints/*/8*", 1, 0), Aim("train_diag.jsonl", 4, 0.01), Aim("*eval_diag.jsonl*", 1, 0)]
 
     fell = list(kills.kill_and_resume(command, tmp_path, aims, random.Random(0)))
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints
+from foxhunt_jax.training import checkpoints, folder
 
 RUNS = sorted(path.parent for path in (Path(__file__).parents[1] / "stored").glob("*/*/run.json"))
 stored_runs = pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
@@ -51,6 +51,24 @@ def test_a_config_from_before_a_key_existed_takes_its_default(theirs):
     rewrite_config(theirs, lambda config: (config.pop("regime"), config["experience"].pop("cooldown_bars")))
 
     assert (fx.Run(theirs).config.regime.boost, fx.Run(theirs).config.experience.cooldown_bars) == (0.05, 10)
+
+
+def test_numbers_that_are_no_longer_taken_open_as_the_nearest_that_are(theirs):
+    rewrite_config(theirs, lambda config: config["learner"].update(discount=0.99999999, entropy_coefficient=1e-40))
+
+    learner = fx.Run(theirs).config.learner
+
+    assert (learner.discount, learner.entropy_coefficient) == (0.9999999, 1e-30)
+
+
+def test_a_run_opens_by_any_spelling_of_its_path(theirs):
+    assert fx.Run(theirs / ".." / "run").final_state.updates > 0
+
+
+def test_going_on_with_a_first_releases_run_is_noted(theirs, caplog):
+    folder.note_machine(theirs, "xla")
+
+    assert "has run under Foxhunt 0.1.0, and this is xla" in caplog.text
 
 
 def test_a_damaged_checkpoint_in_orbaxs_layout_is_passed_over_in_one_line(theirs, caplog, capfd):
