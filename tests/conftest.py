@@ -17,6 +17,8 @@ from foxhunt_kernels import backends
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # or the `kernels` group's plugin ends each run with a traceback
+
 IS_SLOW = os.environ.get("FOXHUNT_TEST_SLOW") == "1"
 HAS_GPU = backends.has_nvidia_gpu()
 if not HAS_GPU:
