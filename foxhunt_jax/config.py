@@ -45,7 +45,12 @@ class Config(Section):
 
     def override(self, overrides: Mapping[str, Any] | Iterable[str]) -> "Config":
         """A copy with some keys changed, given as to `load`."""
-        return self.checked(_overridden(self.model_dump(exclude_none=True), overrides))
+        return self.checked(_overridden(self.model_dump(exclude_unset=True), overrides))
+
+    def under(self, other: "Config") -> "Config":
+        """A copy with the keys that `other` was given. Those that it left to their defaults stay as they are here."""
+        given = other.model_dump(exclude_unset=True)
+        return self.override({f"{name}.{key}": value for name, keys in given.items() for key, value in keys.items()})
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))

@@ -48,6 +48,22 @@ class Section(BaseModel):
                 yield name
 
 
+def difference(old: Mapping[str, Any], new: Mapping[str, Any], *, prefix: str = "") -> str:
+    """Names each key of nested tables whose value has changed. Empty if none has."""
+    changes = (
+        difference(old[key], value, prefix=f"{prefix}{key}.")
+        if isinstance(value, dict) and isinstance(old.get(key), dict)
+        else f"{prefix}{key} was {_shown(old.get(key))} and is now {_shown(value)}"
+        for key, value in new.items()
+        if old.get(key) != value
+    )
+    return "; ".join(changes)
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else repr(value) if isinstance(value, str) else str(value)
+
+
 def _explain(problem: Mapping[str, Any], keys: list[str]) -> str:
     name, value = ".".join(map(str, problem["loc"])), problem["input"]
     if problem["type"] == "extra_forbidden":

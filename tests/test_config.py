@@ -136,3 +136,15 @@ def test_every_number_is_refused_by_name_past_its_bounds():
         if value is not None:
             with pytest.raises(fx.InputError, match=re.escape(f"{key} cannot be")):
                 fx.Config.load("default", {key: value})
+
+
+def test_a_config_under_another_takes_the_keys_that_were_given_even_at_their_defaults():
+    tuned = fx.Config.load(
+        "plain", {"experience.min_hold_bars": 18, "experience.daily_loss_usd": 500, "eval.trials": 3}
+    )
+    given = fx.Config.load("default", {"experience.min_hold_bars": 5}).override({"experience.daily_loss_usd": 0})
+
+    both = tuned.under(given)
+
+    assert (both.experience.min_hold_bars, both.experience.daily_loss_usd) == (5, 0)
+    assert (both.experience.max_position, both.eval.trials) == ("none", 3)

@@ -28,6 +28,7 @@ from foxhunt_jax.cli.options import (
     Settings,
     Start,
     Timezone,
+    config_of,
     make_config,
     read_bars,
 )
@@ -132,7 +133,7 @@ def backtest(
         _show(_trade_positions(read_bars(files, config), positions, config, backend, out), out)
     else:
         trained = fx.Run(run)
-        config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
+        config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
         _show(trained.backtest(read_bars(files, config), config, backend=backend, out=out), out)
 
 
@@ -158,7 +159,7 @@ app.command()(deploy.export)
 def main() -> None:
     # The libraries make a million objects that live to the end, and searching those for cycles takes up to a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())  # Triton would report its own as leaks
     logging.basicConfig(format="Note: %(message)s")
     try:
         app()

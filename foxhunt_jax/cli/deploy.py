@@ -17,6 +17,7 @@ from foxhunt_jax.cli.options import (
     Settings,
     Start,
     Timezone,
+    config_of,
     make_config,
 )
 
@@ -45,7 +46,7 @@ def predict(
 
     prepare_backend(backend)  # all reach the same order, so one that is missing is the only thing to say
     trained = fx.Run(run)
-    config = make_config(profile or trained.config_for_new_bars, settings, instrument, timezone, start, end)
+    config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
     order = fx.predict(
         files,
         trained,

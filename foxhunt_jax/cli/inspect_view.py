@@ -8,7 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from foxhunt_jax.data.report import Report
+    from foxhunt_jax.evaluation.wording import counted
+from foxhunt_jax.data.report import Report
 
 FILES_LISTED = 3
 STAMPS = {"open": "at each bar's open", "close": "at each bar's close, moved to its open", "date": "dates only"}
@@ -31,7 +32,7 @@ def _facts(report: "Report") -> Table:
         "instrument": report.instrument or "unknown",
         "rows": f"{report.rows:,}",
         "dropped": ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items()) or "none",
-        "bars": f"{report.bars:,} of {_size(report.bar_seconds)}, over {report.trading_days:,} trading days",
+        "bars": f"{report.bars:,} of {_size(report.bar_seconds)}, over {counted(report.trading_days, 'trading day')}",
         "first": f"{report.first_timestamp}, closing at {report.first_close}",
         "last": f"{report.last_timestamp}, closing at {report.last_close}",
         "zone": report.timezone or "unknown",

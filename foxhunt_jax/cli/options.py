@@ -11,6 +11,7 @@ from foxhunt_jax.errors import InputError
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config
     from foxhunt_jax.data.bars import Bars
+    from foxhunt_jax.training.run import Run
 
 Files = Annotated[list[Path], Argument(metavar="BARS...", help="Files or folders of bars.", show_default=False)]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
@@ -51,6 +52,18 @@ def make_config(
     if instrument and config.instrument.symbol not in (None, instrument.strip().upper()):
         raise InputError(f"--instrument is {instrument}, but the config is for {config.instrument.symbol}. Give one.")
     return config.override({key: value for key, value in named.items() if value is not None})
+
+
+def config_of(run: "Run", profile: str | None) -> "Config":
+    """The run's config under the keys of `profile`, which may be an old file that would undo tuned values unseen."""
+    from foxhunt_jax.config import Config
+    from foxhunt_jax.section import difference
+
+    own = run.config_for_new_bars
+    config = own.under(Config.load(profile or "default"))
+    if change := difference(own.model_dump(), config.model_dump(exclude={"data"})):
+        echo(f"Note: {profile} changes the config of {run.path}: {change}.", err=True)
+    return config
 
 
 def read_bars(files: list[Path], config: "Config") -> "Bars":

@@ -151,12 +151,15 @@ def _detected(series: Series, accept: bool, to_trade: bool) -> np.ndarray:
     named = zip(rows["time"].to_numpy()[seams.at], jumps(rows)[seams.at] if len(seams.at) else none, strict=True)
     listing = ", ".join(f"{series.calendar.iso(time)} ({series.points(jump):+g})" for time, jump in named)
     if accept:
-        journal.warnings.append(f"Rolls were detected in {len(seams.at)} of {seams.seasons} roll seasons: {listing}")
+        taken = f". These jumps now make no P&L, even if they were real moves: {listing}" * bool(listing)
+        journal.warnings.append(f"Rolls were detected in {len(seams.at)} of {seams.seasons} roll seasons{taken}")
         return seams.at
-    cure = 'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
     if len(seams.at):
-        found = (
-            f"{journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: {listing}. {cure}"
+        found = f"{journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: {listing}. " + (
+            'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
+            if seams.recur
+            else "They do not recur, so they may be real moves. Only if the contract changed there, give those times "
+            'in data.rolls; if it did not, set that to "none".'
         )
         if seams.recur and to_trade:
             raise InputError(found)

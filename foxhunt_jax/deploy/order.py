@@ -40,7 +40,7 @@ class NextOrder:
         return dataclasses.asdict(self) | {"as_of": self.as_of.isoformat(), "for_bar": self.for_bar.isoformat()}
 
     def __str__(self) -> str:
-        contract = self.contract or "contracts"
+        contract = self.contract or ("contract" if abs(self.quantity) == 1 else "contracts")
         price = "" if self.limit_price is None else f" at {self.limit_price}"
         trade = f"{'Buy' if self.quantity > 0 else 'Sell'} {abs(self.quantity)} {contract}, {self.order_type}{price}"
         lines = [

@@ -45,6 +45,8 @@ def predict(
             policy = Policy.load(run, state, config)
             policy.update(bars, allow_gap=allow_gap)
         else:
+            if state is not None and not fresh:
+                _check_may_replay(state, position)
             policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap)
         for warning in policy.warnings:
             logger.warning("%s", warning)
@@ -57,6 +59,16 @@ def predict(
         if state is not None:
             policy.save(state)
     return policy.order
+
+
+def _check_may_replay(state: str | Path, position: int | None) -> None:
+    """A mistyped or lost file would put a real position under the losses and limits of a simulated account."""
+    if position is not None:
+        raise InputError(
+            f"{state} does not exist, so --position has no account to correct. Check the path, or add --fresh to "
+            "open a new account."
+        )
+    logger.warning("%s does not exist, so a new account trades all these bars, as in a backtest.", state)
 
 
 def _check_age(policy: Policy, max_age: float) -> None:

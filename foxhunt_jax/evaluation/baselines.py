@@ -28,6 +28,13 @@ def usual_size(tracks: Sequence[Track]) -> int:
     return round(np.abs(held).sum() / np.count_nonzero(held)) if held.any() else 1
 
 
+def market_move_usd(tracks: Sequence[Track]) -> float:
+    """What the usual size, held through every fold with no stop, made before costs."""
+    accounts = tracks[0].accounts
+    ticks = sum(int(account.bars.close[-1]) - int(account.bars.open[1]) for account in accounts)
+    return usual_size(tracks) * ticks * accounts[0].terms.instrument.tick_value
+
+
 def moving_average_cross(close: np.ndarray, fast: int = FAST_BARS, slow: int = SLOW_BARS) -> np.ndarray:
     """Long while the fast mean is above the slow one, short while below, and flat until both exist."""
     prices = pd.Series(close)

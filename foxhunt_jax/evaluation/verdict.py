@@ -41,7 +41,7 @@ def _has_enough(figures: Figures, config: EvalConfig) -> Check:
     if days >= config.min_days and trades >= config.min_trades:
         return Check(True, f"That rests on {sample}.")
     scarce = " and ".join(["days"] * (days < config.min_days) + ["trades"] * (trades < config.min_trades))
-    needed = f"{config.min_days} days and {counted(config.min_trades, 'trade')}"
+    needed = f"{counted(config.min_days, 'day')} and {counted(config.min_trades, 'trade')}"
     return Check(False, f"There are too few {scarce} to tell: {sample}, where it takes at least {needed}.")
 
 
@@ -58,9 +58,15 @@ def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check
     """A bar cannot show that a limit order was in the queue in time, nor that its high or low could be traded."""
     if figures["limit_fill_pnl_usd"] and figures["total_pnl_usd"] > 0:
         low, high = evidence.market_orders_interval_usd
+        if low > 0:
+            finding = "The profit does not rest on simulated limit fills"
+        elif evidence.pnl_interval_usd[0] > 0:
+            finding = "The profit rests on simulated limit fills"
+        else:
+            finding = "It does not beat zero without simulated limit fills either"
         yield Check(
             low > 0,
-            f"The profit {'does not rest' if low > 0 else 'rests'} on simulated limit fills: with market orders only, "
+            f"{finding}: with market orders only, "
             f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}.",
         )
 

@@ -19,7 +19,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
-from foxhunt_jax.section import TINIEST
+from foxhunt_jax.section import TINIEST, difference
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
 FORMAT = 1
@@ -145,20 +145,9 @@ def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: 
     manifest, cure = read_manifest(folder), "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:
         raise InputError(f"{folder} holds the results of `{manifest['job']}`, not of `{job}`. {cure}")
-    if change := _difference(Config.checked(manifest["config"]).model_dump(), config.model_dump()):
+    if change := difference(Config.checked(manifest["config"]).model_dump(), config.model_dump()):
         raise InputError(f"{folder} was started with another config: {change}. {cure}")
-    if change := _difference(recorded_extensions(manifest), extensions.record):
+    if change := difference(recorded_extensions(manifest), extensions.record):
         raise InputError(f"{folder} was started with other extensions: {change}. {cure}")
-    if change := _difference(manifest["data"], _describe(bars)):
+    if change := difference(manifest["data"], _describe(bars)):
         raise InputError(f"{folder} was started on other bars: {change}. {cure}")
-
-
-def _difference(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> str:
-    changes = (
-        _difference(old[key], value, f"{prefix}{key}.")
-        if isinstance(value, dict) and isinstance(old.get(key), dict)
-        else f"{prefix}{key} was {old.get(key)!r} and is now {value!r}"
-        for key, value in new.items()
-        if old.get(key) != value
-    )
-    return "; ".join(changes)

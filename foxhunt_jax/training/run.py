@@ -155,11 +155,8 @@ class Run:
         return None if self.study is None else self.study._repr_html_()
 
     def checked(self, config: Config | None) -> Config:
-        """`config`, if it differs from the run's only in what a trained policy can bear.
-
-        The run's instrument, with its costs, fills in what `config` leaves out of its own.
-        """
-        config = config or self.config_for_new_bars
+        """The run's config under the keys that `config` was given, if a trained policy can bear the change."""
+        config = self.config_for_new_bars.under(config or Config())
         for name in _FIXED:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")

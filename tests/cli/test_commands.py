@@ -15,6 +15,12 @@ def summary_in(folder):
     return json.loads(Path(folder, "eval_summary.json").read_text())
 
 
+def test_a_command_that_has_loaded_triton_ends_with_no_report_of_leaks():
+    pytest.importorskip("triton")
+    command = [sys.executable, "-c", "import triton; from foxhunt_jax.cli.app import main; main()", "--help"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""
+
+
 def test_help_names_the_commands_without_importing_jax():
     command = [sys.executable, "-X", "importtime", "-m", "foxhunt_jax", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -81,6 +87,15 @@ def test_a_backtest_of_a_run_takes_other_costs(foxhunt, smoke_run):
 
     trades = pd.read_csv("out/trades.csv")
     assert trades["commission_usd"].sum() == 7 * trades["contracts_traded"].sum() > 0
+
+
+def test_a_file_beside_a_run_changes_its_own_keys_alone_and_says_which(foxhunt, smoke_run):
+    Path("mine.toml").write_text("[instrument]\ncommission = 7")
+
+    _, _, notes = foxhunt(f"backtest es.parquet --run {smoke_run.path} --config mine.toml --out out")
+
+    assert fx.Config.load("out/config.toml") == smoke_run.config.override({"instrument.commission": 7})
+    assert "instrument.commission was 2.25 and is now 7.0.\n" in notes
 
 
 @pytest.mark.parametrize(("hours", "is_warned"), [("08:30-15:00", True), ("08:30-14:59", False), ("all", False)])

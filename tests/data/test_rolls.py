@@ -152,8 +152,10 @@ def test_rolls_of_none_and_jumps_at_other_dates_leave_prices_alone():
     assert not load_bars(with_jumps(["2024-02-01", "2024-05-01", "2024-08-01"]), "ES").shift.any()
 
 
-def test_one_jump_at_a_roll_date_is_a_warning():
-    assert "2024-03-11T00:00:00+00:00 (+60)" in load_bars(with_jumps(ROLLS[:1]), "ES").warnings[0]
+def test_one_jump_at_a_roll_date_is_a_warning_that_does_not_urge_erasing_it():
+    warning = load_bars(with_jumps(ROLLS[:1]), "ES").warnings[0]
+    assert "2024-03-11T00:00:00+00:00 (+60)" in warning
+    assert "may be real moves" in warning and "detect" not in warning
 
 
 def numbered(other_close):

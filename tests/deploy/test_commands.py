@@ -33,10 +33,18 @@ def test_a_state_carries_the_account_from_a_history_to_one_bar_and_to_many(predi
 
 
 def test_the_readers_warnings_are_given_with_a_new_state_and_with_an_old_one(predict, rows, caplog):
-    for bars in (rows[:400], rows[400:]):
+    is_new = "es.json does not exist, so a new account trades all these bars, as in a backtest."
+    for bars, notes in [(rows[:400], [is_new]), (rows[400:], [])]:
         caplog.clear()
         assert predict(bars.loc[[bars.index[0], *bars.index]], "--state es.json")[0] == 0
-        assert caplog.messages == ["Rows dropped: 1 repeated"]
+        assert caplog.messages == [*notes, "Rows dropped: 1 repeated"]
+
+
+def test_a_config_changes_only_the_keys_that_it_gives(predict, run, rows, tmp_path):
+    (tmp_path / "zone.toml").write_text('[data]\ntimezone = "UTC"')
+    own = fx.predict(rows, run).to_dict()
+    assert json.loads(predict(rows, "--config zone.toml --json")[1]) == own
+    assert fx.predict(rows, run, fx.Config.load("zone.toml")).to_dict() == own
 
 
 def test_the_brokers_position_is_taken(predict, rows):
@@ -57,6 +65,7 @@ def test_the_brokers_position_is_taken(predict, rows):
         (lambda rows: rows[:128], "", "There are 64 bars, and the features need 64 to warm up. Give at least 65"),
         (lambda rows: rows, "--max-age 60", "The last bar is stale"),
         (lambda rows: rows, "--fill-price 5000", "Give --position too"),
+        (lambda rows: rows, "--state typo.json --position 1", "typo.json does not exist"),
         (lambda rows: rows, "--position 1 --fill-price 50", "far from the last close"),
         (lambda rows: rows, "--next-bar 2024-03-01T00:00Z", "The next bar cannot open at"),
     ],

@@ -8,7 +8,7 @@ import foxhunt_jax as fx
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.evaluation import null
 from foxhunt_jax.evaluation.backtest import replay_orders
-from foxhunt_jax.evaluation.baselines import moving_average_cross
+from foxhunt_jax.evaluation.baselines import market_move_usd, moving_average_cross
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.rerun import rerun
 from foxhunt_jax.evaluation.stress import first_zero
@@ -93,6 +93,13 @@ def test_baselines_are_backtests_at_the_strategys_size():
         ("moving_average_cross", moving_average_cross(bars.close)),
     ):
         assert baselines[name] == fx.backtest(bars, 4 * sides).summary["total_pnl_usd"]
+
+
+def test_the_markets_move_is_what_holding_makes_with_no_stops_or_costs():
+    bars, reference = market("signal", 3000)
+    stopped = fx.backtest(bars, reference, plain({"experience.trailing_stop_base_dist": 0.001})).study
+    held = fx.backtest(bars, np.full(3000, 4), plain(FREE)).summary["total_pnl_usd"]
+    assert market_move_usd(stopped.tracks) == held != stopped.summary["baselines"]["buy_and_hold"]
 
 
 def test_the_moving_average_cross_waits_for_its_slow_mean():

@@ -6,6 +6,7 @@ import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.baselines import moving_average_cross, random_sides
+from foxhunt_jax.evaluation.verdict import judge
 from tests.evaluation.accounts import FREE, bars_of, market, plain, walk_forward
 
 
@@ -87,6 +88,9 @@ def test_a_profit_that_only_limit_fills_at_stray_highs_and_lows_make_is_no_edge(
 
     assert (study.verdict.answer, study.verdict.checks[0].passed) == ("no_edge", True)
     assert "The profit rests on simulated limit fills" in study.summary["reasons"][3]
+
+    unsure = study.evidence._replace(pnl_interval_usd=(-1, 1))
+    assert "does not beat zero without" in judge(study.figures, unsure, study.config.eval).checks[3].sentence
 
 
 @pytest.mark.parametrize(("slippage", "verdict"), [(1, "edge"), (10, "no_edge")])

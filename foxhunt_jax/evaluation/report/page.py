@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
-from foxhunt_jax.evaluation.baselines import FAST_BARS, SLOW_BARS, usual_size
+from foxhunt_jax.evaluation.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
 from foxhunt_jax.evaluation.report import charts, learning
 from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
 from foxhunt_jax.evaluation.study import Study
@@ -74,12 +74,14 @@ def _results(study: Study) -> Iterator[Html]:
         yield card("The null test", note, charts.null_chart(study), pairs(_intervals(study)))
     note = "A figure is undefined where there is nothing to divide by, or no such limit is set."
     yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
-    yield card("Stress", "The same orders, replayed in a harsher market.", pairs(labelled(summary["stress"])))
+    note = "The same orders, replayed in a harsher market. Limits then act at other times, so the trades can differ."
+    yield card("Stress", note, pairs(labelled(summary["stress"])))
     note = (
         f"Under the same rule and stops, with {counted(usual_size(study.tracks), 'contract')}. The averages are "
         f"of {FAST_BARS} and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
     )
-    yield card("Baselines", note, pairs(labelled(summary["baselines"])))
+    unstopped = {"Holding with no stops or costs": dollars(market_move_usd(study.tracks))}
+    yield card("Baselines", note, pairs(labelled(summary["baselines"]) | unstopped))
 
 
 def _intervals(study: Study) -> dict[str, str]:
