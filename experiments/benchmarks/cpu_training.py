@@ -70,7 +70,9 @@ def their_dqn(config: fx.Config) -> Any:
 
 def rows() -> Iterator[Row]:
     for agent, theirs in {"ppo": their_ppo, "dqn": their_dqn}.items():
-        config = fx.Config.load("default", {"train.agent": agent, "train.total_steps": 2**17})
+        config = fx.Config.load(
+            "default", {"instrument.symbol": "ES", "train.agent": agent, "train.total_steps": 2**17}
+        )
         steps, ours = config.train.total_steps, our_training(config)
         if not np.isfinite(ours()[1]["loss"]):
             raise AssertionError("Our learner diverged.")
