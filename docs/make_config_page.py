@@ -12,7 +12,8 @@ INTRODUCTION = """\
 <!-- Written by make_config_page.py, from the docstrings of the config's fields. -->
 
 `--config` takes a profile or a TOML file, and each `--set section.key=value` changes one key. A key that is left out
-has the default below. An unknown key or a value out of range is refused, with the nearest valid one named.
+has the default below, or with `--run` the run's value. An unknown key or a value out of range is refused, with the
+nearest valid one named.
 
 ```python
 import foxhunt_jax as fx

@@ -148,3 +148,7 @@ def test_a_config_under_another_takes_the_keys_that_were_given_even_at_their_def
 
     assert (both.experience.min_hold_bars, both.experience.daily_loss_usd) == (5, 0)
     assert (both.experience.max_position, both.eval.trials) == ("none", 3)
+    assert (
+        fx.Config.load("default", ["data.resample=5min"]).under(fx.Config.load("default", ["data.resample=none"]))
+        == fx.Config()
+    )

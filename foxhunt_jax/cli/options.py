@@ -61,7 +61,7 @@ def config_of(run: "Run", profile: str | None) -> "Config":
 
     own = run.config_for_new_bars
     config = own.under(Config.load(profile or "default"))
-    if change := difference(own.model_dump(), config.model_dump(exclude={"data"})):
+    if change := difference(own.model_dump(), config.model_dump()):
         echo(f"Note: {profile} changes the config of {run.path}: {change}.", err=True)
     return config
 

@@ -53,7 +53,7 @@ class DataConfig(Section):
     rolls: Literal["detect", "none"] | tuple[Moment, ...] | None = None
     """For a series that names no contracts: the times of its rolls, "detect", or "none" if it is already adjusted."""
     resample: Duration | None = None
-    """A longer bar to build from the file's, such as "5min", "1h" or "1d"."""
+    """A longer bar to build from the file's, such as "5min", "1h" or "1d"; "none" turns a run's off."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether 01/02/2024 puts the day or the month first, where no date in the file settles it."""
     decimal: Literal[".", ","] | None = None
@@ -67,6 +67,12 @@ class DataConfig(Section):
     @classmethod
     def _names_may_be_one_string(cls, names: Any) -> Any:
         return _split(names) if isinstance(names, str) else names
+
+    @field_validator("resample", mode="before")
+    @classmethod
+    def _may_be_turned_off(cls, size: Any) -> Any:
+        """TOML has no null."""
+        return None if size == "none" else size
 
     @field_validator("rolls", mode="before")
     @classmethod

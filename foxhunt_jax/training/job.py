@@ -162,11 +162,11 @@ def run_job(
     try:
         with room if len(devices) == 1 else contextlib.nullcontext():  # divided lanes are another program
             while progress.rows < len(marks):
+                report(progress.rows / len(marks), progress.log)  # first, since it may stop a job that has waited
                 progress = advance(progress)
                 if marks[progress.rows - 1][1]:
                     checkpoints.save(job.folder(run), progress.rows, progress)
                     saved = progress.rows
-                report(progress.rows / len(marks), progress.log)
     except KeyboardInterrupt:
         if progress.rows > saved:
             checkpoints.save(job.folder(run), progress.rows, progress)

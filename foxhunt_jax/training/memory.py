@@ -56,19 +56,25 @@ def _bytes_of(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-@contextlib.contextmanager
-def room_to_train(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> Iterator[None]:
-    """By XLA's own count for the jitted `program`, whose compilation the call that follows then reuses.
+def _training_bytes(program: Any, *arguments: Any) -> int:
+    """Of the host's memory, as XLA counts for the jitted `program`, whose compilation the next call reuses."""
+    if jax.default_backend() != "cpu":
+        return 0
+    with _compiling:
+        sizes = program.lower(*arguments).compile().memory_analysis()
+    return sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
 
-    Threads whose updates are larger than `jobs_that_fit` allowed for take turns.
-    """
-    size = 0
-    if jax.default_backend() == "cpu":
-        with _compiling:
-            sizes = program.lower(*arguments).compile().memory_analysis()
-        size = sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
-    with _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext():
-        _check(size, f"Training {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}, and give a new --out.")
+
+def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
+    cure = f"Lower {_keys(agent, trials)}, and give a new --out."
+    _check(_training_bytes(program, *arguments), f"Training {_describe(agent, trials)}", cure)
+
+
+@contextlib.contextmanager
+def room_to_train(agent: Agent, program: Any, *arguments: Any) -> Iterator[None]:
+    """Threads whose updates are larger than `jobs_that_fit` allowed for take turns."""
+    with _training_large if _training_bytes(program, *arguments) > SMALL_UPDATE_BYTES else contextlib.nullcontext():
+        check_training_fits(agent, program, *arguments)
         yield
 
 

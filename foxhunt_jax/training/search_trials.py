@@ -84,8 +84,8 @@ def _alone(bench: Bench, params: Params) -> tuple[TrainState, Advance]:
     (market, plan, *_), backend = bench.course, bench.problem.terms.backend
     state = _start(params, bench.course, bench.problem.config.experience.exposure_levels)
     arguments = params, state, market, plan, plan.updates, kernels.traceable(backend)
-    with memory.room_to_train(params.agent, train_until, *arguments):
-        return state, partial(_advance, params, backend=backend)
+    memory.check_training_fits(params.agent, train_until, *arguments)
+    return state, partial(_advance, params, backend=backend)
 
 
 def _side_by_side(bench: Bench, trials: Sequence[Params], width: int) -> tuple[TrainState, Advance]:
@@ -93,8 +93,8 @@ def _side_by_side(bench: Bench, trials: Sequence[Params], width: int) -> tuple[T
     params = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
     state = _start_together(params, course, bench.problem.config.experience.exposure_levels)
     arguments = params, state, course, np.int32(bench.stops[0])
-    with memory.room_to_train(trials[0].agent, _advance_together, *arguments, trials=width):
-        return state, partial(_advance_together, params)
+    memory.check_training_fits(trials[0].agent, _advance_together, *arguments, trials=width)
+    return state, partial(_advance_together, params)
 
 
 def _start(params: Params, course: Course, levels: int) -> TrainState:

@@ -4,11 +4,14 @@ import os
 import signal
 import threading
 
+import jax
 import numpy as np
 import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.training import job, memory
+from foxhunt_jax.training.problem import make_problem
+from foxhunt_jax.training.walk_forward import plan_jobs
 from tests.conftest import HAS_GPU
 from tests.training.runs import assert_same_run, saved, train
 
@@ -59,6 +62,19 @@ def test_folds_with_large_updates_take_turns(before_each_chunk, smoke_run, smoke
     train(smoke_bars, smoke_run.config, tmp_path)
 
     assert done == 3 * sorted(set(done))
+
+
+def test_a_job_that_is_told_to_stop_while_it_waits_trains_nothing(before_each_chunk, smoke_run, smoke_bars, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    before_each_chunk((done := []).append)
+    problem = make_problem(smoke_bars, smoke_run.config, "auto")
+
+    with pytest.raises(KeyboardInterrupt):
+        job.run_job(problem, plan_jobs(problem)[0], tmp_path, None, jax.devices()[:1], stop)
+
+    assert done == []
 
 
 @pytest.mark.parametrize(("free", "jobs"), [(0, 1), (2**30, 1), (2**32, 4)])
