@@ -130,7 +130,8 @@ class _Buffers:
         def run(start: int) -> None:
             mine = self.resident[:, start : start + share]
             table = _aligned_zeros(first_record + len(self.records), stride)
-            table[: len(mine)] = np.pad(mine, [(0, 0), (0, stride - mine.shape[1])], mode="edge")
+            table[: len(mine)] = mine[:, -1:]  # spare lanes copy a real one
+            table[: len(mine), : mine.shape[1]] = mine
             loop(table, start, mine.shape[1])
             mine[:] = table[: len(mine), : mine.shape[1]]
 
@@ -179,10 +180,8 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
     weights = (context, *(np.array(leaf, order="C") for leaf in head[1:]))
 
     def loop(table: np.ndarray, lane: int, _: int) -> None:
-        scores, features = np.split(
-            table[first_feature - len(head.bias) : first_record, 0].view("f4"), [len(head.bias)]
-        )
-        layers = features, np.empty(len(head.scoring), np.float32), scores
+        floats, hidden = table[:, 0].view("f4"), np.empty(len(head.scoring), np.float32)
+        layers = floats[first_feature:first_record], hidden, floats[first_feature - len(head.bias) : first_feature]
         _act(
             observer.address,
             stepper.address,

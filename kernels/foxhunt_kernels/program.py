@@ -65,6 +65,9 @@ class Program(NamedTuple):
     body: tuple[Statement, ...]
     outputs: tuple[Value, ...]
 
+    def __hash__(self) -> int:
+        return len(self.body)  # to hash every statement would cost a live bar a tenth of its time
+
 
 def _dtype(atom: Any) -> str:
     return atom.aval.dtype.name

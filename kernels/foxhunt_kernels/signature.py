@@ -2,12 +2,15 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from foxhunt_kernels.program import Program, freeze_unread_state, trace
+
+_SCALAR_TYPES = {"b": "bool", "i": "int32", "u": "int32"}
 
 
 class Arguments(NamedTuple):
@@ -62,7 +65,7 @@ def from_words(words: Any, dtype: str) -> Any:
 
 def scalar_type(leaf: Any) -> str:
     """What a step function sees: integers of any width arrive as int32."""
-    return {"b": "bool", "i": "int32", "u": "int32"}.get(np.dtype(leaf.dtype).kind, "float32")
+    return _SCALAR_TYPES.get(leaf.dtype.kind, "float32")
 
 
 def flatten(state: Any, inputs: Any, params: Any) -> tuple[Arguments, Signature]:
@@ -72,8 +75,10 @@ def flatten(state: Any, inputs: Any, params: Any) -> tuple[Arguments, Signature]
         *(2 + leaf.ndim for leaf in jax.tree.leaves(inputs)),
         *(1 + leaf.ndim for leaf in jax.tree.leaves(params)),
     )
-    grouped = [tuple(leaf for leaf, g in zip(leaves, groups, strict=True) if g == group) for group in range(5)]
-    return Arguments(*grouped), Signature(structure, groups, tuple(map(scalar_type, sum(grouped, ()))))
+    grouped: list[list[Any]] = [[] for _ in Arguments._fields]
+    for leaf, group in zip(leaves, groups, strict=True):
+        grouped[group].append(leaf)
+    return Arguments(*map(tuple, grouped)), Signature(structure, groups, tuple(map(scalar_type, chain(*grouped))))
 
 
 @functools.cache
