@@ -45,4 +45,5 @@ if __name__ == "__main__":
     table = pd.DataFrame(columns, pd.Index(HOLDS, name="minimum hold, in bars"))
     print(table.round(1).to_string(na_rep="no trades"))
     axes = table.dropna(axis=1, how="all").plot.bar(rot=0, logy=True, ylabel="bars a trade", figsize=(6, 3))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     axes.figure.savefig(sys.argv[2], bbox_inches="tight")
