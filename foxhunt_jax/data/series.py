@@ -20,6 +20,14 @@ from foxhunt_jax.errors import InputError
 
 UNFINISHED = "may be unfinished: the rows end before it does"
 
+_IF_JUMPS_RECUR = (
+    'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
+)
+_IF_JUMPS_ARE_LONE = (
+    "They do not recur, so they may be real moves. Only if the contract changed there, give those times in "
+    'data.rolls; if it did not, set that to "none".'
+)
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -155,11 +163,9 @@ def _detected(series: Series, accept: bool, to_trade: bool) -> np.ndarray:
         journal.warnings.append(f"Rolls were detected in {len(seams.at)} of {seams.seasons} roll seasons{taken}")
         return seams.at
     if len(seams.at):
-        found = f"{journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: {listing}. " + (
-            'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
-            if seams.recur
-            else "They do not recur, so they may be real moves. Only if the contract changed there, give those times "
-            'in data.rolls; if it did not, set that to "none".'
+        cure = _IF_JUMPS_RECUR if seams.recur else _IF_JUMPS_ARE_LONE
+        found = (
+            f"{journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: {listing}. {cure}"
         )
         if seams.recur and to_trade:
             raise InputError(found)

@@ -59,8 +59,10 @@ class LiveLog:
                     self._steps[row["seed"], row["fold"]] = row["steps"]
 
     def add(self, job: Job, log: Log) -> None:
+        if not (log and job.fold.eval):
+            return
         is_new = log["steps"] > self._steps.get((job.seed, job.number), 0)
-        if job.fold.eval and is_new.any():
+        if is_new.any():
             self._append(_as_lines(train_rows(job, {name: column[is_new] for name, column in log.items()})))
             self._steps[job.seed, job.number] = log["steps"][-1]
 

@@ -65,16 +65,20 @@ def _training_bytes(program: Any, *arguments: Any) -> int:
     return sizes.temp_size_in_bytes + (STATES_HELD - 1) * sizes.output_size_in_bytes
 
 
+def _check_training(size: int, agent: Agent, trials: int) -> None:
+    _check(size, f"Training {_describe(agent, trials)}", f"Lower {_keys(agent, trials)}, and give a new --out.")
+
+
 def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
-    cure = f"Lower {_keys(agent, trials)}, and give a new --out."
-    _check(_training_bytes(program, *arguments), f"Training {_describe(agent, trials)}", cure)
+    _check_training(_training_bytes(program, *arguments), agent, trials)
 
 
 @contextlib.contextmanager
 def room_to_train(agent: Agent, program: Any, *arguments: Any) -> Iterator[None]:
     """Threads whose updates are larger than `jobs_that_fit` allowed for take turns."""
-    with _training_large if _training_bytes(program, *arguments) > SMALL_UPDATE_BYTES else contextlib.nullcontext():
-        check_training_fits(agent, program, *arguments)
+    size = _training_bytes(program, *arguments)
+    with _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext():
+        _check_training(size, agent, trials=1)
         yield
 
 

@@ -154,8 +154,7 @@ def _reporting(jobs: list[Job], backend: str, live: logs.LiveLog, is_shown: bool
         current = bars.add_task("Compiling", total=1)
 
         def report(job: Job, share: float, log: Log) -> None:
-            if log:
-                live.add(job, log)
+            live.add(job, log)
             shares[job], name = share, f"Seed {job.seed}, fold {job.number}" if job.fold.eval else "Final fit"
             bars.update(whole, completed=sum(shares.values()))
             bars.update(current, description=name, completed=share)
