@@ -32,6 +32,8 @@ class Bars:
     columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # the file's other numeric columns
     read_with: DataConfig = field(default_factory=DataConfig)  # positions are read with the same settings
     warnings: tuple[str, ...] = ()  # what the user should know before trusting a result
+    # Of resampled bars: the largest jump, signed, from one short bar's close to the next one's open inside each bar.
+    inner_gap: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.time)

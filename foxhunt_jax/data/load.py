@@ -41,6 +41,7 @@ def to_bars(series: Series, config: DataConfig) -> Bars:
         columns={name.removeprefix(EXTRA): rows[name].to_numpy(copy=True) for name in extras},
         read_with=config,
         warnings=tuple(warnings(series)),
+        inner_gap=rows["inner_gap"].to_numpy() if "inner_gap" in rows else None,
     )
 
 

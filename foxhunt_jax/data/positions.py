@@ -57,6 +57,7 @@ class Positions(NamedTuple):
     request: NDArray[np.integer] | LazyRequests  # [bars, strategies], contracts
     order_type: NDArray[np.int8]  # [bars], a place in ORDER_TYPES
     urgency: NDArray[np.int8]  # [bars], a place in URGENCIES
+    first: int = 0  # the first bar at which a row of the positions stands
 
 
 def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stamp: Stamp | None = None) -> Positions:
@@ -152,7 +153,9 @@ def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     def read(part: slice) -> NDArray[np.integer]:
         return np.column_stack([contracts(name) for name in names[part]])[standing]
 
-    return Positions(tuple(map(str.strip, names)), _requests(bars, len(names), read), *(x[standing] for x in orders))
+    order_type, urgency = (choices[standing] for choices in orders)
+    request = _requests(bars, len(names), read)
+    return Positions(tuple(map(str.strip, names)), request, order_type, urgency, first=int((standing >= 0).argmax()))
 
 
 def _read_contracts(table: Table, is_used: NDArray[np.bool_], name: str) -> NDArray[np.integer]:

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foxhunt_jax.data.clock import Exchange, run_starts
 from foxhunt_jax.data.config import duration_seconds
+from foxhunt_jax.data.seams import jumps
 from foxhunt_jax.data.spellings import DAY, SECOND
 from foxhunt_jax.errors import InputError
 
@@ -33,4 +35,14 @@ def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd
         low=np.minimum.reduceat(rows["low"].to_numpy(), first),
         volume=pd.Series(volume).groupby(opens).sum(min_count=1).to_numpy(),
         is_roll=np.logical_or.reduceat(rows["is_roll"].to_numpy(), first) & (first > 0),
+        inner_gap=_largest_inner_gaps(rows, first),
     )
+
+
+def _largest_inner_gaps(rows: pd.DataFrame, first: NDArray[np.intp]) -> NDArray:
+    """The largest jump, signed, between the short bars of each longer one, which opens at a row of `first`."""
+    jump = jumps(rows)
+    jump[first] = 0
+    up = np.maximum.reduceat(jump, first)
+    down = np.minimum.reduceat(jump, first)
+    return np.where(up >= -down, up, down)

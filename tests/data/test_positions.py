@@ -52,6 +52,11 @@ def test_a_stamp_between_bars_waits_for_the_next():
     assert requests(pd.Series([1], [pd.Timestamp("2024-01-16 14:31:01Z")])) == [0, 0, 1, 1, 1]
 
 
+def test_positions_begin_at_the_first_bar_where_a_row_stands():
+    assert load_positions(pd.Series([0, 1], BARS.time[[2, 3]]), BARS).first == 2
+    assert load_positions(STANDING, BARS).first == 0
+
+
 def test_orders_stand_with_their_row_and_default_to_market_and_normal():
     frame = pd.DataFrame(
         {"position": 1, "Order Type": ["IOC", "limit"], "urgency": ["patient", None]}, BARS.time[[1, 3]]

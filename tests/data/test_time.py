@@ -136,6 +136,12 @@ def test_resampling_keeps_the_extremes_the_total_volume_and_the_last_feature():
     assert (bars.volume.tolist(), bars.columns["signal"].tolist()) == ([2, 5], [1, 6])
 
 
+def test_resampling_keeps_the_largest_jump_inside_each_bar():
+    frame = flat_bars(minutes(8, "2024-01-16 14:28"), close=[103, 104, 114, 119, 112, 116, 115, 125])
+    assert load_bars(frame, "YM", resample="5min").inner_gap.tolist() == [1, -7, 0]
+    assert load_bars(frame, "YM").inner_gap is None
+
+
 def test_a_resampled_day_is_the_trading_day():
     bars = load_bars(flat_bars(minutes(4, "2024-01-16 22:58")), "ES", resample="1d")
     assert (times(bars), days(bars)) == (["2024-01-15 23:00", "2024-01-16 23:00"], ["2024-01-16", "2024-01-17"])
