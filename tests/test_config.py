@@ -27,7 +27,7 @@ def test_the_default_rule_is_as_documented():
         "cooldown_bars": 10,
         "reward": "dense",
         "hold_scale": "gains",
-        "on_breach": "restart",
+        "on_breach": "auto",
         "daily_loss_usd": 0,
         "max_drawdown_usd": 0,
         "trading_hours": "all",

@@ -52,8 +52,8 @@ class ExperienceConfig(Section):
     """Pay each bar's change in equity, or each trade's result when it closes."""
     hold_scale: Literal["gains", "both"] = "gains"
     """Which results shrink in the reward when a trade is cut short of its hold."""
-    on_breach: Literal["restart", "stop"] = "restart"
-    """After a floor breach, a backtest goes on with the equity that is left, or stays flat."""
+    on_breach: Literal["auto", "restart", "stop"] = "auto"
+    """After a breach, a backtest goes on with what is left, or stays flat. "auto" stops under `max_drawdown_usd`."""
     daily_loss_usd: Dollars = 0
     """The loss that halts trading for the day. 0: no limit."""
     max_drawdown_usd: Dollars = 0
@@ -75,6 +75,11 @@ class ExperienceConfig(Section):
         if span and span[0] == span[1]:
             raise ValueError('starts when it ends; write "all" to trade around the clock')
         return hours
+
+    @property
+    def stops_on_breach(self) -> bool:
+        """A drawdown limit in dollars is a broker's or a funder's, who closes the account for good."""
+        return self.max_drawdown_usd > 0 if self.on_breach == "auto" else self.on_breach == "stop"
 
     @property
     def contract_limit(self) -> int:

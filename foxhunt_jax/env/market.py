@@ -6,7 +6,10 @@ import numpy as np
 from chex import Array
 
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.liquidity import Sides, tradable_sides
 from foxhunt_jax.env.config import ExperienceConfig, trading_seconds
+
+ANY_SIZE = np.int32(2**30)
 
 
 class Bar(NamedTuple):
@@ -19,6 +22,8 @@ class Bar(NamedTuple):
     low: Array  # i32[]
     close: Array  # i32[]
     size_cap: Array  # i32[], contracts; 0 forces the account flat
+    max_buy: Array  # i32[], the most contracts that one order can buy in the bar; 0 if nobody sold
+    max_sell: Array  # i32[], likewise
     is_roll: Array  # bool[]
     starts_day: Array  # bool[]
     is_last: Array  # bool[], of the episode
@@ -31,8 +36,13 @@ def in_trading_hours(second_of_day: np.ndarray, hours: str) -> np.ndarray:
     return has_started & has_not_ended if span[0] < span[1] else has_started | has_not_ended
 
 
-def make_steps(bars: Bars, config: ExperienceConfig) -> Bar:
-    """One episode over all of `bars`. Row t is the step that follows the decision at the close of bar t."""
+def make_steps(bars: Bars, config: ExperienceConfig, sides: Sides | None = None) -> Bar:
+    """One episode over all of `bars`. Row t is the step that follows the decision at the close of bar t.
+
+    Give `sides` where earlier bars are known too, since a locked limit is told by what came before it.
+    """
+    if sides is None:
+        sides, _ = tradable_sides(bars)
     is_last = np.zeros(len(bars) - 1, bool)
     is_last[-1:] = True
     return Bar(
@@ -43,6 +53,8 @@ def make_steps(bars: Bars, config: ExperienceConfig) -> Bar:
         low=bars.low[1:],
         close=bars.close[1:],
         size_cap=in_trading_hours(bars.second_of_day[1:], config.trading_hours) * np.int32(config.contract_limit),
+        max_buy=sides.can_buy[1:] * ANY_SIZE,
+        max_sell=sides.can_sell[1:] * ANY_SIZE,
         is_roll=bars.is_roll[1:],
         starts_day=bars.trading_day[1:] != bars.trading_day[:-1],
         is_last=is_last,

@@ -31,9 +31,13 @@ def limit_price(close: Array, direction: Array, urgency: Array) -> Array:
     return close - direction * (AGGRESSIVE - urgency)
 
 
+def can_close(position: Array, bar: Bar) -> Array:
+    return (position <= bar.max_sell) & (-position <= bar.max_buy)
+
+
 def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Fill:
-    """All or nothing. A limit order needs the bar to trade through its price, since a touch may not reach it."""
-    contracts = order.request - position
+    """A limit order needs the bar to trade through its price, since a touch may not reach it."""
+    contracts = jnp.clip(order.request - position, -bar.max_sell, bar.max_buy)
     direction = sign(contracts)
     limit = limit_price(bar.previous_close, direction, order.urgency)
     trades_through = jnp.where(contracts > 0, bar.low < limit, bar.high > limit)

@@ -44,6 +44,10 @@ class Rules(NamedTuple):
     loss_streak_limit: Array | None  # i32[]
     cooldown_bars: Array  # i32[]
 
+    @property
+    def has_floor(self) -> bool:
+        return self.drawdown_share is not None or self.max_drawdown is not None
+
 
 # No comparison with NaN holds.
 _OUT_OF_REACH: dict[str, Any] = {
@@ -77,7 +81,7 @@ def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
         hold_freezes=np.bool_(config.hold_mask == "freeze"),
         pays_per_trade=np.bool_(config.reward == "trade"),
         scales_losses=np.bool_(config.hold_scale == "both"),
-        stops_on_breach=np.bool_(config.on_breach == "stop"),
+        stops_on_breach=np.bool_(config.stops_on_breach),
         margin_per_tick=share(instrument.margin_pct * instrument.tick_value * money.UNITS_PER_DOLLAR, -1),
         stop_distance=share(config.trailing_stop_base_dist, +1),
         drawdown_share=share(1 - config.capital_floor, +1) if config.capital_floor else None,

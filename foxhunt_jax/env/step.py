@@ -11,7 +11,7 @@ from foxhunt_jax.env.arithmetic import sign
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.orders import MARKET, Fill, Order, fill_order
+from foxhunt_jax.env.orders import MARKET, Fill, Order, can_close, fill_order
 from foxhunt_jax.env.reward import ClosedTrade, step_reward
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account, Portfolio, fresh_portfolio
@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     exited: ClosedTrade
     liquidated: ClosedTrade
     breached: Array  # bool[]; a termination, where the episode's last bar is a truncation
+    is_trapped: Array  # bool[]; under its floor, in a bar that could not take its position
 
 
 class Ledger(NamedTuple):
@@ -40,6 +41,7 @@ class Ledger(NamedTuple):
     capital: Money  # of this episode
     breaches: Array  # i32[]
     stopped: Array  # bool[]
+    is_trapped: Array  # bool[]; it is liquidated as soon as a bar allows, even if its equity recovers
 
 
 def _book(value: Money, ticks: Array, contracts: Array, rules: Rules) -> Money:
@@ -89,6 +91,16 @@ def _liquidate(portfolio: Portfolio, rules: Rules) -> tuple[Portfolio, ClosedTra
     return closed.with_account(value=closed.account.cash, position=np.int32(0), hold_time=np.int32(0)), trade
 
 
+def _breach_or_trap(must_close: Array, position: Array, bar: Bar) -> tuple[Array, Array]:
+    """A liquidation needs someone on the other side too. Only the last bar is valued without one."""
+
+    def settle(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        closes = can_close(position, bar) | bar.is_last
+        return closes, ~closes
+
+    return rarely(must_close, settle, (np.False_, np.False_))
+
+
 def permitted_order(portfolio: Portfolio, order: Order, bar: Bar, rules: Rules) -> tuple[Order, Array]:
     """The order as the limits leave it at the close of bar t, and its `Reason`. Reads no price of bar t+1."""
     is_forced, reason = limits.forced_exit(portfolio, bar, rules)
@@ -102,21 +114,28 @@ def _flatten_if(condition: Array, order: Order) -> Order:
 
 
 def advance(
-    portfolio: Portfolio, capital: Money, order: Order, bar: Bar, rules: Rules, real_fill: Fill | None = None
+    portfolio: Portfolio,
+    capital: Money,
+    order: Order,
+    bar: Bar,
+    rules: Rules,
+    real_fill: Fill | None = None,
+    was_trapped: Array = np.False_,
 ) -> tuple[Portfolio, Outcome]:
     """Takes one account through one bar. After a breach or the last bar it is flat, and the caller resets it.
 
-    A broker's `real_fill` takes the place of the simulated one.
+    A broker's `real_fill` takes the place of the simulated one. `was_trapped` is the last outcome's `is_trapped`.
     """
     before = portfolio.account
     order, reason = permitted_order(portfolio, order, bar, rules)
     at_open = _mark_to_open(before, bar, rules)
-    breached = limits.is_breached(at_open, before.max_equity, rules)
-    reason = jnp.where(breached, np.int32(Reason.FLOOR), reason)
-    fill = fill_order(_flatten_if(breached, order), before.position, bar, rules) if real_fill is None else real_fill
+    must_close = was_trapped | limits.is_breached(at_open, before.max_equity, rules)
+    reason = jnp.where(must_close, np.int32(Reason.FLOOR), reason)
+    fill = fill_order(_flatten_if(must_close, order), before.position, bar, rules) if real_fill is None else real_fill
     portfolio, exited = _trade(portfolio, at_open, fill, bar, rules)
     held = portfolio.account
-    breached |= limits.is_breached(held.value, held.max_equity, rules)
+    must_close |= limits.is_breached(held.value, held.max_equity, rules)
+    breached, is_trapped = _breach_or_trap(must_close, held.position, bar)
     portfolio, liquidated = rarely(
         breached | bar.is_last, lambda _: _liquidate(portfolio, rules), (portfolio, _NO_TRADE)
     )
@@ -125,7 +144,7 @@ def advance(
     change = money.subtract(value, before.value)
     portfolio = books.record_day(books.tick_cooldown(portfolio, rules), change, bar.starts_day, rules)
     reward = step_reward(change, (exited, liquidated), rules)
-    outcome = Outcome(reward, value, held.position, fill, reason, exited, liquidated, breached)
+    outcome = Outcome(reward, value, held.position, fill, reason, exited, liquidated, breached, is_trapped)
     return books.record_bar(portfolio, capital, rules), outcome
 
 
@@ -140,7 +159,7 @@ def step(portfolio: Portfolio, order: Order, bar: Bar, rules: Rules) -> tuple[Po
 
 
 def open_ledger(capital: Money) -> Ledger:
-    return Ledger(fresh_portfolio(capital), capital, np.int32(0), np.False_)
+    return Ledger(fresh_portfolio(capital), capital, breaches=np.int32(0), stopped=np.False_, is_trapped=np.False_)
 
 
 def ledger_order(ledger: Ledger, order: Order) -> Order:
@@ -152,10 +171,13 @@ def step_ledger(
     ledger: Ledger, order: Order, bar: Bar, rules: Rules, real_fill: Fill | None = None
 ) -> tuple[Ledger, Outcome]:
     """A backtest step: after a breach the liquidated equity is the new capital, and the breach is counted."""
-    portfolio, outcome = advance(ledger.portfolio, ledger.capital, ledger_order(ledger, order), bar, rules, real_fill)
+    order = ledger_order(ledger, order)
+    was_trapped = ledger.is_trapped if rules.has_floor else np.False_  # a constant compiles the breach out
+    portfolio, outcome = advance(ledger.portfolio, ledger.capital, order, bar, rules, real_fill, was_trapped)
+    ledger = ledger._replace(portfolio=portfolio, is_trapped=outcome.is_trapped)
 
     def restart(old: Ledger) -> Ledger:
         stopped = old.stopped | (outcome.breached & rules.stops_on_breach)
         return open_ledger(outcome.value)._replace(breaches=old.breaches + outcome.breached, stopped=stopped)
 
-    return rarely(outcome.breached | bar.is_last, restart, ledger._replace(portfolio=portfolio)), outcome
+    return rarely(outcome.breached | bar.is_last, restart, ledger), outcome

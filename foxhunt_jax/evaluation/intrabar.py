@@ -47,7 +47,7 @@ def hidden_floor_breaches(account: Backtest) -> float:
         return np.nan
     peak = pd.Series(account.curve[:-1]).groupby(np.cumsum(breached) - breached).cummax().to_numpy()
     allowed = _tightest(peak, 1 - limits.capital_floor if limits.capital_floor else 0, limits.max_drawdown_usd)
-    return int(np.count_nonzero((peak - worst_equity(account) > allowed) & ~breached))
+    return int(np.count_nonzero((peak - worst_equity(account) > allowed) & ~breached & ~account.outcomes.is_trapped))
 
 
 def hidden_daily_breaches(account: Backtest) -> float:

@@ -70,7 +70,10 @@ def make_wheel(account: Backtest) -> Wheel:
     is_open, index = np.asarray(steps.size_cap) > 0, np.arange(len(steps.close))
     last_open = np.maximum.accumulate(np.where(is_open, index, 0))
     settling = 1 + (experience.cooldown_bars if experience.loss_streak_limit else 0)
-    matters = (index - last_open <= settling) | steps.starts_day | steps.is_last
+    # An exit waits for a bar that can fill it, so only those count.
+    fillable = np.cumsum(np.minimum(steps.max_buy, steps.max_sell) > 0)
+    fillable_before = np.append(0, fillable[:-1])
+    matters = (fillable_before - fillable[last_open] < settling) | steps.starts_day | steps.is_last
     kept = slice(None) if matters.all() else np.asarray(matters)
     codes = pack(*account.orders)[last_open[kept]]
     return Wheel(codes, jax.tree.map(lambda leaf: leaf[kept], steps), account.bars.trading_day[1:][kept], account.terms)

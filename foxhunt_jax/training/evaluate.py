@@ -13,7 +13,7 @@ from foxhunt_jax.agents.agent import Market, Schedule
 from foxhunt_jax.agents.update import Params, Scales, scales_of, stretch_from, update
 from foxhunt_jax.carry.boundary import Carried, warm_up
 from foxhunt_jax.env import money
-from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.policy import Decision
 from foxhunt_jax.env.state import in_lanes
@@ -41,9 +41,9 @@ def blank_evaluation(steps: int) -> Evaluation:
 
 
 def steps_after_boundary(problem: Problem, span: range) -> Bar:
-    experience = problem.terms.experience
-    steps = make_steps(problem.bars[span.start : span.stop], experience)
-    return warm_up(steps, experience.contract_limit, problem.config.eval.warmup_bars)
+    steps = jax.tree.map(lambda field: field[span.start : span.stop - 1], problem.steps)
+    steps = steps._replace(is_last=np.arange(1, len(span)) == len(span) - 1)
+    return warm_up(steps, problem.terms.experience.contract_limit, problem.config.eval.warmup_bars)
 
 
 def is_finite(tree: Any) -> bool:

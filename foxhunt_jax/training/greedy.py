@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 
 _ORDER = Order(*np.zeros(3, np.int32))
 BLANK_CHOICE = Choice(_ORDER, _ORDER, np.int32(0), np.False_)
-BLANK_BAR = Bar._make([*np.zeros(7, np.int32), *np.zeros(3, bool)])
+BLANK_BAR = Bar._make([*np.zeros(9, np.int32), *np.zeros(3, bool)])
 BLANK_LEDGER = open_ledger(money.from_dollars(0))
 
 

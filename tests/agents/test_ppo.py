@@ -39,7 +39,18 @@ def trained(updates=1, **overrides):
 def test_luck_is_the_surprise_times_the_position_that_was_fixed_before_it(order_type, ticks):
     step = Transition(None, None, Action(0, order_type, 0), None, position_before=2, position=-3, terminated=False)
     bar = Bar(
-        100, 100, open=101, high=110, low=99, close=106, size_cap=4, is_roll=False, starts_day=False, is_last=False
+        100,
+        100,
+        open=101,
+        high=110,
+        low=99,
+        close=106,
+        size_cap=4,
+        max_buy=8,
+        max_sell=8,
+        is_roll=False,
+        starts_day=False,
+        is_last=False,
     )
 
     assert luck(step, bar, np.array([0.5, 1.0])) == ticks

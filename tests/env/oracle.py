@@ -107,14 +107,15 @@ class Backtest:
         s = self.settings = exact(settings)
         self.episode = Episode(*[Fraction(s.initial_capital)] * 3)
         self.equity, self.positions, self.rewards = [self.episode.value], [0], []
-        self.trades, self.breaches = [], 0
+        self.trades, self.breaches, self.is_trapped = [], 0, False
         for self.t in range(1, len(bars)):
             self.step(bars[self.t - 1], bars[self.t], *orders[self.t - 1], is_last=self.t == len(bars) - 1)
 
     def step(self, last, bar, request, order_type, urgency, is_last):
         e, s, before, n_trades = self.episode, self.settings, self.episode.value, len(self.trades)
         size_cap = s.max_position if bar.in_hours else 0
-        target = 0 if self.breaches and s.on_breach == "stop" else sized(e, s, request, last.level, size_cap)
+        stops = s.on_breach == "stop" or (s.on_breach == "auto" and s.max_drawdown_usd > 0)
+        target = 0 if self.breaches and stops else sized(e, s, request, last.level, size_cap)
         if 0 < e.hold_time < s.min_hold_bars and sign(target) != sign(e.position):
             target = e.position
         causes = forced_by(e, s, last, size_cap)
@@ -122,12 +123,12 @@ class Backtest:
         e.value += e.position * (bar.open - last.close) * s.tick_value
         if bar.is_roll and e.position:
             self.pay(2 * abs(e.position), 2 * abs(e.position) * s.slippage_ticks)
-        if breached := is_breached(e, s):
+        if breached := self.is_trapped or is_breached(e, s):
             causes.add("floor")
         if causes:
             target, order_type = 0, MARKET
         price = fill_price(s, sign(target - e.position), order_type, urgency, last, bar)
-        if target != e.position and price is not None:
+        if target != e.position and price is not None and bar.traded:
             self.move_to(target, price, bar.open, causes)
 
         e.value += e.position * (bar.close - bar.open) * s.tick_value
@@ -135,6 +136,8 @@ class Backtest:
         e.best_price = max(e.best_price, bar.close) if e.position > 0 else min(e.best_price, bar.close)
         e.max_equity = max(e.max_equity, e.value)
         breached |= is_breached(e, s)
+        self.is_trapped = breached and e.position != 0 and not bar.traded and not is_last
+        breached &= not self.is_trapped
         if breached or is_last:
             price = bar.close - sign(e.position) * s.slippage_ticks
             self.move_to(0, price, bar.close, {"floor" if breached else "end"})

@@ -96,7 +96,7 @@ def random_settings(rng, limits, *, symbol="ES", contracts=4, swing=8):
         "cooldown_bars": pick(1, 4, 10),
         "reward": pick("dense", "trade"),
         "hold_scale": pick("gains", "both"),
-        "on_breach": pick("restart", "restart", "stop"),
+        "on_breach": pick("restart", "auto", "stop"),
         "trading_hours": pick("all", *HOURS),
     }
 
@@ -118,6 +118,7 @@ class Scenario(NamedTuple):
         columns = {
             **{name: getattr(bars, name) for name in ("open", "high", "low", "close", "is_roll")},
             "level": np.abs(bars.close + bars.shift),
+            "traded": bars.volume > 0,
             "starts_day": bars.second_of_day == 17 * 3600,
             "in_hours": np.isin(bars.second_of_day // 3600, HOURS[experience.trading_hours]),
         }
@@ -138,4 +139,5 @@ def random_scenario(seed, limits=tuple(LIMITS), length=300, **overrides):
     standing = np.maximum.accumulate(np.arange(length) * (rng.random(length) < rng.choice([0.1, 0.4, 1])))
     request = (side * rng.integers(1, contracts + 2, length))[standing]
     orders = np.column_stack([request, rng.choice([0, 0, 1, 2], length), rng.integers(3, size=length)])
+    bars.volume[rng.random(length) < rng.choice([0, 0.3])] = 0
     return Scenario(bars, orders, make_config(**settings | overrides))

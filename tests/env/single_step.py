@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from foxhunt_jax.env import money
-from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.market import ANY_SIZE, Bar
 from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.rules import stack_rules
 from foxhunt_jax.env.state import Account, fresh_portfolio
@@ -38,6 +38,7 @@ def bar(previous_close=20_000, open=None, close=None, **fields):
     close = open if close is None else close
     prices = {"previous_close": previous_close, "open": open, "close": close, "level": abs(previous_close)}
     defaults = {"high": max(open, close), "low": min(open, close), "size_cap": 100_000}
+    defaults |= {"max_buy": ANY_SIZE, "max_sell": ANY_SIZE}
     values = prices | defaults | dict.fromkeys(("is_roll", "starts_day", "is_last"), False) | fields
     return Bar(**{name: np.bool_(x) if isinstance(x, bool) else np.int32(x) for name, x in values.items()})
 

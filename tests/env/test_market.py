@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from foxhunt_jax.env.market import in_trading_hours, make_steps
+from foxhunt_jax.env.market import ANY_SIZE, in_trading_hours, make_steps
 from tests.env.scenarios import make_bars, make_config
 
 
@@ -34,6 +34,8 @@ def test_a_step_has_the_level_of_the_bar_before_it_and_the_rest_from_its_own():
         "low": [10, 20, 30, 40],
         "close": [20, 30, 40, 50],
         "size_cap": [3, 3, 0, 0],
+        "max_buy": [ANY_SIZE] * 4,
+        "max_sell": [ANY_SIZE] * 4,
         "is_roll": [False, True, False, False],
         "starts_day": [False, False, True, False],
         "is_last": [False, False, False, True],

@@ -61,7 +61,7 @@ def test_a_training_reset_leaves_no_field_of_the_old_episode(next_bar, limit):
 
 @pytest.mark.parametrize(("next_bar", "limit"), ENDINGS)
 def test_a_backtest_reset_keeps_only_the_equity_and_the_breach_count(next_bar, limit):
-    ledger = Ledger(USED, money.from_dollars(100_000), np.int32(3), np.False_)
+    ledger = Ledger(USED, money.from_dollars(100_000), np.int32(3), np.False_, np.False_)
 
     ledger, _ = ledger_step(ledger, order(2), next_bar, rules(**COSTS, **limit))
 

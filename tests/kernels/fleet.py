@@ -47,6 +47,9 @@ def make_fleet(bars, lanes):
     )
     steps.is_last[rng.integers(bars, size=2 + bars // 3000)] = True
     steps.size_cap[rng.random(bars) < 0.02] = 2
+    thin = np.random.default_rng(0).random((2, bars))
+    steps.max_buy[thin[0] < 0.05] = 0
+    steps.max_sell[thin[1] < 0.05] = 1
     rules = stack_rules([_lane_rules(rng, has_every_limit=lane == 0) for lane in range(lanes)])
     # Lanes see ahead by different amounts, so that some grow and some are ruined.
     ahead = np.sign(np.roll(steps.close, -2) - steps.open)[:, None]
