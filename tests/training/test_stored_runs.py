@@ -1,4 +1,4 @@
-"""Runs that a release wrote, less their reports. Every later release must open them, so never write them again."""
+"""What releases wrote, less the reports. Every later release must open it all, so never write it again."""
 
 import json
 import pickle
@@ -9,11 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import foxhunt_jax as fx
+from foxhunt_jax.cli.app import app
 from foxhunt_jax.training import checkpoints, folder
+from tests.training.runs import ctrl_c_after
 
-RUNS = sorted(path.parent for path in (Path(__file__).parents[1] / "stored").glob("*/*/run.json"))
+STORED = Path(__file__).parents[1] / "stored"
+RUNS = sorted(path.parent for path in STORED.glob("*/*/eval_summary.json"))
+SECOND_RELEASE = STORED / "release-0.2.0"
 stored_runs = pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
 
 
@@ -33,6 +38,72 @@ def test_the_same_command_rebuilds_its_results_from_its_checkpoints(path, tmp_pa
     assert again.summary["total_pnl_usd"] == stored.summary["total_pnl_usd"]
     for table in ("trades", "train_diag", "eval_diag"):
         pd.testing.assert_frame_equal(getattr(again, table), getattr(stored, table))
+
+
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+def test_its_policy_exports_to_a_model_that_gives_the_live_order(name, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    run = fx.Run(SECOND_RELEASE / name)
+    policy = fx.Policy.start(run, pd.read_parquet(SECOND_RELEASE / "bars.parquet")[:5500])
+
+    session = onnxruntime.InferenceSession(fx.export(run, tmp_path / "policy.onnx"))
+    _, request, _ = session.run(None, policy.observation)
+
+    assert request.item() == policy.order.position == {"ppo": 4, "dqn": 3}[name]
+
+
+@pytest.mark.parametrize("name", ["replayed_state.json", "fresh_state.json"])
+def test_predict_goes_on_from_a_state_file_with_the_orders_that_it_gave(name, tmp_path):
+    """The replayed account is in the middle of a trade, and the fresh one is flat with a limit order out."""
+    rows = pd.read_parquet(SECOND_RELEASE / "bars.parquet")
+    state = shutil.copy(SECOND_RELEASE / name, tmp_path)
+    orders_by_bars_seen = json.loads((SECOND_RELEASE / "next_orders.json").read_text())[name]
+
+    for seen, expected in orders_by_bars_seen.items():
+        order = fx.predict(rows[: int(seen)], SECOND_RELEASE / "ppo", state=state).to_dict()
+
+        assert {key: order[key] for key in expected} == expected
+
+
+def go_on(command, out, config):
+    """`config` is the file that the job was started with, or the copy in its folder."""
+    path = out / config if config == "config.toml" else SECOND_RELEASE / config
+    options = ["--instrument", "ES", "--config", str(path), "--out", str(out)]
+    result = CliRunner().invoke(app, [*command.split(), str(SECOND_RELEASE / "bars.parquet"), *options])
+    assert result.exit_code == 0, result.exception
+
+
+either_config = pytest.mark.parametrize("config", ["small.toml", "config.toml"])
+
+
+@either_config
+def test_an_unfinished_run_goes_on_from_its_checkpoint(config, tmp_path):
+    out = shutil.copytree(SECOND_RELEASE / "unfinished", tmp_path / "run")
+    unbroken = fx.Run(SECOND_RELEASE / "ppo")
+
+    with ctrl_c_after(5 + 8):  # what is left of its fold, and the final fit
+        go_on("train", out, config)
+
+    # Another processor rounds the rest of training differently.
+    resumed = fx.Run(out)
+    pd.testing.assert_frame_equal(resumed.train_diag[:3], unbroken.train_diag[:3])
+    assert resumed.train_diag["steps"].tolist() == unbroken.train_diag["steps"].tolist()
+    assert resumed.final_state.updates == unbroken.final_state.updates
+
+
+@either_config
+def test_a_search_keeps_its_trials_and_takes_more(config, tmp_path):
+    out = shutil.copytree(SECOND_RELEASE / "search", tmp_path / "search")
+
+    go_on("tune --trials 3", out, config)
+
+    trials = pd.read_csv(out / "trials.csv")
+    assert trials["validation_pnl_usd"][:2].tolist() == [5300.0, 5412.5]
+    assert trials["state"].tolist() == ["complete"] * 3
+
+
+def test_a_searchs_best_config_still_loads():
+    assert fx.Config.load(SECOND_RELEASE / "search/best.toml").ppo.learning_rate == 0.009759007454706016
 
 
 @pytest.fixture
