@@ -25,6 +25,8 @@ from foxhunt_kernels.loops import everything
 EVERY_LIMIT = {"experience.daily_loss_usd": 8_000, "experience.max_drawdown_usd": 40_000}
 UNROLLS = (1, 4, 8)
 HIDDEN = 128
+# Every lane agrees on an H200. bfloat16 products are summed in another order, so a near tie could turn a rare one.
+POLICY_AGREEMENT = 0.999
 
 
 def replay_step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledger, None]:
@@ -83,8 +85,9 @@ def races() -> Iterator[Race]:
     for lanes, length in [(1024, 8192), (65_536, 1024)]:
         scans = [partial(xla_loops.act, policy.observe_ledger, policy_step, unroll=u) for u in UNROLLS]
         ours = {"triton": partial(kernels.act, policy.observe_ledger, policy_step, backend="triton")}
-        # bfloat16 products are summed in another order, so a near tie can send a lane another way.
-        yield Race(f"policy, {lanes:,} lanes", lanes * length, policy_arguments(length, lanes), ours, scans, 0.5)
+        yield Race(
+            f"policy, {lanes:,} lanes", lanes * length, policy_arguments(length, lanes), ours, scans, POLICY_AGREEMENT
+        )
     ours, scans = {"triton": partial(step_by_step, "triton", 4)}, [partial(step_by_step, "xla", u) for u in UNROLLS]
     yield Race("single step inside a scan, 8,192 lanes", 8192 * 1024, replay_arguments(1024, 8192), ours, scans)
 
@@ -113,7 +116,7 @@ def rows() -> Iterator[Row]:
         for backend, ours in zip(race.kernels, jobs, strict=False):
             if (share := agreement(ours()[0], expected)) < race.least_agreement:
                 raise AssertionError(f"{race.work} on {backend}: only {share:.2%} of lanes agree")
-            work = f"{race.work}, `{backend}` ({share:.1%} of lanes equal)"
+            work = f"{race.work}, `{backend}` ({share:.3%} of lanes equal)"
             yield Row(work, "`lax.scan`", race.steps, seconds(ours), best)
 
 

@@ -1,9 +1,13 @@
-"""Whole PPO updates on a GPU, beside PPO written the usual way: one MLP inside a scan over a vmap, all in XLA."""
+"""Whole PPO updates on a GPU, beside PPO written the usual way: one MLP inside a scan over a vmap, all in XLA.
+
+Both take the same lanes, inputs, rollouts, epochs and minibatches, and theirs has no more weights than ours. Every lane
+is on bars of its own, but in the one row that says otherwise.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,17 +22,41 @@ from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.policy import step_action
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.training import problem as problems
-from foxhunt_jax.training.fit import train_until
+from foxhunt_jax.training.fit import TrainState, train_until
 
-BARS, INPUTS, WIDTH, ROLLOUT, EPOCHS, MINIBATCHES, UPDATES = 2**19, 64, 256, 128, 4, 4, 10
+BARS = 2**19
+UPDATES = 10
+BACKEND = "triton"
+OUTPUTS = 16  # of theirs: 9 actions and a value, padded
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(10), optax.adam(3e-4))
-SETTINGS = {
-    "network.width": WIDTH,
+THEIR_VARIANTS = [("float32", 1), ("bfloat16", 1), ("bfloat16", 4)]  # precision and unroll; the fastest counts
+WIDE_INPUTS = 64
+WIDE = {
+    "network.width": 256,
     "network.precision": "bfloat16",
-    "learner.rollout_bars": ROLLOUT,
-    "ppo.epochs": EPOCHS,
-    "ppo.minibatches": MINIBATCHES,
+    "learner.rollout_bars": 128,
+    "ppo.epochs": 4,
+    "ppo.minibatches": 4,
 }
+
+
+class Case(NamedTuple):
+    work: str
+    config: fx.Config
+
+
+def cases() -> Iterator[Case]:
+    production = fx.Config.load("production")
+    lanes = production.learner.lanes
+    apart = production.override({"learner.stretches": lanes})
+    yield Case(f"PPO training, `production`, {lanes:,} lanes, each on its own bars", apart)
+    sharing = production.learner.lanes_per_stretch
+    yield Case(f"not like for like: as shipped, {sharing} of our lanes share their bars and the tower", production)
+    columns = [f"x{i}" for i in range(WIDE_INPUTS - 1 - len(problems.NAMES))]
+    for lanes in (1024, 8192):
+        settings = {"learner.lanes": lanes, "learner.stretches": lanes, "data.feature_columns": columns}
+        config = fx.Config.load("default", WIDE | settings)
+        yield Case(f"PPO training, 256 wide, {WIDE_INPUTS} inputs, {lanes:,} lanes, each on its own bars", config)
 
 
 def mlp(layers: Any, x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -45,7 +73,9 @@ def usual_loss(layers: Any, x: Any, action: Any, old_log_p: Any, advantage: Any,
     return jnp.mean(0.5 * (value - target) ** 2 - surrogate + 0.01 * (jnp.exp(log_p) * log_p).sum(1))
 
 
-def usual_update(dtype: str, unroll: int, market: Market, rules: Rules, carry: Any, key: jax.Array) -> tuple[Any, None]:
+def usual_update(
+    config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any, key: jax.Array
+) -> tuple[Any, None]:
     """It has one action branch, no mask, no normaliser and no episodes, so it does less than ours."""
     (layers, optimizer, portfolios, bar), (acting, shuffling) = carry, jax.random.split(key)
 
@@ -65,61 +95,62 @@ def usual_update(dtype: str, unroll: int, market: Market, rules: Rules, carry: A
         return (optax.apply_updates(carry[0], updates), optimizer), None
 
     def epoch(carry: Any, key: jax.Array) -> tuple[Any, None]:
-        order = jax.random.permutation(key, len(samples[0])).reshape(MINIBATCHES, -1)
+        order = jax.random.permutation(key, len(samples[0])).reshape(config.ppo.minibatches, -1)
         return jax.lax.scan(descend, carry, jax.tree.map(lambda field: field[order], samples))
 
     walked, (*seen, value, reward) = jax.lax.scan(
-        act, (portfolios, bar), jax.random.split(acting, ROLLOUT), unroll=unroll
+        act, (portfolios, bar), jax.random.split(acting, config.learner.rollout_bars), unroll=unroll
     )
     errors = reward + 0.99 * jnp.roll(value, -1, 0) - value
     _, advantage = jax.lax.scan(lambda a, e: (e + 0.94 * a,) * 2, 0 * errors[0], errors, reverse=True, unroll=16)
     samples = [field.reshape(-1, *field.shape[2:]) for field in (*seen, advantage, advantage + value)]
-    learner, _ = jax.lax.scan(epoch, (layers, optimizer), jax.random.split(shuffling, EPOCHS))
+    learner, _ = jax.lax.scan(epoch, (layers, optimizer), jax.random.split(shuffling, config.ppo.epochs))
     return (*learner, *walked), None
 
 
-def usual_training(dtype: str, unroll: int, market: Market, rules: Rules, carry: Any) -> Any:
+def usual_training(config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any) -> Any:
     keys = jax.random.split(jax.random.key(0), UPDATES)
-    return jax.lax.scan(partial(usual_update, dtype, unroll, market, rules), carry, keys)[0]
+    return jax.lax.scan(partial(usual_update, config, dtype, unroll, market, rules), carry, keys)[0]
 
 
-def our_arguments(lanes: int, stretches: int) -> tuple[Any, ...]:
-    frame, rng = fx.named_market("noise", length=BARS).bars, np.random.default_rng(0)
-    extra = {f"x{i}": rng.normal(size=BARS) for i in range(INPUTS - 1 - len(problems.NAMES))}
-    config = fx.Config.load(
-        "default",
-        SETTINGS | {"learner.lanes": lanes, "learner.stretches": stretches, "data.feature_columns": list(extra)},
-    )
-    problem = problems.make_problem(fx.load_bars(frame.assign(**extra), "ES"), config, "triton")
+def our_arguments(config: fx.Config) -> tuple[Any, ...]:
+    rng = np.random.default_rng(0)
+    columns = {name: rng.normal(size=BARS) for name in config.data.feature_columns}
+    frame = fx.named_market("noise", length=BARS).bars.assign(**columns)
+    problem = problems.make_problem(fx.load_bars(frame, "ES"), config, BACKEND)
     plan = problems.make_plan(config, range(problem.first_bar, BARS), 0, 0)._replace(updates=np.int32(UPDATES))
     state = problems.begin(problem, plan)
     return jax.device_put((problem.params, state, problems.make_market(problem, state), plan, plan.updates))
 
 
+def their_arguments(params: Any, state: TrainState, market: Market) -> tuple[Any, ...]:
+    """Two hidden layers, of the widest multiple of 64 that has no more weights than ours."""
+    inputs = market.inputs.shape[1] + len(PortfolioFeatures._fields)
+    our_weights = sum(leaf.size for leaf in jax.tree.leaves(state.learner.weights))
+    width = max(width for width in range(64, 1024, 64) if width * (inputs + width + OUTPUTS) <= our_weights)
+    shapes = [(inputs, width), (width, width), (width, OUTPUTS)]
+    layers = [(jax.random.normal(jax.random.key(0), s) / s[0] ** 0.5, jnp.zeros(s[1])) for s in shapes]
+    first_bars = jax.random.randint(jax.random.key(1), state.episodes.bar.shape, 0, BARS - 1)
+    return market, params.rules, (layers, OPTIMIZER.init(layers), state.carried.portfolios, first_bars)
+
+
 def rows() -> Iterator[Row]:
     entries = []
     with ThreadPoolExecutor() as pool:  # compiling takes far longer than running
-        for lanes in (1024, 8192):
-            ours = [our_arguments(lanes, stretches) for stretches in (fx.Config().learner.stretches, lanes)]
-            params, state, market, *_ = ours[-1]
-            shapes = [(INPUTS + len(PortfolioFeatures._fields), WIDTH), (WIDTH, WIDTH), (WIDTH, 16)]
-            layers = [(jax.random.normal(jax.random.key(0), s) / s[0] ** 0.5, jnp.zeros(s[1])) for s in shapes]
-            theirs = (
-                market,
-                params.rules,
-                (layers, OPTIMIZER.init(layers), state.carried.portfolios, state.episodes.bar),
-            )
-            variants = [("float32", 1), ("bfloat16", 1), ("bfloat16", 4)]
-            jobs = [pool.submit(compiled, train_until, *arguments, backend="triton") for arguments in ours]
-            jobs += [pool.submit(compiled, jax.jit(partial(usual_training, *variant)), *theirs) for variant in variants]
-            entries.append((lanes, jobs))
-    for lanes, jobs in entries:
-        shared, apart, *theirs = (job.result() for job in jobs)
-        if not np.isfinite([shared()[1]["loss"], apart()[1]["loss"], theirs[0]()[0][0][0].sum()]).all():
+        for case in cases():
+            arguments = our_arguments(case.config)
+            usual = [jax.jit(partial(usual_training, case.config, *variant)) for variant in THEIR_VARIANTS]
+            jobs = [pool.submit(compiled, train_until, *arguments, backend=BACKEND)]
+            jobs += [pool.submit(compiled, training, *their_arguments(*arguments[:3])) for training in usual]
+            entries.append((case, jobs))
+    for case, jobs in entries:
+        ours, *theirs = (job.result() for job in jobs)
+        their_first_kernel = theirs[0]()[0][0][0]
+        if not np.isfinite([ours()[1]["loss"], their_first_kernel.sum()]).all():
             raise AssertionError("A learner diverged.")
-        steps, best = UPDATES * ROLLOUT * lanes, fastest(*theirs)
-        yield Row(f"PPO training, {lanes:,} lanes", "PPO in plain XLA", steps, seconds(shared), best)
-        yield Row("the same, with no two lanes on one stretch", "PPO in plain XLA", steps, seconds(apart), best)
+        steps = UPDATES * case.config.learner.rollout_bars * case.config.learner.lanes
+        against = f"PPO in plain XLA, {their_first_kernel.shape[1]} wide"
+        yield Row(case.work, against, steps, seconds(ours), fastest(*theirs))
 
 
 if __name__ == "__main__":

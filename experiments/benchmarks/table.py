@@ -1,4 +1,7 @@
-"""The table in docs/performance.md: `python table.py` on a GPU, and `python table.py ES_BARS` on a CPU."""
+"""The table in docs/performance.md: `python table.py` on a GPU, and `python table.py ES_BARS` on a CPU.
+
+Both sides of a row do the same work, unless its label begins with "not like for like".
+"""
 
 import importlib
 import itertools
