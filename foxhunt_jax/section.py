@@ -1,5 +1,6 @@
 """What every section of the config shares."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, get_args
 
@@ -46,6 +47,12 @@ class Section(BaseModel):
                 yield from (f"{name}.{key}" for key in field.default.dotted_keys())
             else:
                 yield name
+
+
+def without_float_noise(dollars: float) -> float:
+    """The whole number of $0.0001 that arithmetic such as `1.9 * 3` has just missed. Any other amount is unchanged."""
+    whole = round(dollars, 4)
+    return whole if math.isclose(dollars, whole, rel_tol=1e-14, abs_tol=1e-9) else dollars
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any], *, prefix: str = "") -> str:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field, StringConstraints
 
 from foxhunt_jax.errors import InputError, nearest
-from foxhunt_jax.section import Section
+from foxhunt_jax.section import Section, without_float_noise
 
 MONEY_UNIT = Decimal("0.0001")
 
@@ -24,6 +24,7 @@ def known_zone(name: str) -> str:
 
 Zone = Annotated[str, AfterValidator(known_zone)]
 Symbol = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1)]
+Fee = Annotated[float, AfterValidator(without_float_noise)]
 Clock = Annotated[str, StringConstraints(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
 
 
@@ -38,7 +39,7 @@ class InstrumentConfig(Section):
     """The smallest step of price, in points."""
     margin_pct: float | None = Field(default=None, ge=0, le=1)
     """Margin as a share of notional; 0 for no margin cap."""
-    commission: float | None = Field(default=None, ge=0)
+    commission: Fee | None = Field(default=None, ge=0)
     """Dollars per contract per side, fees included."""
     slippage_ticks: int | None = Field(default=None, ge=0)
     """Ticks lost on every market fill."""
@@ -55,7 +56,7 @@ class Instrument(Section):
     multiplier: float = Field(gt=0)
     tick_size: float = Field(gt=0)
     margin_pct: float = Field(ge=0, le=1)
-    commission: float = Field(ge=0)
+    commission: Fee = Field(ge=0)
     slippage_ticks: int = Field(ge=0)
     timezone: Zone
     day_start: Clock
@@ -63,7 +64,7 @@ class Instrument(Section):
     @property
     def tick_value(self) -> float:
         """Dollars per tick, for one contract."""
-        return float(_decimal(self.tick_size) * _decimal(self.multiplier))
+        return without_float_noise(float(_decimal(self.tick_size) * _decimal(self.multiplier)))
 
     def overridden(self, config: InstrumentConfig) -> "Instrument":
         """This instrument under `config`, which may change its costs but not how its bars were read."""
@@ -119,6 +120,8 @@ def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None)
 
 def _with_exact_money(keys: dict[str, Any]) -> Instrument:
     instrument = Instrument(**keys)
+    if not instrument.tick_value:
+        raise InputError(f"instrument.tick_size × instrument.multiplier is under ${MONEY_UNIT}. Correct one of them.")
     amounts = {"tick_size × instrument.multiplier": instrument.tick_value, "commission": instrument.commission}
     for name, dollars in amounts.items():
         units = _decimal(dollars) / MONEY_UNIT

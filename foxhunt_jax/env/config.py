@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from foxhunt_jax.section import Section
+from foxhunt_jax.section import Section, without_float_noise
 
 MAX_CONTRACTS = 100_000
 MAX_CAPITAL = 1_000_000_000
@@ -14,6 +14,7 @@ _HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d) *[-\u2013] *([01]?\d|2[0-3]|24(
 
 
 def _whole_units(dollars: float) -> float:
+    dollars = without_float_noise(dollars)
     if Decimal(repr(dollars)) * 10_000 % 1:
         raise ValueError(f"money is held in steps of $0.0001; the nearest valid value is {dollars:.4f}")
     return dollars

@@ -5,6 +5,7 @@ import tomllib
 import pytest
 import tomli_w
 
+from foxhunt_jax.config import Config
 from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.instruments import PRESETS, InstrumentConfig, resolve_instrument
 from foxhunt_jax.data.load import data_config
@@ -84,3 +85,18 @@ def test_the_config_needs_no_pandas_and_the_reader_no_jax():
         "import foxhunt_jax.data.positions; assert not {'jax', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_float_noise_in_dollars_is_accepted():
+    noisy = {"instrument.commission": 1.9 * 3, "instrument.multiplier": 0.7 * 3 * 10 + 4e-15, "instrument.symbol": "ES"}
+    limits = {"experience.initial_capital": 100_000 * 1.1, "experience.daily_loss_usd": 50_000.1 - 50_000}
+    config = Config.load("plain", noisy | limits)
+    instrument = resolve_instrument(config.instrument)
+    assert (instrument.commission, instrument.tick_value) == (5.7, 5.25)
+    assert (config.experience.initial_capital, config.experience.daily_loss_usd) == (110_000, 0.1)
+
+
+@pytest.mark.parametrize(("key", "dollars"), [("max_drawdown_usd", 5.70001), ("initial_capital", 1e-12)])
+def test_a_real_fraction_of_the_unit_of_money_is_refused(key, dollars):
+    with pytest.raises(InputError, match=key):
+        Config.load("plain", {f"experience.{key}": dollars})
