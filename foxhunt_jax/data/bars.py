@@ -34,6 +34,9 @@ class Bars:
     warnings: tuple[str, ...] = ()  # what the user should know before trusting a result
     # Of resampled bars: the largest jump, signed, from one short bar's close to the next one's open inside each bar.
     inner_gap: NDArray[np.int32] | None = None
+    is_adjusted: bool = False  # the file's prices have no roll gaps, by `data.rolls` or by its unadjusted column
+    is_level_false: NDArray[np.bool_] | None = None  # where a price plus its shift cannot be the traded price
+    are_days_in_doubt: bool = False  # daily bars stamped in the evening, which may be of that day or the next
 
     def __len__(self) -> int:
         return len(self.time)

@@ -16,12 +16,13 @@ class Exchange(NamedTuple):
 
     zone: str
     day_start: str
+    days_ahead: int = 0  # added to each day's name, for daily bars that are stamped outside their day
 
     @property
     def lead(self) -> int:
         """How long before its date's midnight a trading day starts."""
         start = pd.Timedelta(f"{self.day_start}:00").value
-        return DAY - start if start > DAY // 2 else -start
+        return (DAY - start if start > DAY // 2 else -start) + self.days_ahead * DAY
 
     def second_of_day(self, time: Times) -> NDArray[np.int32]:
         wall = index(time).tz_convert(self.zone).tz_localize(None).asi8
@@ -29,7 +30,7 @@ class Exchange(NamedTuple):
 
     def day(self, time: Times) -> Times:
         """The trading day of each of these rising times, in days since 1970."""
-        days = np.arange(time[0] // DAY - 2, time[-1] // DAY + 3)
+        days = np.arange(time[0] // DAY - 3, time[-1] // DAY + 4)
         return np.repeat(days, np.diff(np.searchsorted(time, self.day_open(days)), append=len(time)))
 
     def day_open(self, day: Times) -> Times:

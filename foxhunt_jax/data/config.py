@@ -51,7 +51,9 @@ class DataConfig(Section):
     end: Moment | None = None
     """Keep the bars that open at or before this time; a bare date includes that whole day."""
     rolls: Literal["detect", "none"] | tuple[Moment, ...] | None = None
-    """For a series that names no contracts: the times of its rolls, "detect", or "none" if it is already adjusted."""
+    """The times of the rolls of a series that names no contracts, or "detect"; "none" for any that is adjusted."""
+    spikes: Literal["keep"] | None = None
+    """Set to "keep" if the prices that are refused as off by a factor were really traded."""
     resample: Duration | None = None
     """A longer bar to build from the file's, such as "5min", "1h" or "1d"; "none" turns a run's off."""
     date_order: Literal["dmy", "mdy"] | None = None

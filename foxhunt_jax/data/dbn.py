@@ -1,5 +1,7 @@
 """Databento's binary format."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -32,7 +34,8 @@ def dbn_table(source: str, data: bytes) -> Table:
         row = np.append(is_foreign, True).argmax() + 1
         raise InputError(f"{source}, row {row}: the record is cut off or damaged. Download the file again.")
     columns = {name: records[name] for name, _ in OHLCV_RECORD[3:]}
-    return arrow_table(source, pa.table(columns | {"symbol": _symbols(source, metadata, records)}))
+    cells = pa.table(columns | {"symbol": _symbols(source, metadata, records)})
+    return dataclasses.replace(arrow_table(source, cells), is_fixed_point=True)
 
 
 def _metadata(source: str, data: bytes, length: int) -> Metadata:

@@ -1,6 +1,7 @@
 """Paths, folders, archives and frames to tables."""
 
 import bz2
+import contextlib
 import gzip
 import lzma
 import os
@@ -35,6 +36,18 @@ DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".dbn", ".zip"}
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, UnicodeDecodeError)
 
 
+@contextlib.contextmanager
+def within_memory() -> Iterator[None]:
+    """Refuses input that the reader runs out of memory on."""
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            "There is not enough memory to read the files, which are read whole. Export a shorter span, longer bars "
+            "or fewer columns, or use a machine with more memory."
+        ) from None
+
+
 def read_tables(source: Any, decimal: str | None = None) -> Iterator[Table]:
     """One table for each file or frame in `source`."""
     if isinstance(source, str | os.PathLike):
@@ -60,6 +73,8 @@ def _path_tables(path: Path, decimal: str | None) -> Iterator[Table]:
             yield from _archive_tables(path, decimal)
         else:
             yield _file_table(str(path), lambda: path.open("rb"), decimal)
+    except MemoryError:  # Arrow's is among its other errors, and is no sign of damage
+        raise
     except DAMAGE as error:
         reason = str(error).partition("\n")[0][:120]
         raise InputError(f"{path} is cut off, damaged or unreadable ({reason}). Download or export it again.") from None

@@ -15,6 +15,7 @@ from foxhunt_jax.data.contracts import choose_root, contracts_in_names, identify
 from foxhunt_jax.data.files import read_tables
 from foxhunt_jax.data.rows import EXTRA, PRICES, Source, locate, read_rows, with_columns
 from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.data.spikes import placeholders
 from foxhunt_jax.data.table import check_shape
 from foxhunt_jax.errors import InputError
 
@@ -54,6 +55,8 @@ def gather(
     step = _bar_size(parts, journal, known_step)
     parts = [_at_opens(part, about, step) for part, about in zip(parts, journal.sources, strict=True)]
     rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
+    if len(unpriced := placeholders(rows)):
+        rows = journal.kept(rows, rows.drop(rows.index[unpriced]), "with placeholders for prices")
     checks.check_ranges(rows, journal.where)
     compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
     rows = journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated")

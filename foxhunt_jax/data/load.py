@@ -7,7 +7,9 @@ import numpy as np
 from foxhunt_jax.data import clock
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.files import within_memory
 from foxhunt_jax.data.instruments import Instrument, InstrumentConfig
+from foxhunt_jax.data.level import false_levels
 from foxhunt_jax.data.report import Report, describe, warnings
 from foxhunt_jax.data.rows import EXTRA, PRICES
 from foxhunt_jax.data.series import Series, read_series
@@ -25,6 +27,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
     return to_bars(read_series(source, _instrument_config(instrument), config, to_trade=True), config)
 
 
+@within_memory()
 def to_bars(series: Series, config: DataConfig) -> Bars:
     assert series.instrument is not None
     rows, time = series.rows, series.rows["time"].to_numpy()
@@ -42,9 +45,13 @@ def to_bars(series: Series, config: DataConfig) -> Bars:
         read_with=config,
         warnings=tuple(warnings(series)),
         inner_gap=rows["inner_gap"].to_numpy() if "inner_gap" in rows else None,
+        is_adjusted=series.is_adjusted,
+        is_level_false=false_levels(rows, series.is_adjusted),
+        are_days_in_doubt=series.calendar.are_days_in_doubt,
     )
 
 
+@within_memory()
 def inspect_bars(
     source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any
 ) -> Report:

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.data import vendors
+from foxhunt_jax.data import sides, vendors
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.config import DataConfig, Stamp
 from foxhunt_jax.data.contracts import parse_symbol
-from foxhunt_jax.data.files import read_tables
+from foxhunt_jax.data.files import read_tables, within_memory
 from foxhunt_jax.data.load import data_config
 from foxhunt_jax.data.numbers import read_numbers
 from foxhunt_jax.data.stamps import time_columns
@@ -60,6 +60,7 @@ class Positions(NamedTuple):
     first: int = 0  # the first bar at which a row of the positions stands
 
 
+@within_memory()
 def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stamp: Stamp | None = None) -> Positions:
     """Positions from a file, a frame, a Series, or an array [bars] or [bars, strategies].
 
@@ -84,9 +85,8 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
 def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
     """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
     names = {plain(str(name)) for name in frame.columns}
-    is_plain = (
-        bool(names) and not names & {*NOT_STRATEGIES, *vendors.TIME} and (len(names) == 1 or "position" not in names)
-    )
+    has_record = len(names) > 1 and bool(names & {"position", *sides.NAMES})
+    is_plain = bool(names) and not names & {*NOT_STRATEGIES, *vendors.TIME} and not has_record
     is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
     on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
     return is_plain and is_numeric and (on_bars or frame.index.equals(pd.RangeIndex(len(bars))))
@@ -106,7 +106,8 @@ def _from_array(array: np.ndarray, bars: Bars) -> Positions:
 
 
 def _at_the_market(names: tuple[str, ...], request: NDArray | LazyRequests, bars: Bars) -> Positions:
-    return Positions(names, request, *(np.full(len(bars), default, np.int8) for _, default in ORDER_COLUMNS.values()))
+    order_type, urgency = (np.full(len(bars), default, np.int8) for _, default in ORDER_COLUMNS.values())
+    return Positions(names, request, order_type, urgency)
 
 
 def _whole(numbers: np.ndarray, first_strategy: int = 0) -> NDArray[np.integer]:
@@ -140,15 +141,19 @@ def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | N
 
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     _check_root(table, bars.instrument.symbol)
-    names = _strategy_columns(table)
+    names, side = _strategy_columns(table)
     is_used = ~np.isnan(read_numbers(table, names[0]))
     for name in [*names[1:], *time_columns(table)]:
         is_used |= table.cells[name].is_valid().to_numpy()
     if not is_used.any():
         raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
     orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
-    contracts = partial(_read_contracts, table, is_used)
-    standing = standing_rows(table, itertools.chain(map(contracts, names), orders), is_used, bars, config)
+    contracts = partial(_read_contracts, table, is_used, side)
+
+    def is_open(row: int) -> bool:
+        return any(contracts(name)[row] for name in names)
+
+    standing = standing_rows(table, itertools.chain(map(contracts, names), orders), is_open, is_used, bars, config)
 
     def read(part: slice) -> NDArray[np.integer]:
         return np.column_stack([contracts(name) for name in names[part]])[standing]
@@ -158,10 +163,11 @@ def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     return Positions(tuple(map(str.strip, names)), request, order_type, urgency, first=int((standing >= 0).argmax()))
 
 
-def _read_contracts(table: Table, is_used: NDArray[np.bool_], name: str) -> NDArray[np.integer]:
+def _read_contracts(table: Table, is_used: NDArray[np.bool_], side: str | None, name: str) -> NDArray[np.integer]:
     """A row for each of the table's, and last a 0 for the bars before the first."""
     column = read_numbers(table, name)
     table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
+    column = sides.signed(table, side, name, column) if side else column
     return _whole(np.append(np.nan_to_num(column), 0)[:, None])[:, 0]
 
 
@@ -172,17 +178,27 @@ def _check_root(table: Table, root: str) -> None:
         table.refuse_any(name, is_other, f"but the bars are of {root}. Keep only the positions in {root}.")
 
 
-def _strategy_columns(table: Table) -> list[str]:
+def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
+    """The columns of positions, and the one that gives their side, if any."""
     stamps = time_columns(table)
     names = [name for name in table.names if plain(name) not in NOT_STRATEGIES and name not in stamps]
     for name in names:
         if near := difflib.get_close_matches(plain(name), ORDER_COLUMNS, cutoff=0.7):
             raise InputError(f"{table.source}: the column {name!r} is nearly {near[0]}. Name it order_type or urgency.")
+    side = sides.side_column(table, names)
     if table.find("position"):  # beside it, other columns are a record of prices, signals and the like
-        return [name for name in names if plain(name).startswith("position")]
+        if side and plain(side) == "position":
+            raise InputError(f"{table.source}: position holds words. Name it side, and name the sizes position.")
+        sizes = [name for name in names if plain(name).startswith("position") and name != side]
+        return [name for name in sizes if plain(name) not in sides.NAMES], side
     if not names or table.headerless_row:
         raise InputError(f"{table.source} has no position column. Give it the header timestamp,position.")
-    return names
+    if side and len(names) > 2:
+        raise InputError(
+            f"{table.source}: {side} gives a side, but no column is named position. Name the sizes so; or, if {side} "
+            "is a strategy like the others, give it another name."
+        )
+    return [name for name in names if name != side], side
 
 
 def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:

@@ -101,7 +101,7 @@ def warnings(series: Series) -> list[str]:
 def _stretches(series: Series) -> list[Stretch]:
     starts = np.append(0, np.flatnonzero(series.rows["is_roll"]))
     firsts, lengths = series.rows.iloc[starts], np.diff(starts, append=len(series.rows))
-    gaps = np.diff(firsts["shift"], prepend=0)
+    gaps = np.diff(firsts["shift"], prepend=firsts["shift"].iloc[0])
     return [
         Stretch(name if isinstance(name, str) else None, series.calendar.iso(time), int(bars), series.points(gap))
         for name, time, bars, gap in zip(firsts["contract"], firsts["time"], lengths, gaps, strict=True)
@@ -119,7 +119,8 @@ def _gaps(series: Series) -> tuple[int, list[Gap]]:
 
 def _lost_rows(series: Series) -> str | None:
     dropped = series.journal.dropped
-    counts = [f"{dropped[reason]:,} {reason}" for reason in ("repeated", "with no prices") if dropped[reason]]
+    reasons = ("repeated", "with no prices", "with placeholders for prices")
+    counts = [f"{dropped[reason]:,} {reason}" for reason in reasons if dropped[reason]]
     return f"Rows dropped: {', '.join(counts)}" if counts else None
 
 

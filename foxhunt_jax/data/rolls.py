@@ -4,18 +4,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foxhunt_jax.data.bad_prints import is_off_by_a_factor
 from foxhunt_jax.data.checks import Where
 from foxhunt_jax.data.clock import run_starts
 from foxhunt_jax.data.rows import with_columns
 from foxhunt_jax.errors import InputError
 
 
-def roll(rows: pd.DataFrame, where: Where) -> pd.DataFrame:
-    """The front contract's rows, with `is_roll` and `shift`. `rows` are in order of time, and have their `day`."""
+def roll(rows: pd.DataFrame, is_adjusted: bool, where: Where) -> pd.DataFrame:
+    """The front contract's rows, with `is_roll` and `shift`. `rows` are in order of time, and have their `day`.
+
+    Adjusted prices are not shifted, since a jump at their roll is a real move. The roll itself still costs.
+    """
     overlaps = not run_starts(rows["time"].to_numpy()).all()
     front = rows[_is_front(rows, where)] if overlaps else rows
     switches = np.flatnonzero(run_starts(front["contract"].array.codes))[1:]
-    gaps = [_gap(rows, front.iloc[at - 1], front.iloc[at]) for at in switches]
+    gaps = [_gap(rows, front.iloc[at - 1], front.iloc[at], is_adjusted, where) for at in switches]
     return with_rolls(front, switches, gaps)
 
 
@@ -63,12 +67,27 @@ def _is_front(rows: pd.DataFrame, where: Where) -> NDArray[np.bool_]:
     return front_contracts(totals, counts > 0)[day] == contracts.codes
 
 
-def _gap(rows: pd.DataFrame, last: pd.Series, first: pd.Series) -> float:
+def _gap(rows: pd.DataFrame, last: pd.Series, first: pd.Series, is_adjusted: bool, where: Where) -> float:
     """New close minus old at their last shared time before the switch; with none, new open minus old close."""
     contracts, time = rows["contract"].array, rows["time"].to_numpy()
     end = np.searchsorted(time, last["time"], side="right")
     old, new = (np.flatnonzero(contracts[:end] == bar["contract"]) for bar in (last, first))
     _, in_old, in_new = np.intersect1d(time[old], time[new], assume_unique=True, return_indices=True)
     if not len(in_old):
-        return first["open"] - last["close"]
-    return rows["close"].iloc[new[in_new[-1]]] - rows["close"].iloc[old[in_old[-1]]]
+        return 0.0 if is_adjusted else first["open"] - last["close"]
+    old_close = rows["close"].iloc[old[in_old[-1]]]
+    new_bar = rows.iloc[new[in_new[-1]]]
+    if is_adjusted and not np.isclose(new_bar["close"], old_close, rtol=1e-9):
+        raise InputError(
+            f"{where(new_bar.name)}: {first['contract']} closes at {new_bar['close']} and {last['contract']} at "
+            f'{old_close} at one time, so the prices are not adjusted. Remove data.rolls = "none", and any column of '
+            "unadjusted closes."
+        )
+    usual_move = max(bar["high"] - bar["low"] for bar in (last, first))
+    beside = (old_close, first["open"])
+    if usual_move and all(is_off_by_a_factor(new_bar["close"], price, usual_move, 86_400) for price in beside):
+        raise InputError(
+            f"{where(new_bar.name)}: the close, {new_bar['close']}, is off by a factor from the {first['open']} "
+            "that follows, and would set the roll's gap. Correct the row or delete it."
+        )
+    return new_bar["close"] - old_close

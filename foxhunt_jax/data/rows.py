@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from foxhunt_jax.data import vendors
@@ -20,6 +21,8 @@ from foxhunt_jax.errors import InputError, nearest
 
 PRICES = list(vendors.PRICES)
 EXTRA = "extra:"  # marks the file's own columns, so that none can clash with ours
+UNADJUSTED = "unadjusted"  # the traded contract's own close, beside adjusted prices
+LEAST_RAW_PRICE = 1e6  # the yen's is near 7 million billionths
 NO_PRICE = np.iinfo(np.int64).max / 1e9  # Databento's, as its pretty form writes it
 
 
@@ -35,6 +38,7 @@ class Source:
     stamp: Stamp
     zone: str | None  # None where neither the file nor the user says
     is_dates: bool
+    has_clock: bool  # False for bare dates
     dropped: Counter[str]
     notes: tuple[str, ...]
 
@@ -61,6 +65,7 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
     is_used = _has_prices(table, names, prices)
     stamps = read_stamps(table, is_used, config.date_order)
     columns = {"time": stamps.time, **prices, "volume": _read_volume(table), "label": _read_labels(table)}
+    columns |= _read_unadjusted(table)
     rows = pd.DataFrame(columns | _read_extras(table, config.feature_columns, list(names.values())), copy=False)
     rows = rows if is_used.all() else rows[is_used]
     vendor = vendors.recognise(table)
@@ -68,8 +73,8 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
     time, zone, is_dates = _place_in_time(table, rows, stamps, stamp, config.timezone)
     empty = int((~is_used & table.cells[time_columns(table)[0]].is_valid().to_numpy()).sum())
     dropped = Counter({"with no prices": empty})
-    about = (len(table.cells), len(rows) + empty, vendor, stamp, zone, is_dates, dropped, table.notes)
-    return with_columns(rows, time=time), Source(table.source, table.first_line, *about)
+    about = (len(table.cells), len(rows) + empty, vendor, stamp, zone, is_dates, stamps.has_clock, dropped)
+    return with_columns(rows, time=time), Source(table.source, table.first_line, *about, table.notes)
 
 
 def _price_column(table: Table, role: str) -> str:
@@ -90,11 +95,31 @@ def _with_decimal(table: Table, names: list[str], decimal: str | None) -> Table:
 
 def _read_prices(table: Table, names: dict[str, str]) -> dict[str, NDArray[np.float64]]:
     prices = {role: read_numbers(table, names[role]) for role in PRICES}
-    closes = prices["close"][:: 1 + len(table.cells) // 1000]
-    closes = np.abs(closes[np.isfinite(closes) & (closes != NO_PRICE)])
-    if table.find("tsevent") and len(closes) and np.median(closes) >= 1e6:  # Databento's raw form, in billionths
+    if table.is_fixed_point or _is_in_billionths(table, names["close"], prices["close"]):
         prices = {role: price / 1e9 for role, price in prices.items()}
     return {role: _without_no_price(price) for role, price in prices.items()}
+
+
+def _is_in_billionths(table: Table, name: str, closes: NDArray[np.float64]) -> bool:
+    """Databento's raw form writes prices and times as integers, and its pretty form writes prices with decimals.
+
+    A program that saves either again may change the types. Then whole numbers are raw if no market has such prices.
+    """
+    if (stamps := table.find("tsevent")) is None:
+        return False
+    if (closes[:1000] % 1 > 0).any():
+        return False
+    closes = np.abs(closes[closes < 0.999e9 * NO_PRICE])
+    closes = closes[~np.isclose(closes, NO_PRICE, rtol=1e-12)]
+    if not len(closes) or (np.rint(closes) != closes).any():
+        return False
+    largest = float(closes.max())
+    is_integer = pa.types.is_integer(table.cells[name].type)
+    has_raw_times = is_numeric(table.cells[stamps])
+    is_large = largest >= LEAST_RAW_PRICE
+    if is_integer:
+        return is_large or (has_raw_times and not (closes % 10).any())  # every tick is a multiple of 10 billionths
+    return largest >= 1e9 or (is_large and has_raw_times)
 
 
 def _without_no_price(price: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -124,6 +149,11 @@ def _read_volume(table: Table) -> NDArray[np.float64]:
             if (volume > 0).any():
                 break
     return np.where(volume < 0, np.nan, volume) if (volume < 0).any() else volume
+
+
+def _read_unadjusted(table: Table) -> dict[str, NDArray[np.float64]]:
+    name = table.find(*vendors.UNADJUSTED)
+    return {} if name is None else {UNADJUSTED: read_numbers(table, name)}
 
 
 def _read_labels(table: Table) -> pd.Categorical:

@@ -9,13 +9,17 @@ import pandas as pd
 from foxhunt_jax.data import checks, clock
 from foxhunt_jax.data.clock import Exchange
 from foxhunt_jax.data.config import DataConfig, duration_seconds
+from foxhunt_jax.data.daily import name_days, name_midnights
+from foxhunt_jax.data.files import within_memory
 from foxhunt_jax.data.gather import Journal, ask_for_zone, gather
 from foxhunt_jax.data.instruments import CME, PRESETS, Instrument, InstrumentConfig, resolve_instrument
+from foxhunt_jax.data.level import with_unadjusted_level
 from foxhunt_jax.data.resample import resample
 from foxhunt_jax.data.rolls import roll, with_rolls
-from foxhunt_jax.data.rows import PRICES, with_columns
+from foxhunt_jax.data.rows import PRICES, UNADJUSTED, with_columns
 from foxhunt_jax.data.seams import SEASONS, find_seams, jumps
 from foxhunt_jax.data.spellings import DAY, SECOND
+from foxhunt_jax.data.spikes import spikes_between
 from foxhunt_jax.errors import InputError
 
 UNFINISHED = "may be unfinished: the rows end before it does"
@@ -36,6 +40,7 @@ class Calendar:
     exchange: Exchange
     user_zone: str  # of the times that the user types
     is_zoned: bool
+    are_days_in_doubt: bool = False
 
     def iso(self, time: int) -> str:
         return pd.Timestamp(time, tz="UTC" if self.is_zoned else None).isoformat()
@@ -50,12 +55,14 @@ class Series:
     calendar: Calendar
     journal: Journal
     every_contract: pd.DataFrame  # the rows before any was chosen, cut, shifted or resampled; in points
+    is_adjusted: bool  # the file's prices have no roll gaps
 
     def points(self, price: float) -> float:
         """A price of `rows` as the market quotes it, without the noise of the multiplication."""
         return float(f"{price * (self.instrument.tick_size if self.instrument else 1):.13g}")
 
 
+@within_memory()
 def read_series(
     source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool, known_step: int | None = None
 ) -> Series:
@@ -63,15 +70,21 @@ def read_series(
     rows, root, step, journal = gather(source, wanted.symbol, config, known_step)
     instrument = _instrument(wanted, root, journal, to_trade)
     calendar = _calendar(wanted, config, journal, to_trade)
+    calendar = _for_daily_bars(calendar, rows, config, journal) if step == DAY else calendar
     rows = every = with_columns(rows, day=calendar.exchange.day(rows["time"].to_numpy()))
-    rows = journal.kept(rows, roll(rows, journal.where), "of contracts other than the front one")
-    rows = journal.kept(rows, _between(rows, config, calendar, journal), "outside start and end")
+    is_adjusted = config.rolls == "none" or _differs_from_unadjusted(rows)
+    front = journal.kept(rows, roll(rows, is_adjusted, journal.where), "of contracts other than the front one")
+    rows = journal.kept(front, _between(front, config, calendar, journal), "outside start and end")
+    rows = rows.drop(columns=UNADJUSTED) if UNADJUSTED in rows and rows[UNADJUSTED].isna().all() else rows
     rows, widened = checks.widen_ranges(rows, step >= DAY, journal.where)
+    _check_spikes(front, rows, step, instrument, config, journal)
     if widened:
         journal.warnings.append(f"{widened:,} bars had an open or close outside their range, which was widened")
     rows = checks.in_ticks(rows, instrument, journal.where) if instrument else rows
-    series = Series(rows, root, instrument, step, calendar, journal, every)
+    series = Series(rows, root, instrument, step, calendar, journal, every, is_adjusted)
     rows = _shifted(_with_hidden_rolls(series, config, to_trade))
+    if is_adjusted and UNADJUSTED in rows:
+        rows = with_unadjusted_level(rows, instrument.tick_size if instrument else None, journal.where)
     if config.resample and (longer := duration_seconds(config.resample) * SECOND) != step:
         last_close = rows["time"].iloc[-1] + step
         rows, step = resample(rows, step, config.resample, calendar.exchange), longer
@@ -102,6 +115,39 @@ def _calendar(wanted: InstrumentConfig, config: DataConfig, journal: Journal, to
     return Calendar(exchange._replace(zone="UTC"), "UTC", is_zoned=False)
 
 
+def _for_daily_bars(calendar: Calendar, rows: pd.DataFrame, config: DataConfig, journal: Journal) -> Calendar:
+    sources, time = journal.sources, rows["time"].to_numpy()
+    if not any(about.has_clock for about in sources):
+        return calendar
+    if all(about.is_dates for about in sources):
+        naming = name_midnights(time, calendar.exchange)
+    else:
+        stamp = "close" if all(about.stamp == "close" for about in sources) else config.stamp
+        naming = name_days(time, calendar.exchange, stamp, config.timezone)
+    return replace(calendar, exchange=naming.exchange, are_days_in_doubt=naming.is_in_doubt)
+
+
+def _differs_from_unadjusted(rows: pd.DataFrame) -> bool:
+    return UNADJUSTED in rows and bool(((rows[UNADJUSTED] - rows["close"]).abs() > 1e-6 * rows["close"].abs()).any())
+
+
+def _check_spikes(
+    front: pd.DataFrame,
+    kept: pd.DataFrame,
+    step: int,
+    instrument: Instrument | None,
+    config: DataConfig,
+    journal: Journal,
+) -> None:
+    """The bars outside `start` and `end` show what is usual and what is undone, but their own spikes do no harm."""
+    first, last = np.searchsorted(front["time"].to_numpy(), kept["time"].to_numpy()[[0, -1]])
+    tick_size = instrument.tick_size if instrument else None
+    for problem in spikes_between(front, range(first, last + 1), step // SECOND, tick_size, journal.where):
+        if config.spikes != "keep":
+            raise InputError(f'{problem} Correct or delete the rows; if they are real, set data.spikes to "keep".')
+        journal.warnings.append(f"{problem} It was kept, by data.spikes.")
+
+
 def _between(rows: pd.DataFrame, config: DataConfig, calendar: Calendar, journal: Journal) -> pd.DataFrame:
     """Cut after the contracts are chosen, so that the first day kept still follows the day before it."""
     if not config.start and not config.end:
@@ -122,11 +168,13 @@ def _between(rows: pd.DataFrame, config: DataConfig, calendar: Calendar, journal
 
 def _with_hidden_rolls(series: Series, config: DataConfig, to_trade: bool) -> pd.DataFrame:
     rows = series.rows
+    if series.is_adjusted and config.rolls not in (None, "none"):
+        raise InputError(f"{series.journal.files} has unadjusted closes, which give the rolls. Remove data.rolls.")
     if isinstance(config.rolls, tuple):
         if rows["is_roll"].any():
             raise InputError(f"{series.journal.files} names its contracts, which give the rolls. Remove data.rolls.")
         at = _bars_at(series, config.rolls)
-    elif config.rolls == "none" or rows["is_roll"].any():
+    elif series.is_adjusted or rows["is_roll"].any():
         return rows
     else:
         at = _detected(series, config.rolls == "detect", to_trade)

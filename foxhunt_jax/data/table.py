@@ -23,6 +23,7 @@ class Table:
     headerless_row: tuple[str, ...] = ()  # the first row as spelled, where the names had to be supplied
     decimal: str | None = None  # the decimal mark, where the text has settled it
     notes: tuple[str, ...] = ()
+    is_fixed_point: bool = False  # the format itself holds prices in billionths
 
     @property
     def names(self) -> list[str]:

@@ -21,6 +21,10 @@ PRICES = {
     "low": ("low", "lowprice", "l"),
     "close": ("close", "closeprice", "last", "latest", "closelast", "lastprice", "c", "settle", "settlement", "price"),
 }
+UNADJUSTED = (
+    *("unadjustedclose", "unadjclose", "closeunadjusted", "closeunadj", "unadjusted", "unadj", "unadjustedprice"),
+    *("rawclose", "closeraw", "rawprice", "actualclose", "originalclose", "contractclose"),
+)
 VOLUME = ("volume", "vol", "totalvolume", "realvolume", "v", "tickvol", "tickvolume")
 VOLUME_PARTS = (("up", "down"), ("upvolume", "downvolume"))
 SYMBOL = ("symbol", "ticker", "rawsymbol", "instrument", "root")

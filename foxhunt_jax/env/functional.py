@@ -10,6 +10,7 @@ from chex import Array, PRNGKey
 
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.features import make_features
+from foxhunt_jax.data.level import check_level
 from foxhunt_jax.env import money
 from foxhunt_jax.env import step as rule
 from foxhunt_jax.env.actions import Action, Mask, hold_mask, to_order
@@ -63,6 +64,7 @@ def make_world(
 ) -> World:
     """Costs are those of `bars.instrument`. With no `episode_bars`, an episode is all the bars in order."""
     experience = (experience or ExperienceConfig()).for_learner()
+    check_level(bars, bars.instrument.margin_pct, experience.trailing_stop_base_dist)
     features = make_features(bars, bars.instrument, feature_columns)
     usable = bars[features.first_ready :]
     length = len(usable) - 1 if episode_bars is None else episode_bars

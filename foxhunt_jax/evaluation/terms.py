@@ -9,6 +9,7 @@ from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.data.level import check_level
 from foxhunt_jax.data.positions import Positions, load_positions
 from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig, trading_seconds
 from foxhunt_jax.env.exactness import check_one_contract
@@ -34,6 +35,7 @@ def make_terms(bars: Bars, config: Config, backend: str) -> Terms:
         raise InputError(f"There are {len(bars)} bars, and an order needs a next bar to fill in. Give at least 2.")
     instrument = bars.instrument.overridden(config.instrument)
     check_one_contract(instrument)
+    check_level(bars, instrument.margin_pct, config.experience.trailing_stop_base_dist)
     _warn_if_never_flat(bars, config.experience.trading_hours)
     return Terms(instrument, config.experience, prepare_backend(backend))
 

@@ -4,6 +4,7 @@ import datetime
 from types import SimpleNamespace
 
 import databento_dbn as dbn
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -74,6 +75,23 @@ def flat_bars(stamps, close=100.0, **columns):
 
 def minutes(count, start="2024-01-16 14:30"):
     return pd.date_range(start, periods=count, freq="min", tz="UTC")
+
+
+def random_walk(stamps, start=5000.0, tick=0.25, ticks_a_bar=4, seed=0):
+    """Bars that each open at the close before them."""
+    steps = np.random.default_rng(seed).normal(0, ticks_a_bar, len(stamps)).round()
+    close = start + tick * steps.cumsum()
+    opens = np.append(start, close[:-1])
+    ranges = {"high": np.maximum(opens, close) + tick, "low": np.minimum(opens, close) - tick}
+    return pd.DataFrame({"timestamp": stamps, "open": opens, **ranges, "close": close, "volume": 100})
+
+
+def crude_of_april_2020():
+    """The shape of those days: a close far under zero, and most of the way back the next day."""
+    close = np.array([25.1, 22.8, 22.4, 20.1, 19.9, 19.9, 18.3, -37.6, 10.0, 13.8, 16.5, 16.9, 12.8, 12.3, 15.1])
+    opens = np.array([24.3, 26.3, 24.6, 22.4, 20.7, 20.1, 20.0, 17.7, -14.0, 13.0, 14.2, 16.8, 16.8, 12.9, 13.4])
+    ranges = {"high": np.maximum(opens, close) + 0.6, "low": np.minimum(opens, close) - 0.6}
+    return pd.DataFrame({"date": pd.bdate_range("2020-04-09", periods=15), "open": opens, **ranges, "close": close})
 
 
 def refusal(source, instrument="ES", **keys):

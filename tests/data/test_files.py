@@ -157,3 +157,12 @@ def test_mangled_bytes_give_bars_or_a_message_that_names_the_file(tmp_path_facto
     else:
         assert bars.time.is_monotonic_increasing
         assert (bars.low <= bars.high).all()
+
+
+@pytest.mark.parametrize("error", [MemoryError, pa.ArrowMemoryError])
+def test_running_out_of_memory_is_one_message(tmp_path, monkeypatch, error):
+    def exhausted(*_):
+        raise error
+
+    monkeypatch.setattr("pyarrow.csv.read_csv", exhausted)
+    assert "not enough memory" in refusal(write(tmp_path, CLEAN))

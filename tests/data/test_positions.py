@@ -128,3 +128,79 @@ def test_a_bad_positions_file_is_refused(tmp_path, content, message):
 def test_a_bad_array_is_refused(array):
     with pytest.raises(InputError):
         load_positions(array, BARS)
+
+
+def four_rows(**columns):
+    return pd.DataFrame({"timestamp": BARS.time[1:], **columns})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"position": [2, 0, 1, 3], "Side": ["LONG", "flat", "Short", " short"]},
+        {"position": [2, 0, 1, 3], "direction": [1, 0, -1, -1], "price": 100.5},
+        {"position": [2, 0, 1, 3], "action": ["Buy", None, "Sell", "Sell"]},
+        {"position": [2, 0, 1, 3], "kind": ["long", None, "short", "short"]},
+        {"position": [2, 0, 1, 3], "position_side": ["L", "L", "S", "S"]},
+        {"position": [2, 0, 1, 3], "side": ["long", "", "short", "short"], "action": ["buy", "sell", "sell", "sell"]},
+        {"qty": [2, 0, 1, 3], "side": ["long", "long", "short", "short"]},
+        {"size": [2, 0, 1, 3], "side": [1.0, 1.0, -1.0, -1.0]},
+        {"position": [2, 0, -1, -3], "side": ["long", "flat", "short", "short"]},
+        {"position": [2, 0, -1, -3], "action": ["buy", "sell", "sell", "sell"]},
+    ],
+)
+def test_a_side_column_signs_the_sizes(tmp_path, columns):
+    assert requests(four_rows(**columns)) == [0, 2, 0, -1, -3]
+    assert requests(write(tmp_path, four_rows(**columns).to_csv(index=False))) == [0, 2, 0, -1, -3]
+
+
+def test_a_side_column_counts_in_a_frame_on_the_bars_own_index():
+    assert requests(pd.DataFrame({"size": 2, "side": [1, 1, -1, -1, 1]}, BARS.time)) == [2, 2, -2, -2, 2]
+
+
+def test_a_record_of_actions_beside_long_positions_changes_nothing():
+    assert requests(four_rows(position=[1, 1, 0, 2], action=["buy", "hold", "sell", "buy"])) == [0, 1, 1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"position": [2, -1, 1, 1], "side": "long"}, "row 2: side is 'long', but position has the other sign"),
+        ({"position": 1, "side": ["long", "flat", "short", "long"]}, "row 2: side is 'flat'"),
+        ({"position": 1, "side": ["long", "down", "short", "long"]}, "row 2: side is 'down'"),
+        ({"position": 1, "side": [1, 0, 0, 1]}, "row 2: side is '0'"),
+        ({"position": 1, "side": ["buy", "sell", "buy", "sell"]}, "log of buys and sells"),
+        ({"position": [2, 1, 0, 1], "action": ["buy", "sell", "sell", "buy"]}, "log of buys and sells"),
+        ({"quantity": [1, 1, 2, 0], "action": ["BUY", "SELL", "BUY", "SELL"]}, "log of buys and sells"),
+        ({"qty": 1, "side": [1, -1, 1, -1]}, "log of buys and sells"),
+        ({"position": 1, "side": "long", "direction": -1}, "may each give the side"),
+        ({"trend": 1, "direction": [1, -1, 1, -1]}, "a strategy of its own"),
+        ({"fast": 1, "slow": 1, "side": "short"}, "no column is named position"),
+    ],
+)
+def test_a_side_that_conflicts_or_is_ambiguous_is_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        load_positions(four_rows(**columns), BARS)
+
+
+LONG_BARS = load_bars(flat_bars(minutes(200)), "ES")
+
+
+def test_an_open_position_long_after_the_rows_end_is_refused_with_its_cures():
+    with pytest.raises(InputError, match=r"row 3: .* 180 of the 200 bars.*--end 2024-01-16T14:50:00.*add a last row"):
+        load_positions(pd.Series([1, -1, 1], LONG_BARS.time[[0, 10, 20]]), LONG_BARS)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [{5: 1}, {0: 1, 10: -1, 20: 0}, {0: 1, 10: -1, 20: 1, 199: 1}, {0: -1, 60: 1}, dict.fromkeys(range(175), 1)],
+    ids=["buy and hold", "flat", "held on purpose", "as long as before", "a small share"],
+)
+def test_any_other_last_row_stands_to_the_end(rows):
+    sizes = list(rows.values())
+    assert requests(pd.Series(sizes, LONG_BARS.time[list(rows)]), LONG_BARS)[-1] == sizes[-1]
+
+
+def test_a_row_before_the_bars_counts_for_as_long_as_it_stood():
+    stamps = pd.DatetimeIndex(["2024-01-16 12:00Z", "2024-01-16 14:32Z"])
+    assert requests(pd.Series([-1, 1], stamps), LONG_BARS)[-1] == 1

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -9,7 +10,7 @@ from foxhunt_jax.data.config import DataConfig, duration_seconds
 from foxhunt_jax.data.files import read_tables
 from foxhunt_jax.data.load import inspect_bars, load_bars
 from foxhunt_jax.data.rows import read_rows
-from tests.data.samples import EXPECTED, contents, write
+from tests.data.samples import EXPECTED, contents, dbn_bytes, write
 
 NEW_YORK, CHICAGO = "America/New_York", "America/Chicago"
 # The header, a row, and the zone to give. `t` is a bar's open on the vendor's clock and `end` its close.
@@ -141,3 +142,29 @@ def test_real_weekend_rolls_are_found_without_the_contract_column():
     detected = load_bars(frame.drop(columns="contract"), "ES", timezone="UTC", rolls="detect")
     assert named.is_roll.sum() == 9
     assert detected.digest() == named.digest()
+
+
+@pytest.mark.parametrize(
+    ("times", "price", "spread", "expected"),
+    [
+        (["1705415400000000000", "1705415460000000000"], "6700000", "-85000", 0.0067),
+        (["1705415400000000000", "1705415460000000000"], "750000", "-500", 0.00075),
+        (["1705415400000000000", "1705415460000000000"], "0.006700000", "-0.000085000", 0.0067),
+        (["1705415400000000000", "1705415460000000000"], "4800000000000.0", "-1000000000.0", 4800),
+        (["2024-01-16T14:30:00Z", "2024-01-16T14:31:00Z"], "6700000", "-85000", 0.0067),
+        (["2024-01-16T14:30:00Z", "2024-01-16T14:31:00Z"], "38000", "-300", 38_000),
+        (["2024-01-16T14:30:00Z", "2024-01-16T14:31:00Z"], "2000000.000000000", "5000000.000000000", 2_000_000),
+    ],
+)
+def test_databentos_scale_follows_how_the_prices_are_written(tmp_path, times, price, spread, expected):
+    legs = [("6JH4", price), ("6JH4-6JM4", spread), ("6JH4-6JU4", spread)]
+    rows = [f"{time},{x},{x},{x},{x},1,{symbol}" for time in times for symbol, x in legs]
+    path = write(tmp_path, "\n".join(["ts_event,open,high,low,close,volume,symbol", *rows]))
+    assert inspect_bars(path).first_close == expected
+
+
+def test_dbn_is_always_in_billionths(tmp_path):
+    data = bytearray(dbn_bytes())
+    np.frombuffer(data, "<i8", offset=len(data) - 6 * 56).reshape(6, 7)[:5, 2:6] = 7
+    tiny = {"symbol": "ES", "tick_size": 1e-9, "multiplier": 1e9}
+    assert inspect_bars(write(tmp_path, bytes(data), "bars.dbn"), tiny).first_close == 7e-9
