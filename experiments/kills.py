@@ -47,9 +47,9 @@ class Aim(NamedTuple):
 
 AIMS = {
     "train": [
-        Aim("checkpoints/*/*.draft", 3, 0.003),
+        Aim("checkpoints/*/*.draft/*.orbax-checkpoint-tmp*", 3, 0.05),  # while Orbax gathers the arrays
         Aim("train_diag.jsonl", 12, 0.1),
-        Aim("checkpoints/*/*.draft", 3, 0.003),
+        Aim("checkpoints/*/*.draft/*/ocdbt.process_0/d/*", 3, 0.02),  # from their first bytes to our rename
         Aim(".[ert][!u]*.*.[0-9]*", 5, 0.001),  # a result's draft
     ],
     "tune": [
@@ -91,14 +91,17 @@ def run(command: list[str], out: Path, aim: Aim | None = None, rng: random.Rando
     return process.returncode != 0
 
 
-def drafts(out: Path) -> set[Path]:
-    return {*out.glob("checkpoints/*/*.draft"), *out.glob(".*.*.[0-9]*")}
+def drafts(out: Path) -> set[tuple[Path, int]]:
+    """With their times, since a checkpoint's draft has the same name when it is tried again."""
+    return {(path, path.stat().st_mtime_ns) for path in [*out.glob("checkpoints/*/*.draft"), *out.glob(".*.*.[0-9]*")]}
 
 
-def where_it_fell(out: Path, earlier_drafts: set[Path]) -> str:
+def where_it_fell(out: Path, earlier_drafts: set[tuple[Path, int]]) -> str:
     """As far as the folder shows."""
     if new := drafts(out) - earlier_drafts:
-        return "inside a checkpoint" if new.pop().suffix == ".draft" else "inside the writing of a file"
+        return (
+            "inside a checkpoint" if any(path.suffix == ".draft" for path, _ in new) else "inside the writing of a file"
+        )
     if any(out.glob("*_summary.json")):
         return "after the results"
     if any((out / name).exists() for name in ("eval_diag.jsonl", "trials.csv")):

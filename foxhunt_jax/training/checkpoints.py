@@ -1,12 +1,9 @@
-"""Checkpoints: NumPy archives of plain arrays under their paths in the tree, so that opening one runs no code.
-
-Orbax does not write them, because it renames a checkpoint before it is on disk, saves only what all hosts save
-together, and answers a full disk with hundreds of lines of tracebacks from its own threads.
-"""
+"""A job's Orbax checkpoints: plain arrays under their paths in the tree, so that opening one runs no code."""
 
 import hashlib
 import logging
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,10 +13,11 @@ import jax
 import numpy as np
 
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.training import migrations, orbax_store
 
 T = TypeVar("T")
 KEPT = 2  # the one before the newest is there in case the newest is damaged
-DIGEST, ARCHIVE = "sha256", "arrays.npz"
+DIGEST = "sha256"
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +27,16 @@ def _name(path: Any) -> str:
 
 
 def flatten(tree: Any) -> dict[str, np.ndarray]:
-    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    """Empty arrays are left out, since Orbax refuses them."""
+    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree) if np.size(leaf)}
 
 
 def fill(template: T, arrays: Mapping[str, np.ndarray], prefix: str) -> T:
     """`template`, with the arrays that were saved under `prefix` as its leaves."""
 
     def saved(path: Any, leaf: Any) -> np.ndarray:
+        if leaf.size == 0:
+            return np.empty(leaf.shape, leaf.dtype)
         array = arrays.get(name := f"{prefix}-{_name(path)}")
         if array is None or array.shape != leaf.shape:
             raise InputError(f"The checkpoint has no {name} of shape {leaf.shape}. Train into a new folder.")
@@ -54,6 +55,7 @@ def _steps(folder: Path) -> list[Path]:
 
 
 def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Orbax has no checksum over an array's own bytes, so a flipped bit would pass for a weight."""
     digest = hashlib.sha256()
     for name in sorted(arrays):
         digest.update(name.encode())
@@ -61,51 +63,59 @@ def _digest(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _write(target: Path, arrays: dict[str, Any]) -> None:
-    (draft := target.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _write(target: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Orbax names a checkpoint before it is on disk, where a power cut could keep the name and lose the bytes."""
+    draft = target.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)  # a killed command's
     try:
-        with (draft / ARCHIVE).open("wb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
-        shutil.rmtree(target, ignore_errors=True)  # a damaged one
-        draft.rename(target)
+        draft.mkdir(parents=True)
+        whole = draft / target.name
+        orbax_store.write(whole, arrays)
+        _sync(*whole.rglob("*"), whole)
+        if target.exists():  # a damaged one, or one that Ctrl-C came just after
+            target.rename(draft / "replaced")
+        whole.rename(target)
+        _sync(target.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    arrays = _read_orbax(path / "state") if (path / "state").is_dir() else _read_archive(path / ARCHIVE)
+    arrays = migrations.read_checkpoint(path, orbax_store.read)
     if not np.array_equal(arrays.pop(DIGEST), _digest(arrays)):
         raise ValueError("its arrays do not match their checksum")
     return arrays
 
 
-def _read_archive(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        return dict(np.load(file, allow_pickle=False))
-
-
-def _read_orbax(path: Path) -> dict[str, np.ndarray]:
-    """Format 1 also allows Orbax's layout, which is Zarr arrays in an OCDBT store."""
-    import tensorstore
-
-    store = tensorstore.KvStore.open(
-        {"driver": "ocdbt", "base": {"driver": "file", "path": f"{path.resolve()}/"}}
-    ).result()
-    names = {key.decode().partition("/")[0] for key in store.list().result()}
-    opened = {name: tensorstore.open({"driver": "zarr3"}, kvstore=store / f"{name}/") for name in names}
-    return {name: array.result().read().result() for name, array in opened.items()}
+def _system_error(error: BaseException) -> OSError | None:
+    """The system's refusal behind an error. TensorStore, which writes for Orbax, has only its number, in a text."""
+    if isinstance(error, OSError) and error.errno:
+        return error
+    if found := re.search(r"os_error_code='(\d+)'", str(error)):
+        return OSError(int(found[1]), os.strerror(int(found[1])))
+    return _system_error(error.__cause__) if error.__cause__ else None
 
 
 def save(folder: Path, step: int, tree: Any) -> None:
     """Returns once the checkpoint is on disk, and only then removes old ones."""
-    target, arrays = folder / str(step), flatten(tree)
+    target = folder / str(step)
+    arrays = flatten(tree)
     try:
         _write(target, arrays | {DIGEST: _digest(arrays)})
-    except OSError as error:
+    except (OSError, ValueError) as error:
+        if (refusal := _system_error(error)) is None:
+            raise
         raise InputError(
-            f"The checkpoint {target} cannot be written: {error.strerror}. The last one is intact. "
+            f"The checkpoint {target} cannot be written: {refusal.strerror}. The last one is intact. "
             "Free some space, and run the same command again."
         ) from None
     kept = [path for path in _steps(folder) if int(path.name) <= step][:KEPT]
@@ -120,10 +130,11 @@ def load_latest(folder: Path) -> dict[str, np.ndarray] | None:
             return _read(path)
         except MemoryError:
             raise
-        except PermissionError:
-            raise InputError(f"The checkpoint {path} cannot be read: permission is denied. Allow it.") from None
         except Exception as error:  # a damaged file raises errors of many types
-            logger.warning("The checkpoint %s is damaged and is passed over: %.200s", path, error)
+            if isinstance(_system_error(error), PermissionError):
+                raise InputError(f"The checkpoint {path} cannot be read: permission is denied. Allow it.") from None
+            reason = str(error).partition("\n")[0]
+            logger.warning("The checkpoint %s is damaged and is passed over: %.200s", path, reason)
     if steps:
         raise InputError(f"Every checkpoint in {folder} is damaged. Delete that folder to train its fold again.")
     return None

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import platform
 from contextlib import AbstractContextManager
@@ -14,17 +13,17 @@ import filelock
 import jax
 
 from foxhunt_jax import __version__
-from foxhunt_jax.agents.config import LARGEST_UNDER_ONE
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import files
-from foxhunt_jax.section import TINIEST, difference
+from foxhunt_jax.section import difference
+from foxhunt_jax.training import migrations
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numba", "numpy", "pandas")
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numba", "numpy", "pandas")
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +34,11 @@ def _describe(bars: Bars) -> dict[str, Any]:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """In today's format, whichever release wrote it."""
+    return migrations.current_manifest(_stored_manifest(folder))
+
+
+def _stored_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         is_newer = manifest["format"] > FORMAT
@@ -44,17 +48,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} is not a run: it has no readable {MANIFEST}. Give another folder.") from None
     if is_newer:
         raise InputError(f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade Foxhunt.")
-    return manifest | {"config": _migrated(manifest["config"])}
-
-
-def _migrated(value: Any, key: str = "") -> Any:
-    """Release 0.1.0 took numbers that float32 loses. Each becomes the nearest that is valid."""
-    if isinstance(value, dict):
-        return {name: _migrated(each, name) for name, each in value.items()}
-    if not isinstance(value, float) or not value:
-        return value
-    value = math.copysign(max(abs(value), TINIEST), value)
-    return min(value, LARGEST_UNDER_ONE) if key in ("discount", "dropout") else value
+    return manifest
 
 
 def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -100,12 +94,16 @@ def note_machine(folder: Path, backend: str) -> None:
     """Adds this set-up to the manifest's `ran_on`, and says so if the job began on another.
 
     It is no reason to refuse: a checkpoint means the same everywhere, and only the rounding of what follows differs.
+    An old manifest is stored in today's format, so that the release which wrote it refuses the checkpoints to come.
     """
     here = f"{backend} on {jax.local_devices()[0].device_kind} with Foxhunt {__version__} and JAX {jax.__version__}"
     with briefly(folder):
-        manifest, has_begun = read_manifest(folder), any(folder.glob("checkpoints/*/*"))
-        if here not in (earlier := manifest.get("ran_on", ["Foxhunt 0.1.0"] * has_begun)):  # which recorded none
-            files.write_json(folder / MANIFEST, manifest | {"ran_on": [*earlier, here]})
+        manifest = read_manifest(folder)
+        has_begun = any(folder.glob("checkpoints/*/*"))
+        earlier = manifest.get("ran_on", ["Foxhunt 0.1.0"] * has_begun)  # which recorded none
+        manifest["ran_on"] = earlier if here in earlier else [*earlier, here]
+        if manifest != _stored_manifest(folder):
+            files.write_json(folder / MANIFEST, manifest)
     if others := [each for each in earlier if each != here]:
         logger.warning(
             f"{folder} has run under {others[-1]}, and this is {here}. The saved work stands and the money is exact, "

@@ -10,7 +10,7 @@ import pytest
 import foxhunt_jax as fx
 from experiments import kills
 from experiments.kills import Aim
-from foxhunt_jax.training import checkpoints, folder, job
+from foxhunt_jax.training import checkpoints, folder, job, orbax_store
 from tests.conftest import HAS_GPU
 from tests.training.runs import (
     SMOKETEST,
@@ -99,12 +99,12 @@ def test_a_fold_with_only_damaged_checkpoints_is_refused(smoke_run, smoke_bars, 
 
 
 def test_a_save_that_ctrl_c_lands_in_is_made_again(smoke_run, smoke_bars, tmp_path, monkeypatch):
-    def interrupted_once(file, **_):
+    def interrupted_once(path, _):
         monkeypatch.undo()
-        file.write(b"PK")
+        (path / "half").mkdir(parents=True)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(np, "savez", interrupted_once)
+    monkeypatch.setattr(orbax_store, "write", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         train(smoke_bars, smoke_run.config, tmp_path)
 
@@ -117,7 +117,7 @@ def test_a_full_disk_gives_one_message_and_leaves_the_last_checkpoint_usable(smo
         train(smoke_bars, smoke_run.config, tmp_path)
 
     # First the log has no room for a whole row, and then a checkpoint has none.
-    for room, name in [((tmp_path / "train_diag.jsonl").stat().st_size + 9, "train_diag.jsonl"), (30_000, "fold0/16")]:
+    for room, name in [((tmp_path / "train_diag.jsonl").stat().st_size + 9, "train_diag.jsonl"), (12_000, "fold0/16")]:
         with no_file_over(room), pytest.raises(fx.InputError, match=f"{name} cannot be written: File too large"):
             train(smoke_bars, smoke_run.config, tmp_path)
 

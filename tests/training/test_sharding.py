@@ -66,7 +66,7 @@ def test_two_hosts_finish_one_hosts_run_to_the_same_bits_and_back(smoke_run, smo
 
     assert (lead, other, "report.html" in report, nothing) == (0, 0, True, ""), err
     assert_same_run(tmp_path, smoke_run.path)
-    (tmp_path / "checkpoints/final/16" / checkpoints.ARCHIVE).unlink()
+    (tmp_path / "checkpoints/final/16/manifest.ocdbt").unlink()
     assert_same_run(train(smoke_bars, smoke_run.config, tmp_path).path, smoke_run.path)
 
 

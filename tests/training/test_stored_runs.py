@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import foxhunt_jax as fx
 from foxhunt_jax.cli.app import app
-from foxhunt_jax.training import checkpoints, folder
+from foxhunt_jax.training import checkpoints, folder, migrations
 from tests.training.runs import ctrl_c_after
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -136,6 +136,15 @@ def test_a_run_opens_by_any_spelling_of_its_path(theirs):
     assert fx.Run(theirs / ".." / "run").final_state.updates > 0
 
 
+def test_going_on_marks_the_folder_with_todays_format(theirs):
+    config = fx.Run(theirs).config
+
+    folder.note_machine(theirs, "xla")
+
+    assert json.loads((theirs / "run.json").read_text())["format"] == 2
+    assert fx.Run(theirs).config == config
+
+
 def test_going_on_with_a_first_releases_run_is_noted(theirs, caplog):
     folder.note_machine(theirs, "xla")
 
@@ -167,7 +176,7 @@ class Trap:
 def test_a_pickle_in_a_checkpoint_is_never_loaded(write, theirs, tmp_path):
     shutil.rmtree(final := theirs / "checkpoints/final")
     (final / "8").mkdir(parents=True)
-    with (final / "8" / checkpoints.ARCHIVE).open("wb") as file:
+    with (final / "8" / migrations.ARCHIVE).open("wb") as file:
         write(Trap(tmp_path / "ran"), file)
 
     with pytest.raises(fx.InputError, match="damaged"):
@@ -175,7 +184,10 @@ def test_a_pickle_in_a_checkpoint_is_never_loaded(write, theirs, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_no_module_that_a_run_names_is_imported(theirs, monkeypatch):
+@pytest.mark.parametrize("is_saved_again", [False, True], ids=["first release", "today"])
+def test_no_module_that_a_run_names_is_imported(is_saved_again, theirs, monkeypatch):
+    if is_saved_again:
+        checkpoints.save(theirs / "checkpoints/final", 8, {"state": fx.Run(theirs).final_state})
     (theirs / "planted.py").write_text("")
     monkeypatch.syspath_prepend(theirs)
     for metadata in theirs.glob("checkpoints/final/*/_CHECKPOINT_METADATA"):
