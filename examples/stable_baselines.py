@@ -1,4 +1,7 @@
-"""Trains Stable-Baselines3's PPO in Foxhunt's environment: first on one account, then on many in one compiled call."""
+"""Trains Stable-Baselines3's PPO in Foxhunt's environment: first on one account, then on many in one compiled call.
+
+Install what it needs with `pip install ".[baselines]"`.
+"""
 
 from typing import Any
 
