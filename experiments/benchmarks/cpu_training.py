@@ -73,6 +73,8 @@ def rows() -> Iterator[Row]:
         config = fx.Config.load(
             "default", {"instrument.symbol": "ES", "train.agent": agent, "train.total_steps": 2**17}
         )
+        if config.learner.lanes_per_stretch > 1:
+            raise AssertionError("Our lanes share their bars, and theirs do not.")
         steps, ours = config.train.total_steps, our_training(config)
         if not np.isfinite(ours()[1]["loss"]):
             raise AssertionError("Our learner diverged.")
