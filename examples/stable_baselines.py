@@ -54,6 +54,10 @@ class Accounts(VecEnv):
         self.env.close()
 
 
+def falling_rate(share_left: float) -> float:
+    return 3e-3 * max(share_left, 0)
+
+
 def pnl_usd(model: PPO, scaling: VecNormalize, world: World) -> float:
     env, total, has_ended = TradingEnv(world), 0.0, False
     observation, _ = env.reset(seed=0)
@@ -66,14 +70,19 @@ def pnl_usd(model: PPO, scaling: VecNormalize, world: World) -> float:
 
 def main() -> None:
     torch.set_num_threads(1)  # for so small a network, more only wait on each other
-    bars = fx.load_bars(fx.named_market("signal", length=20_000).bars, "ES")
-    training = make_world(bars[:18_000], feature_columns=["signal"], episode_bars=256)
-    later = make_world(bars[18_000:], feature_columns=["signal"], episode_bars=None)
+    market = fx.named_market("signal", length=20_000)
+    bars = fx.load_bars(market.bars, "ES")
+    # Short, flat or long one contract. Given more sizes, this PPO settles on the smallest all the same.
+    config = fx.Config.load("default", {"experience.max_position": 1, "experience.exposure_levels": 3})
+    training = make_world(bars[:18_000], config.experience, feature_columns=["signal"], episode_bars=256)
+    later = make_world(bars[18_000:], config.experience, feature_columns=["signal"], episode_bars=None)
     for accounts, steps in [(DummyVecEnv([lambda: TradingEnv(training)]), 1024), (Accounts(training, 64), 100_000)]:
         scaled = VecNormalize(accounts, gamma=0.95)
         settings = {"n_steps": 64, "batch_size": min(512, 64 * accounts.num_envs), "n_epochs": 2, "gae_lambda": 0.8}
-        model = PPO("MlpPolicy", scaled, learning_rate=3e-3, gamma=0.95, seed=0, device="cpu", **settings).learn(steps)
+        model = PPO("MlpPolicy", scaled, falling_rate, gamma=0.95, seed=0, device="cpu", **settings).learn(steps)
         print(f"{accounts.num_envs} accounts, {steps} steps: {pnl_usd(model, scaled, later):.0f} dollars on later bars")
+    reference = fx.backtest(bars[18_000:], np.sign(market.reference["position"].to_numpy()[18_000:]), config)
+    print(f"The reference, which knows how the bars are made: {reference.trades['pnl_usd'].sum():.0f} dollars")
 
 
 if __name__ == "__main__":

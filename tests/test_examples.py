@@ -40,5 +40,6 @@ def test_a_run_trains_and_trades_with_parts_of_ones_own(example, tmp_path):
 
 def test_stable_baselines_trains_on_one_account_and_finds_the_edge_on_many(example):
     pytest.importorskip("stable_baselines3")
-    _, on_many = dollars(example("stable_baselines.py"))
-    assert on_many > 0  # a policy that has learned nothing pays thousands in costs
+    _, on_many, reference = dollars(example("stable_baselines.py"))
+    assert reference == 4880
+    assert on_many > reference / 2
