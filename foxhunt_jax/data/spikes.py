@@ -56,7 +56,7 @@ def placeholders(rows: pd.DataFrame) -> NDArray[np.intp]:
     """The places of the rows whose prices only stand for "no price"."""
     prices = Prices.of(rows)
     flat = np.flatnonzero(prices.high <= prices.low)
-    suspects = flat[np.isin(prices.close[flat], SENTINELS)]
+    suspects = flat[pd.Series(prices.close[flat]).isin(SENTINELS)]  # by hashing, where NumPy would sort
     if not len(suspects) or len(rows) - len(suspects) < FEWEST_WITNESSES:
         return suspects[:0]
     others = np.delete(np.arange(len(rows)), suspects)
