@@ -20,7 +20,7 @@ class Broker:
 
     def work(self, order: NextOrder, bar: dict) -> float | None:
         """The price of the fill, if there was one. A real broker would also see to `order.roll_from`."""
-        if order.liquidate:
+        if order.liquidate:  # the policy then stays flat, until someone calls `policy.resume()`
             self.position = 0
         if order.order_type != "market" or not order.quantity:
             return None
@@ -39,7 +39,7 @@ def main(run: str, bars: str) -> None:
                 continue  # only other contracts traded
             bar = max(finished, key=lambda bar: bar["volume"])
             fill_price = broker.work(order, bar)
-            policy.correct(broker.position, fill_price)
+            policy.correct(broker.position, fill_price)  # with a real broker, add equity=...
             policy.save(Path(folder) / "state.json")  # after a crash, go on with `fx.Policy.load`
     print(f"The broker holds {broker.position}.\n{policy.order}")
 

@@ -29,9 +29,15 @@ def predict(
     state: Annotated[Path | None, Option(metavar="FILE", help="Carries the account between calls.")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Open a new account flat at the last bar.")] = False,
     position: Annotated[int | None, Option(help="The broker's position at the last bar's close.")] = None,
-    fill_price: Annotated[float | None, Option(help="The average price of its fills in the last bar.")] = None,
+    fill_price: Annotated[float | None, Option(help="The average price of its fills since the last call.")] = None,
+    equity: Annotated[float | None, Option(metavar="USD", help="The broker's equity at the last bar's close.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Let a liquidated account trade again.")] = False,
     next_bar: Annotated[str | None, Option(metavar="TIME", help="When the next bar opens, if not as usual.")] = None,
     allow_gap: Annotated[bool, Option("--allow-gap", help="Nothing traded in the bars that are skipped.")] = False,
+    accept: Annotated[
+        list[str] | None,
+        Option(metavar="WHAT", help="Take a bar that was refused: move, roll, correction or finished."),
+    ] = None,
     max_age: Annotated[float | None, Option(metavar="SECONDS", help="Refuse a last bar older than this.")] = None,
     profile: Profile = None,
     settings: Settings = None,
@@ -43,6 +49,7 @@ def predict(
 ) -> None:
     """Give the order for the next bar. Nothing is sent to a broker."""
     from foxhunt_jax.backend import prepare_backend
+    from foxhunt_jax.deploy.order import LIQUIDATED, STAYS_FLAT
 
     prepare_backend(backend)  # all reach the same order, so one that is missing is the only thing to say
     trained = fx.Run(run)
@@ -55,11 +62,16 @@ def predict(
         fresh=fresh,
         position=position,
         fill_price=fill_price,
+        equity=equity,
+        resume=resume,
         next_bar=next_bar,
         allow_gap=allow_gap,
+        accept=accept or (),
         max_age=max_age,
     )
     _note_the_verdict(trained)
+    if as_json and order.reason == LIQUIDATED:
+        echo(f"Note: {STAYS_FLAT}", err=True)
     echo(json.dumps(order.to_dict(), indent=2) if as_json else str(order))
 
 

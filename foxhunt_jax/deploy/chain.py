@@ -6,6 +6,7 @@ import numpy as np
 
 from foxhunt_jax.data.rolls import front_contracts
 from foxhunt_jax.deploy.quotes import Quote, stamp
+from foxhunt_jax.deploy.seen import changed_bar
 from foxhunt_jax.errors import InputError
 
 
@@ -18,6 +19,7 @@ class Chain(NamedTuple):
     volumes: dict[str, float]  # so far in that trading day
     gaps: dict[str, int]  # each contract's close less the front's, when both last had a bar
     latest: dict[str, Quote]  # the bars of the newest time
+    adjustment: int = 0  # the latest bar's
 
     @property
     def time(self) -> int:
@@ -64,28 +66,41 @@ def tally(chain: Chain, quote: Quote) -> Chain:
     )
 
 
-def follow(chain: Chain, quote: Quote, day: int) -> Chain:
-    """The chain after a bar that it has not seen."""
+def in_own_prices(chain: Chain, quote: Quote) -> Quote:
+    """A bar that has no unadjusted close is taken to be adjusted as the one before it was."""
+    return quote if quote.adjustment is not None or not chain.adjustment else quote.unadjusted(chain.adjustment)
+
+
+def follow(chain: Chain, quote: Quote, day: int, is_adjusted: bool) -> Chain:
+    """The chain after a bar that it has not seen. If the feed `is_adjusted`, a jump at a roll is a real move."""
     if bool(quote.contract) != bool(chain.front):
         raise InputError(
             f"The bar at {stamp(quote.time)} is of {quote.contract or 'no named contract'}, and those before it were "
             f"of {chain.front or 'none'}. Name the contract in all bars, or in none."
         )
     chain = on_day(chain, day)
-    if not chain.overlaps and quote.time > chain.time and (quote.contract != chain.front or quote.is_roll):
-        if quote.contract in chain.left:
-            raise InputError(f"The bar at {stamp(quote.time)} goes back to {quote.contract}. Give {chain.front}.")
+    if chain.overlaps or quote.time == chain.time:
+        return tally(chain, quote)
+    if quote.contract in chain.left:
+        raise InputError(f"The bar at {stamp(quote.time)} goes back to {quote.contract}. Give {chain.front}.")
+    adjustment = quote.adjustment or 0
+    if is_adjusted or adjustment or chain.adjustment:
+        chain = _rolled(chain, quote.contract, adjustment - chain.adjustment)._replace(adjustment=adjustment)
+    elif quote.contract != chain.front or quote.is_roll:
         chain = _rolled(chain, quote.contract, quote.open - chain.latest[chain.front].close)
     return tally(chain, quote)
 
 
 def is_new(chain: Chain, quote: Quote) -> bool:
-    """Whether a bar has not been seen. One that differs from what was seen is refused."""
+    return quote.time > chain.time or (quote.time == chain.time and quote.contract not in chain.latest)
+
+
+def repeated(chain: Chain, quote: Quote, accepts_correction: bool) -> Chain:
+    """The chain after a bar that is not new. One of the newest time that differs from what was seen is refused."""
     if quote.time != chain.time:
-        return quote.time > chain.time
-    if (seen := chain.latest.get(quote.contract)) is not None and not quote.repeats(seen):
-        raise InputError(
-            f"The bar at {stamp(quote.time)} differs from the one already given for that time. Give only finished "
-            "bars. If the first was wrong, start a new state from the corrected bars."
-        )
-    return seen is None
+        return chain
+    if not accepts_correction and not quote.repeats(chain.latest[quote.contract]):
+        raise changed_bar(quote.time)
+    # Back-adjusted prices are all adjusted again at a roll, and the next bar's shift is measured from this one's.
+    adjustment = 0 if chain.overlaps else quote.adjustment or 0
+    return chain._replace(latest=chain.latest | {quote.contract: quote}, adjustment=adjustment)

@@ -8,26 +8,32 @@ from foxhunt_jax.carry.boundary import warm_up
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
+from foxhunt_jax.data.liquidity import Sides, Tape, tradable_sides
 from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.data.rows import PRICES
 from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.deploy import chain as chains
-from foxhunt_jax.deploy.books import Books, book
+from foxhunt_jax.deploy.books import Books, book, equity_of, fill_as_given, position_of
+from foxhunt_jax.deploy.catch_up import CatchUp, following
 from foxhunt_jax.deploy.chain import Chain
 from foxhunt_jax.deploy.hours import Hours
-from foxhunt_jax.deploy.order import NextOrder, worst_price
+from foxhunt_jax.deploy.jumps import Jumps, kind_of, with_jump
+from foxhunt_jax.deploy.order import LIQUIDATED, POSITION_CAP, NextOrder, worst_price
 from foxhunt_jax.deploy.quotes import Quote, stamp
+from foxhunt_jax.deploy.seen import Seen, with_newest
 from foxhunt_jax.deploy.view import View, moved_on
-from foxhunt_jax.env import money
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
 from foxhunt_jax.training.greedy import Choice, Greedy, rows_of
+
+_EITHER_SIDE = Sides(np.ones(2, bool), np.ones(2, bool))
 
 
 class Desk(NamedTuple):
@@ -39,6 +45,7 @@ class Desk(NamedTuple):
     greedy: Greedy
     hours: Hours
     extensions: Extensions
+    roll_times: tuple[int, ...]  # from `data.rolls`
 
 
 class Mark(NamedTuple):
@@ -61,6 +68,7 @@ class Plan(NamedTuple):
     time: int  # when that bar is expected
     size_cap: int  # that went with the expectation
     choice: Choice
+    override: str  # why the order is not the rule's, which knows no broker and no missed bars; empty if it is
 
 
 class State(NamedTuple):
@@ -72,6 +80,11 @@ class State(NamedTuple):
     named: str  # the contract in the last order that was given out
     held_in: str  # the one that was named when the last bar came, and so the one that the broker holds
     plan: Plan | None  # None between a bar and the decision on it
+    catch_up: CatchUp
+    is_simulated: bool  # opened by a replay, and never corrected by a broker; it trades every bar as a backtest does
+    tape: Tape
+    seen: Seen
+    jumps: Jumps
 
 
 def _as_bars(desk: Desk, *marks: Mark) -> Bars:
@@ -92,8 +105,8 @@ def _as_bars(desk: Desk, *marks: Mark) -> Bars:
     )
 
 
-def _step_to(desk: Desk, state: State, mark: Mark) -> Bar:
-    steps = make_steps(_as_bars(desk, state.last, mark), desk.experience)._replace(is_last=np.zeros(1, bool))
+def _step_to(desk: Desk, state: State, mark: Mark, sides: Sides) -> Bar:
+    steps = make_steps(_as_bars(desk, state.last, mark), desk.experience, sides)._replace(is_last=np.zeros(1, bool))
     return warm_up(steps, desk.experience.contract_limit, desk.config.eval.warmup_bars, state.steps)
 
 
@@ -101,48 +114,68 @@ def decide(desk: Desk, state: State, time: int) -> Plan:
     """The order for a bar that opens at `time`. It reads none of that bar's prices, so the last bar's stand in."""
     if time <= state.last.time:
         raise InputError(f"The next bar cannot open at {stamp(time)}: the last opened at {stamp(state.last.time)}.")
-    step = _step_to(desk, state, state.last._replace(time=time))
+    step = _step_to(desk, state, state.last._replace(time=time), _EITHER_SIDE)
     choice = desk.greedy.choose(state.books.ledger, state.view.window, step, state.steps)
-    return Plan(time, int(step.size_cap[0]), choice)
+    override, target = _override(desk, state.books, choice)
+    if override:
+        order = choice.permitted._replace(request=np.int32(target), order_type=np.int32(MARKET))
+        choice = choice._replace(permitted=order)
+    return Plan(time, int(step.size_cap[0]), choice, override)
 
 
-def trade(desk: Desk, state: State, mark: Mark) -> State:
-    """Books the order that stood, under the size cap that it was given with."""
-    plan, step = state.plan or decide(desk, state, mark.time), _step_to(desk, state, mark)
+def _override(desk: Desk, books: Books, choice: Choice) -> tuple[str, int]:
+    """Why the account must go to another position at the market, whatever the hold says; and that position."""
+    held, limit = position_of(books.ledger), desk.experience.contract_limit
+    if books.ledger.stopped or books.ledger.is_trapped:
+        return LIQUIDATED, 0
+    if held and books.missed_exit:
+        return Reason(int(books.missed_exit)).name.lower(), 0
+    if abs(held) > limit and choice.reason == Reason.SIGNAL:
+        return POSITION_CAP, int(np.clip(choice.permitted.request, -limit, limit))
+    return "", 0
+
+
+def take(desk: Desk, state: State, quote: Quote, chain: Chain, is_first: bool) -> State:
+    """The state after a new bar of the traded contract. Only the first of a call had an order given out for it.
+
+    The later ones are left unbooked in `catch_up`, unless the account is simulated.
+    """
+    mark = _mark(state.last, quote, chain.shift)
+    bars = _as_bars(desk, mark)
+    view = moved_on(state.view, bars, quote.columns, desk.config.data.feature_columns, desk.extensions)
+    sides, tape = tradable_sides(bars, state.tape)
+    step = _step_to(desk, state, mark, Sides(sides.can_buy.repeat(2), sides.can_sell.repeat(2)))
     check_exact(step, desk.instrument, desk.experience.contract_limit, 0)
-    bar = rows_of(step, 0)._replace(size_cap=np.int32(plan.size_cap))
-    books = book(state.books.ledger, plan.choice.asked, bar, desk.rules)
-    return state._replace(books=books, last=mark, steps=state.steps + 1, plan=None)
+    bar, books, catch_up = rows_of(step, 0), state.books, state.catch_up
+    if is_first or state.is_simulated:
+        plan = state.plan or decide(desk, state, mark.time)
+        bar = bar._replace(size_cap=np.int32(plan.size_cap))  # the one that the order was given under
+        if is_first:
+            catch_up = following(catch_up, books, plan.choice.permitted, desk.rules)
+        fill = fill_as_given(plan.choice.permitted, books.ledger, bar, desk.rules) if plan.override else None
+        books = book(books.ledger, plan.choice.asked, bar, desk.rules, fill)
+    kind = kind_of(mark.time - state.last.time, desk.hours.step)
+    return state._replace(
+        chain=chain,
+        view=view,
+        books=books,
+        last=mark,
+        steps=state.steps + 1,
+        held_in=state.named,
+        plan=None,
+        catch_up=catch_up.with_bar(bar, mark.shift),
+        tape=tape,
+        seen=with_newest(state.seen, quote),
+        jumps=with_jump(state.jumps, kind, mark.open - state.last.close),
+    )
 
 
-def take(desk: Desk, state: State, quote: Quote, allow_gap: bool) -> State:
-    """The state after a new bar of any contract. Only the traded contract's moves the account."""
-    chain = chains.follow(state.chain, quote, desk.hours.locate(quote.time)[0])
-    _check_follows(desk, state, quote.time, chain.front, allow_gap)
-    if quote.contract != chain.front:
-        return state._replace(chain=chain)
-    opening, high, low, close = (price - chain.shift for price in (quote.open, quote.high, quote.low, quote.close))
-    is_roll = quote.is_roll or quote.contract != state.last.contract
-    mark = Mark(quote.time, quote.contract, opening, high, low, close, chain.shift, quote.volume, is_roll)
-    columns = desk.config.data.feature_columns
-    view = moved_on(state.view, _as_bars(desk, mark), quote.columns, columns, desk.extensions)
-    return trade(desk, state, mark)._replace(chain=chain, view=view, held_in=state.named)
-
-
-def _check_follows(desk: Desk, state: State, time: int, contract: str, allow_gap: bool) -> None:
-    last, hours = state.last.time, desk.hours
-    if last < time < last + hours.step and hours.locate(time)[0] == hours.locate(last)[0]:
-        raise InputError(
-            f"The bar at {stamp(time)} opens before the one at {stamp(last)} has closed. "
-            f"Give bars of {hours.step // SECOND} s, as in training."
-        )
-    due = state.plan.time if state.plan else hours.after(last)
-    if not allow_gap and (missing := hours.first_missing(due, time)) is not None:
-        raise InputError(
-            f"The {contract or desk.instrument.symbol} bar at {stamp(missing)} is missing: the last was at "
-            f"{stamp(last)}, and the next given is at {stamp(time)}. Give the bars between, or, if nothing traded "
-            "then, pass --allow-gap."
-        )
+def _mark(last: Mark, quote: Quote, shift: int) -> Mark:
+    opening, high, low, close = (price - shift for price in (quote.open, quote.high, quote.low, quote.close))
+    # Rounding an unadjusted close makes a tick's difference.
+    is_readjusted = not quote.contract and abs(shift - last.shift) > 1
+    is_roll = quote.is_roll or quote.contract != last.contract or is_readjusted
+    return Mark(quote.time, quote.contract, opening, high, low, close, shift, quote.volume, is_roll)
 
 
 def upcoming(desk: Desk, state: State, time: int) -> Chain:
@@ -151,8 +184,10 @@ def upcoming(desk: Desk, state: State, time: int) -> Chain:
 
 def next_order(desk: Desk, state: State) -> NextOrder:
     assert state.plan is not None
-    plan, account = state.plan, state.books.ledger.portfolio.account
-    order, chain, held = plan.choice.permitted, upcoming(desk, state, plan.time), int(account.position)
+    plan = state.plan
+    order = plan.choice.permitted
+    chain = upcoming(desk, state, plan.time)
+    held = position_of(state.books.ledger)
     quantity = int(order.request) - held
     return NextOrder(
         as_of=stamp(state.last.time),
@@ -164,8 +199,8 @@ def next_order(desk: Desk, state: State) -> NextOrder:
         order_type=ORDER_TYPES[order.order_type],
         urgency=URGENCIES[order.urgency],
         limit_price=worst_price(order, quantity, state.last.close + chain.shift, desk.instrument),
-        reason=Reason(int(plan.choice.reason)).name.lower(),
+        reason=plan.override or Reason(int(plan.choice.reason)).name.lower(),
         roll_from=state.held_in if held and state.held_in != chain.front else None,
         liquidate=bool(state.books.breached),
-        equity_usd=float(money.to_units(account.value)) / money.UNITS_PER_DOLLAR,
+        equity_usd=equity_of(state.books.ledger),
     )

@@ -1,17 +1,22 @@
 """The state after a history of bars, which is worked out for all of them at once."""
 
+import jax
 import numpy as np
 
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.config import DataConfig
+from foxhunt_jax.data.liquidity import tradable_sides
+from foxhunt_jax.data.rows import UNADJUSTED
 from foxhunt_jax.data.series import Series
 from foxhunt_jax.deploy import quotes
-from foxhunt_jax.deploy.books import book
+from foxhunt_jax.deploy.books import FLAT, book
+from foxhunt_jax.deploy.catch_up import CatchUp
 from foxhunt_jax.deploy.chain import Chain, on_day, tally
 from foxhunt_jax.deploy.desk import Desk, Mark, State
+from foxhunt_jax.deploy.jumps import latest_jumps
+from foxhunt_jax.deploy.quotes import Quote
+from foxhunt_jax.deploy.seen import KEPT_BARS, seen_of
 from foxhunt_jax.deploy.view import View
-from foxhunt_jax.env.market import make_steps
-from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.training.evaluate import steps_after_boundary
 from foxhunt_jax.training.extensions import as_frame
@@ -19,36 +24,57 @@ from foxhunt_jax.training.greedy import rows_of, trade_span
 from foxhunt_jax.training.problem import Problem
 
 
-def _last_mark(bars: Bars) -> Mark:
-    contract = name if isinstance(name := bars.contract[-1], str) else ""
+def _marks(bars: Bars) -> list[Mark]:
+    contracts = [name if isinstance(name, str) else "" for name in bars.contract]
     fields = (bars.open, bars.high, bars.low, bars.close, bars.shift, bars.volume, bars.is_roll)
-    return Mark(bars.time[-1].value, contract, *(field[-1].item() for field in fields))
+    return list(map(Mark, bars.time.asi8.tolist(), contracts, *(field.tolist() for field in fields)))
+
+
+def _as_quoted(mark: Mark) -> Quote:
+    opening, high, low, close = (price + mark.shift for price in (mark.open, mark.high, mark.low, mark.close))
+    return Quote(mark.time, mark.contract, opening, high, low, close, mark.volume, {})
 
 
 def _chain(desk: Desk, series: Series, config: DataConfig, bars: Bars) -> Chain:
     """The last trading day is gone through again, for the volumes that choose the next day's contract."""
-    last, day = _last_mark(bars), bars.trading_day[-1:].astype(np.int64)
+    last, day = _marks(bars[-1:])[0], bars.trading_day[-1:].astype(np.int64)
     left = [name for name in bars.contract.dropna().unique() if name != last.contract]
     chain = Chain(last.contract, last.shift, left, quotes.overlaps(series), int(day[0]), {}, {}, {})
     for quote in quotes.from_series(series, config, since=int(desk.hours.exchange.day_open(day)[0])):
         chain = tally(on_day(chain, desk.hours.locate(quote.time)[0]), quote)
-    return chain
+    has_level = series.is_adjusted and UNADJUSTED in series.rows and not chain.overlaps
+    return chain._replace(adjustment=last.shift if has_level else 0)
 
 
 def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) -> State:
     """The account has traded as a backtest would from the first usable bar; or, if fresh, opens at the last."""
     bars, features, window = problem.bars, problem.features, problem.params.agent.network.window
     span = range(len(bars) - 1 if is_fresh else problem.first_bar, len(bars))
-    ledger, order = open_ledger(problem.params.rules.initial_capital), Order(*np.array([0, MARKET, NORMAL], np.int32))
-    step = make_steps(bars[-2:], desk.experience)
+    problem = problem._replace(params=problem.params._replace(rules=desk.rules))  # it stays flat after a breach
+    ledger = open_ledger(jax.device_get(desk.rules.initial_capital))
+    asked = permitted = FLAT
+    step = rows_of(problem.steps, slice(-1, None))
     if len(span) > 2:
         ledger, _ = trade_span(problem, desk.trained, span[:-1])
     if len(span) > 1:
         step = step._replace(size_cap=steps_after_boundary(problem, span).size_cap[-1:])
-        order = desk.greedy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2).asked
-    books = book(ledger, order, rows_of(step, 0)._replace(is_last=np.False_), desk.rules)
+        asked, permitted, *_ = desk.greedy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2)
+    bar = rows_of(step, 0)._replace(is_last=np.False_)
     own = list(desk.extensions.features)
-    view = View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None)
-    last = _last_mark(bars)
-    chain = _chain(desk, series, bars.read_with, bars)
-    return State(chain, view, books, last, len(span) - 1, named=last.contract, held_in=last.contract, plan=None)
+    marks = _marks(bars[-KEPT_BARS:])
+    last = marks[-1]
+    return State(
+        chain=_chain(desk, series, bars.read_with, bars),
+        view=View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None),
+        books=book(ledger, asked, bar, desk.rules),
+        last=last,
+        steps=len(span) - 1,
+        named=last.contract,
+        held_in=last.contract,
+        plan=None,
+        catch_up=CatchUp(ledger, permitted).with_bar(bar, last.shift),
+        is_simulated=not is_fresh,
+        tape=tradable_sides(bars)[1],
+        seen=seen_of([_as_quoted(mark) for mark in marks]),
+        jumps=latest_jumps(bars),
+    )

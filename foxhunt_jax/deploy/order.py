@@ -9,6 +9,13 @@ import pandas as pd
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.env.orders import IOC, LIMIT, Order, limit_price
 
+LIQUIDATED = "liquidated"
+POSITION_CAP = "position_cap"
+STAYS_FLAT = (
+    "The account has breached its capital floor or drawdown limit, and stays flat. To trade on with the equity that "
+    "is left, pass --resume once, or call policy.resume()."
+)
+
 
 @dataclass(frozen=True)
 class NextOrder:
@@ -29,7 +36,7 @@ class NextOrder:
     limit_price: float | None
     """In that contract's own prices; None for a market order, and when there is nothing to send."""
     reason: str
-    """Either "signal", or the limit that forces the account flat."""
+    """Either "signal", or the limit that forces the position."""
     roll_from: str | None
     """First move the `held` contracts from this one to `contract`."""
     liquidate: bool
@@ -48,6 +55,7 @@ class NextOrder:
             self.roll_from and f"First roll the position of {self.held} from {self.roll_from} to {self.contract}.",
             f"{trade if self.quantity else 'No order'} in the bar that opens at {self.for_bar:%Y-%m-%d %H:%M:%S} UTC.",
             f"Position: {self.position} ({self.reason}), from {self.held}. Equity: ${self.equity_usd:,.2f}.",
+            self.reason == LIQUIDATED and STAYS_FLAT,
         ]
         return "\n".join(line for line in lines if line)
 

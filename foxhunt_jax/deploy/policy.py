@@ -1,7 +1,7 @@
 """A run's final policy, fed bar by bar. It gives orders, and sends none."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,19 +11,19 @@ import pandas as pd
 
 from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
+from foxhunt_jax.data import clock
 from foxhunt_jax.data.clock import Exchange
 from foxhunt_jax.data.instruments import resolve_instrument
 from foxhunt_jax.data.load import to_bars
 from foxhunt_jax.data.series import UNFINISHED, Series, read_series
-from foxhunt_jax.deploy import quotes, state_file
-from foxhunt_jax.deploy.books import with_real_fill
-from foxhunt_jax.deploy.chain import is_new
-from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, take, upcoming
+from foxhunt_jax.data.spellings import DAY
+from foxhunt_jax.deploy import broker, intake, quotes, state_file
+from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, upcoming
+from foxhunt_jax.deploy.finished import check_finished
 from foxhunt_jax.deploy.hours import usual_hours
 from foxhunt_jax.deploy.opening import opening_state
 from foxhunt_jax.deploy.order import NextOrder
-from foxhunt_jax.deploy.quotes import Quote, stamp
-from foxhunt_jax.env.config import MAX_CONTRACTS
+from foxhunt_jax.deploy.quotes import Placeholder, Quote, stamp
 from foxhunt_jax.env.policy import observe_ledger
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.errors import InputError
@@ -41,20 +41,46 @@ def as_run(run: AnyRun) -> Run:
 def _make_desk(run: Run, config: Config, exchange: Exchange) -> Desk:
     prepare_backend("xla")
     instrument, experience = resolve_instrument(config.instrument), config.experience.for_learner()
-    rules, trained = on_cpu(make_rules(instrument, experience)), run.final_state
+    rules = on_cpu(make_rules(instrument, experience)._replace(stops_on_breach=np.True_))
+    trained = run.final_state
     times = np.unique(pd.DatetimeIndex(run.equity["timestamp"]).as_unit("ns").asi8)
     hours = usual_hours(times, run.data["bar_seconds"], exchange, instrument.timezone)
-    return Desk(config, instrument, experience, rules, trained, Greedy(trained, rules), hours, run.extensions)
+    greedy = Greedy(trained, rules)
+    return Desk(config, instrument, experience, rules, trained, greedy, hours, run.extensions, _rolls(config, exchange))
 
 
-def _read(source: Any, config: Config, allow_gap: bool, known_step: int | None = None) -> Series:
-    series = read_series(source, config.instrument, config.data, to_trade=True, known_step=known_step)
-    if not allow_gap and any(UNFINISHED in warning for warning in series.journal.warnings):
+def _rolls(config: Config, exchange: Exchange) -> tuple[int, ...]:
+    """The times in `data.rolls`, read as the loader does: a bare date is the start of that trading day."""
+    moments = config.data.rolls if isinstance(config.data.rolls, tuple) else ()
+    zone = "UTC" if exchange == clock.DATES else config.data.timezone or "UTC"
+    return tuple(
+        int(exchange.day_open(np.array([clock.instant(moment, "UTC") // DAY]))[0])
+        if clock.is_bare_date(moment)
+        else clock.instant(moment, zone)
+        for moment in moments
+    )
+
+
+def _read(source: Any, config: Config, allow_gap: bool, accept: frozenset[str], step: int | None = None) -> Series:
+    data = config.data.model_copy(update={"spikes": "keep"}) if "move" in accept else config.data
+    series = read_series(source, config.instrument, data, to_trade=True, known_step=step)
+    journal = series.journal
+    if not allow_gap and any(UNFINISHED in warning for warning in journal.warnings):
         raise InputError(
-            f"{series.journal.files}: the last bar of {config.data.resample} is unfinished. Wait for its close, or, "
+            f"{journal.files}: the last bar of {config.data.resample} is unfinished. Wait for its close, or, "
             "if nothing traded at its end, pass --allow-gap."
         )
+    has_last_row = series.every_contract.index.max() == sum(source.length for source in journal.sources) - 1
+    if not allow_gap and not has_last_row and journal.dropped["with placeholders for prices"] and not data.end:
+        raise _no_prices(f"{journal.files}: the last row")
     return series
+
+
+def _no_prices(bar: str) -> InputError:
+    return InputError(
+        f"{bar} is a bad print, with placeholders for prices. Give the right bar, or, if nothing traded then, pass "
+        "--allow-gap."
+    )
 
 
 class Policy:
@@ -67,18 +93,33 @@ class Policy:
 
     @classmethod
     def start(
-        cls, run: AnyRun, history: Any, config: Config | None = None, *, fresh: bool = False, allow_gap: bool = False
+        cls,
+        run: AnyRun,
+        history: Any,
+        config: Config | None = None,
+        *,
+        fresh: bool = False,
+        allow_gap: bool = False,
+        accept: str | Collection[str] = (),
     ) -> Self:
         """After `history`, which is anything that `load_bars` reads.
 
-        The account has traded those bars as `Run.backtest` does. If `fresh`, they only warm the features, and it
-        opens flat at the last.
+        The account has traded those bars as `Run.backtest` does, up to any liquidation. If `fresh`, they only warm the
+        features, and it opens flat at the last.
         """
         config = (run := as_run(run)).checked(config)
-        series = _read(history, config, allow_gap)
+        accepted = intake.accepted(accept)
+        series = _read(history, config, allow_gap, accepted)
         problem = run.problem(to_bars(series, config.data), config, "xla", least=1)
         desk = _make_desk(run, config, series.calendar.exchange)
-        return cls(run, desk, opening_state(desk, problem, series, fresh), problem.bars.warnings)
+        state = opening_state(desk, problem, series, fresh)
+        last = state.last
+        check_finished(state.chain.time, desk.hours, desk.instrument, "finished" in accepted)
+        if "move" not in accepted:
+            close = int(problem.bars.close[-2]) + last.shift
+            prices = (last.low + last.shift, last.high + last.shift)
+            intake.check_no_spike(desk, last.time, prices, close, problem.features.volatility[-2])
+        return cls(run, desk, state, problem.bars.warnings)
 
     @classmethod
     def load(cls, run: AnyRun, path: str | Path, config: Config | None = None) -> Self:
@@ -95,30 +136,35 @@ class Policy:
         """The one that stands for the next bar."""
         return next_order(self._desk, self._state)
 
-    def update(self, bars: Any, *, allow_gap: bool = False) -> NextOrder:
+    def update(self, bars: Any, *, allow_gap: bool = False, accept: str | Collection[str] = ()) -> NextOrder:
         """Takes finished bars: a mapping, a list of mappings, or anything that `load_bars` reads.
 
-        Those already seen are passed over. `allow_gap` says that nothing traded in any that are skipped.
+        Those already seen are passed over. `allow_gap` says that nothing traded in any that are skipped. `accept` names
+        what would be refused but is right: a "move", a "roll", a vendor's "correction", or a bar "finished" early.
         """
-        state, (given, overlaps, warnings) = self._state, self._quotes(bars, allow_gap)
+        accepted = intake.accepted(accept)
+        given, overlaps, warnings = self._quotes(bars, allow_gap, accepted)
+        state = self._state
         if given and given[-1].time < state.chain.time:
             raise self._stale(given[-1].time)
-        state = state._replace(chain=state.chain._replace(overlaps=state.chain.overlaps or overlaps))
-        for quote in given:
-            if is_new(state.chain, quote):
-                state = take(self._desk, state, quote, allow_gap)
-        order, self.warnings = self._settle(state, None), warnings
+        if overlaps and not state.chain.overlaps:
+            state = state._replace(chain=state.chain._replace(overlaps=True))
+        order = self._settle(intake.with_quotes(self._desk, state, given, allow_gap, accepted), None)
+        self.warnings = warnings
         return order
 
-    def correct(self, position: int, fill_price: float | None = None) -> NextOrder:
-        """Takes the broker's position at the last bar's close, and the average price of its fills in that bar."""
-        desk, state = self._desk, self._state
-        if not abs(position) <= MAX_CONTRACTS or position % 1:
-            raise InputError(f"The position cannot be {position}. Give whole contracts, negative when short.")
-        price = None if fill_price is None else self._nearest_tick(fill_price)
-        books = with_real_fill(state.books, int(position), price, desk.rules)
-        assert state.plan is not None
-        return self._settle(state._replace(books=books), state.plan.time)
+    def correct(
+        self, position: int | None = None, fill_price: float | None = None, *, equity: float | None = None
+    ) -> NextOrder:
+        """Takes the broker's position and equity at the last close, and the average price of its latest fills."""
+        assert self._state.plan is not None
+        state = broker.corrected(self._desk, self._state, position, fill_price, equity)
+        return self._settle(state, self._state.plan.time)
+
+    def resume(self) -> NextOrder:
+        """Lets a liquidated account trade again. The equity that is left is its new capital and peak."""
+        assert self._state.plan is not None
+        return self._settle(broker.resumed(self._state), self._state.plan.time)
 
     def expect(self, next_bar: Any) -> NextOrder:
         """Says when the next bar opens, where that is not as usual, as after an early close."""
@@ -141,34 +187,43 @@ class Policy:
         self._state = state._replace(plan=plan, named=upcoming(desk, state, plan.time).front)
         return self.order
 
-    def _nearest_tick(self, price: float) -> int:
-        """Shifted. A price far from the bar's is most likely a slip of the hand, or another contract's."""
-        last, tick = self._state.last, self._desk.instrument.tick_size
-        shifted = round(price / tick) - last.shift if math.isfinite(price) else None
-        reach = max(abs(last.close + last.shift) // 20, 10 * (last.high - last.low), 100)
-        if shifted is None or abs(shifted - last.close) > reach:
-            close = (last.close + last.shift) * tick
-            raise InputError(f"A fill at {price} is far from the last close, {close:.13g}. Give its price in points.")
-        return shifted
-
-    def _quotes(self, bars: Any, allow_gap: bool) -> tuple[list[Quote], bool, tuple[str, ...]]:
+    def _quotes(self, bars: Any, allow_gap: bool, accept: frozenset[str]) -> tuple[list[Quote], bool, tuple[str, ...]]:
         """In order of time; whether two contracts share one; and the reader's warnings."""
-        desk, rows = self._desk, [bars] if isinstance(bars, Mapping | pd.Series) else bars
+        rows = [bars] if isinstance(bars, Mapping | pd.Series) else bars
         if isinstance(rows, list) and all(isinstance(row, Mapping | pd.Series) for row in rows):
-            parsed = (quotes.from_mapping(row, desk.instrument, desk.config.data.timezone) for row in rows)
-            given = sorted(filter(None, parsed), key=lambda quote: quote.time)
+            given = self._quotes_of_mappings(rows, allow_gap)
             return given, len({quote[:2] for quote in given}) > len({quote.time for quote in given}), ()
-        series = _read(bars, desk.config, allow_gap, None if desk.config.data.resample else desk.hours.step)
-        self.run.check_fits(loaded := to_bars(series, desk.config.data))
-        if not (given := quotes.from_series(series, desk.config.data, since=self._state.chain.time)):
-            raise self._stale(int(series.rows["time"].iloc[-1]))
-        first_row = int(series.every_contract["time"].min())
-        if not allow_gap and self._state.chain.time < (opens := int(series.rows["time"].iloc[0])) < first_row:
+        desk, newest = self._desk, self._state.chain.time
+        data = desk.config.data
+        series = _read(bars, desk.config, allow_gap, accept, None if data.resample else desk.hours.step)
+        self.run.check_fits(loaded := to_bars(series, data))
+        opens, first_row = int(series.rows["time"].iloc[0]), int(series.every_contract["time"].min())
+        if not allow_gap and newest < opens < first_row:
             raise InputError(
                 f"The start of the bar at {stamp(opens)} is missing: the rows begin at {stamp(first_row)}. "
                 "Give earlier rows, or, if nothing traded then, pass --allow-gap."
             )
+        since = int(self._state.seen[:, 0].min(initial=newest))
+        if data.resample and opens <= newest and (opens < first_row or data.start):
+            # Only a part of that bar is given again, so it would seem to have changed.
+            second = series.rows["time"].iloc[1] if len(series.rows) > 1 else opens + desk.hours.step
+            since = max(since, int(second))
+        given = quotes.from_series(series, data, since)
+        if not given and series.rows["time"].iloc[-1] < newest:
+            raise self._stale(int(series.rows["time"].iloc[-1]))
         return given, quotes.overlaps(series), loaded.warnings
+
+    def _quotes_of_mappings(self, rows: list[Mapping[str, Any]], allow_gap: bool) -> list[Quote]:
+        """Placeholders are dropped, as by the loader, but no order can follow from a newest bar that is one."""
+        desk = self._desk
+        has_no_prices = partial(intake.has_no_prices, desk, self._state)
+        parsed = [quotes.from_mapping(row, desk.instrument, desk.config.data.timezone, has_no_prices) for row in rows]
+        given = sorted((each for each in parsed if isinstance(each, Quote)), key=lambda quote: quote.time)
+        newest = max(given[-1].time if given else 0, self._state.chain.time)
+        for each in parsed:
+            if isinstance(each, Placeholder) and each.time > newest and not allow_gap:
+                raise _no_prices(f"The bar at {stamp(each.time)}")
+        return given
 
     def _stale(self, time: int) -> InputError:
         return InputError(

@@ -2,13 +2,15 @@
 
 import contextlib
 import logging
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.deploy.order import NextOrder
+from foxhunt_jax.deploy.broker import nothing_to_resume
+from foxhunt_jax.deploy.order import LIQUIDATED, NextOrder
 from foxhunt_jax.deploy.policy import AnyRun, Policy
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.folder import alone_with
@@ -25,16 +27,17 @@ def predict(
     fresh: bool = False,
     position: int | None = None,
     fill_price: float | None = None,
+    equity: float | None = None,
+    resume: bool = False,
     next_bar: Any = None,
     allow_gap: bool = False,
+    accept: str | Collection[str] = (),
     max_age: float | None = None,
 ) -> NextOrder:
     """The order that follows `bars`. It goes on from the file `state` if that exists, and else replays them all.
 
     `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `Policy`.
     """
-    if fill_price is not None and position is None:
-        raise InputError("A fill's price needs the position that it left. Give --position too.")
     with contextlib.nullcontext() if state is None else alone_with(Path(state), Path(f"{state}.lock"), "--state"):
         if state is not None and Path(state).exists():
             if fresh:
@@ -43,17 +46,21 @@ def predict(
                     "it, or delete the file to start again."
                 )
             policy = Policy.load(run, state, config)
-            policy.update(bars, allow_gap=allow_gap)
+            if resume and policy.order.reason != LIQUIDATED:  # or it would pass over a liquidation in these bars
+                raise nothing_to_resume()
+            policy.update(bars, allow_gap=allow_gap, accept=accept)
         else:
             if state is not None and not fresh:
-                _check_may_replay(state, position)
-            policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap)
+                _check_may_replay(state, position, equity)
+            policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap, accept=accept)
         for warning in policy.warnings:
             logger.warning("%s", warning)
         if max_age is not None:
             _check_age(policy, max_age)
-        if position is not None:
-            policy.correct(position, fill_price)
+        if (position, fill_price, equity) != (None, None, None):
+            policy.correct(position, fill_price, equity=equity)
+        if resume:
+            policy.resume()
         if next_bar is not None:
             policy.expect(next_bar)
         if state is not None:
@@ -61,11 +68,12 @@ def predict(
     return policy.order
 
 
-def _check_may_replay(state: str | Path, position: int | None) -> None:
+def _check_may_replay(state: str | Path, position: int | None, equity: float | None) -> None:
     """A mistyped or lost file would put a real position under the losses and limits of a simulated account."""
-    if position is not None:
+    if position is not None or equity is not None:
+        option = "--equity" if position is None else "--position"
         raise InputError(
-            f"{state} does not exist, so --position has no account to correct. Check the path, or add --fresh to "
+            f"{state} does not exist, so {option} has no account to correct. Check the path, or add --fresh to "
             "open a new account."
         )
     logger.warning("%s does not exist, so a new account trades all these bars, as in a backtest.", state)

@@ -1,18 +1,20 @@
 """What a feed delivers: one contract's bar at a time, in that contract's own prices."""
 
+import functools
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.data import checks
+from foxhunt_jax.data import checks, vendors
 from foxhunt_jax.data.config import DataConfig
 from foxhunt_jax.data.contracts import parse_label
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.data.resample import resample
-from foxhunt_jax.data.rows import EXTRA, PRICES
+from foxhunt_jax.data.rows import EXTRA, PRICES, UNADJUSTED
 from foxhunt_jax.data.series import Series
 from foxhunt_jax.errors import InputError
 
@@ -27,9 +29,21 @@ class Quote(NamedTuple):
     volume: float  # NaN where the feed has none
     columns: dict[str, Any]  # the other fields, by their names in lower case
     is_roll: bool = False  # by `data.rolls`
+    inner_gap: int = 0  # of a resampled bar: the largest jump between its short ones
+    adjustment: int | None = None  # these prices less the feed's, where that gives an unadjusted close
+
+    def unadjusted(self, adjustment: int) -> "Quote":
+        prices = {name: getattr(self, name) + adjustment for name in PRICES}
+        return self._replace(**prices, adjustment=adjustment)
 
     def repeats(self, other: "Quote") -> bool:
         return np.array_equal(self[2:7], other[2:7], equal_nan=True)
+
+
+class Placeholder(NamedTuple):
+    """A bar whose prices only stand for "no price"."""
+
+    time: int
 
 
 def stamp(time: int) -> pd.Timestamp:
@@ -56,7 +70,12 @@ def ticks(price: float, instrument: Instrument) -> int:
     return round(exact)
 
 
-def from_mapping(bar: Mapping[str, Any], instrument: Instrument, zone: str | None) -> Quote | None:
+def from_mapping(
+    bar: Mapping[str, Any],
+    instrument: Instrument,
+    zone: str | None,
+    has_no_prices: Callable[[list[float], float], bool],
+) -> Quote | Placeholder | None:
     """None for a spread or an option. This takes microseconds, where the loader takes milliseconds."""
     fields = {str(key).strip().lower(): value for key, value in bar.items()}
     try:
@@ -72,10 +91,28 @@ def from_mapping(bar: Mapping[str, Any], instrument: Instrument, zone: str | Non
         return None
     if contract.root not in ("", instrument.symbol):
         raise InputError(f"The run trades {instrument.symbol}, and this bar is {contract.root}. Give only its own.")
+    if prices[1] <= prices[2] and has_no_prices(prices, volume):
+        return Placeholder(time)
     opening, high, low, close = (ticks(price, instrument) for price in prices)
     if not low <= min(opening, close) <= max(opening, close) <= high or volume < 0 or volume == math.inf:
         raise InputError(f"The bar at {stamp(time)} is impossible: {prices}, with a volume of {volume}. Correct it.")
-    return Quote(time, contract.name, opening, high, low, close, volume, fields)
+    quote = Quote(time, contract.name, opening, high, low, close, volume, fields)
+    own_close = _unadjusted_close(fields)
+    return quote.unadjusted(round(own_close / instrument.tick_size) - close) if math.isfinite(own_close) else quote
+
+
+@functools.lru_cache
+def _names_unadjusted_close(name: str) -> bool:
+    return re.sub(r"[\W_]", "", name) in vendors.UNADJUSTED
+
+
+def _unadjusted_close(fields: dict[str, Any]) -> float:
+    """NaN if there is none."""
+    value = next((fields[name] for name in fields if _names_unadjusted_close(name)), None)
+    try:
+        return math.nan if value in (None, "") else float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"The unadjusted close {value!r} is no number. Correct it.") from None
 
 
 def overlaps(series: Series) -> bool:
@@ -85,16 +122,19 @@ def overlaps(series: Series) -> bool:
 
 def from_series(series: Series, config: DataConfig, since: int) -> list[Quote]:
     """Every contract's bars from the time `since`, in order."""
-    if overlaps(series):
-        rows = _side_by_side(series, config, since)
-    else:
-        rows = series.rows[series.rows["time"] >= since]
-        rows = rows.assign(**{name: rows[name] + rows["shift"] for name in PRICES})
+    rows = _side_by_side(series, config, since) if overlaps(series) else series.rows[series.rows["time"] >= since]
+    rows = rows.assign(**{name: rows[name] + rows["shift"] for name in PRICES})
     names = [name if isinstance(name, str) else "" for name in rows["contract"]]
     extras = {name.removeprefix(EXTRA).strip().lower(): rows[name].tolist() for name in rows if name.startswith(EXTRA)}
     columns = [{name: values[row] for name, values in extras.items()} for row in range(len(rows))]
     time, *numbers, is_roll = (rows[name].tolist() for name in ("time", *PRICES, "volume", "is_roll"))
-    return list(map(Quote._make, zip(time, names, *numbers, columns, is_roll, strict=True)))
+    inner_gaps = rows["inner_gap"].tolist() if "inner_gap" in rows else [0] * len(rows)
+    if UNADJUSTED not in rows:
+        adjustments = [None] * len(rows)
+    else:
+        adjustments = rows["shift"].tolist() if series.is_adjusted else [0] * len(rows)
+    fields = zip(time, names, *numbers, columns, is_roll, inner_gaps, adjustments, strict=True)
+    return list(map(Quote._make, fields))
 
 
 def _side_by_side(series: Series, config: DataConfig, since: int) -> pd.DataFrame:
@@ -105,6 +145,10 @@ def _side_by_side(series: Series, config: DataConfig, since: int) -> pd.DataFram
     if rows.empty:
         return rows
     rows = checks.in_ticks(checks.widen_ranges(rows, series.step >= 86_400e9, where)[0], series.instrument, where)
+    rows = rows.assign(shift=np.int32(0))
+    if series.is_adjusted and UNADJUSTED in rows:
+        shift = (rows[UNADJUSTED] / series.instrument.tick_size).round() - rows["close"]
+        rows = rows.assign(shift=shift.groupby(rows["contract"], observed=True).ffill().fillna(0).astype(np.int32))
     if not config.resample:
         return rows
     # The loader has checked that the short bars nest, so their size no longer matters.

@@ -50,6 +50,19 @@ def until(rows, text):
     return rows[rows["timestamp"] <= chicago(text)]
 
 
+def march_until(rows, text="2024-03-07 09:00"):
+    return until(rows[rows["symbol"] == "ESH4"], text)
+
+
+def after(history, moves, jump=0.0):
+    """Bars that follow `history` with no break. They open `jump` points from its close, and then each makes a move."""
+    closes = history["close"].iloc[-1] + jump + np.cumsum(moves)
+    opens = closes - moves
+    times = history["timestamp"].iloc[-1] + pd.to_timedelta(15 * np.arange(1, len(moves) + 1), "min")
+    prices = {"open": opens, "high": np.maximum(opens, closes) + 0.25, "low": np.minimum(opens, closes) - 0.25}
+    return history.iloc[[-1] * len(moves)].assign(timestamp=times.array, close=closes, **prices).reset_index(drop=True)
+
+
 def by_time(rows):
     """What a feed sends: for each time, the bars of every contract."""
     feed = {}

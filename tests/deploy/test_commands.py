@@ -1,28 +1,10 @@
 import json
-import sys
 
 import filelock
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.cli.app import main
 from tests.deploy.markets import until
-
-
-@pytest.fixture
-def predict(run, tmp_path, monkeypatch, capsys):
-    """Writes the bars to a file, and types the command. Gives the exit status and what was printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def typed(bars, options=""):
-        bars.to_csv("bars.csv", index=False)
-        monkeypatch.setattr(sys, "argv", ["foxhunt", "predict", "bars.csv", "--run", str(run.path), *options.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        return stop.value.code, printed.err if stop.value.code else printed.out
-
-    return typed
 
 
 def test_a_state_carries_the_account_from_a_history_to_one_bar_and_to_many(predict, run, rows):
@@ -96,7 +78,7 @@ def test_a_refused_call_leaves_the_state_as_it_was(predict, rows, tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:100], "is damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "has format 2"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "has format 3"),
         (lambda text: text.replace('"steps": ', '"steps": 1'), "has been changed"),
     ],
 )
