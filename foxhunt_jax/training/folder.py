@@ -78,6 +78,16 @@ def briefly(folder: Path) -> filelock.BaseFileLock:
     return lock(folder / ".start")
 
 
+def config_to_go_on(folder: Path, config: Config) -> Config:
+    """`config`, with the defaults of the release that began the job in `folder`, if one has been begun."""
+    if not (folder / MANIFEST).exists():
+        return config
+    meant = migrations.with_old_defaults(config, read_manifest(folder))
+    if change := difference(_behaviour(meant), _behaviour(config)):
+        logger.warning("%s goes on with the defaults of the release that began it. The default of %s.", folder, change)
+    return meant
+
+
 def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions = NO_EXTENSIONS) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
     _check_is_ours(folder)
@@ -139,11 +149,21 @@ def _check_is_ours(folder: Path) -> None:
         raise InputError(f"{folder} holds something that is not a run, such as {names[0]}. Give a new or empty folder.")
 
 
+def _behaviour(config: Config) -> dict[str, Any]:
+    """Its keys, with one spelling for each behaviour."""
+    keys = config.model_dump()
+    if config.experience.stops_on_breach:
+        keys["experience"]["on_breach"] = "stop"
+    elif not migrations.may_limit_drawdown(keys):
+        keys["experience"]["on_breach"] = "restart"
+    return keys
+
+
 def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions) -> None:
     manifest, cure = read_manifest(folder), "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:
         raise InputError(f"{folder} holds the results of `{manifest['job']}`, not of `{job}`. {cure}")
-    if change := difference(Config.checked(manifest["config"]).model_dump(), config.model_dump()):
+    if change := difference(_behaviour(Config.checked(manifest["config"])), _behaviour(config)):
         raise InputError(f"{folder} was started with another config: {change}. {cure}")
     if change := difference(recorded_extensions(manifest), extensions.record):
         raise InputError(f"{folder} was started with other extensions: {change}. {cure}")

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from foxhunt_jax.agents.config import LARGEST_UNDER_ONE
+from foxhunt_jax.config import Config
 from foxhunt_jax.section import TINIEST
 
 ARCHIVE = "arrays.npz"
@@ -33,8 +34,32 @@ def read_checkpoint(step: Path, read_orbax: Callable[[Path], dict[str, np.ndarra
 def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """The manifest as this release would have written it. One of today's format is returned as it is."""
     if manifest["format"] == 1:
-        manifest = manifest | {"format": 2, "config": _within_float32(manifest["config"])}
+        config = _with_auto_on_breach(_within_float32(manifest["config"]))
+        manifest = manifest | {"format": 2, "begun_in_format": 1, "config": config}
     return manifest
+
+
+def with_old_defaults(config: Config, manifest: dict[str, Any]) -> Config:
+    """What `config` meant when the job of this manifest was begun, so that the job's first command still resumes it."""
+    has_restarted = manifest["config"].get("experience", {}).get("on_breach") == "restart"
+    is_left_to_default = "on_breach" not in config.experience.model_fields_set
+    if manifest.get("begun_in_format") == 1 and has_restarted and is_left_to_default:
+        return config.override({"experience.on_breach": "restart"})
+    return config
+
+
+def may_limit_drawdown(config: dict[str, Any]) -> bool:
+    """Whether "auto" and "restart" can differ under this config, or in a trial of a search from it."""
+    searched = [dimension["key"] for dimension in config.get("tune", {}).get("space", [])]
+    return bool(config.get("experience", {}).get("max_drawdown_usd")) or "experience.max_drawdown_usd" in searched
+
+
+def _with_auto_on_breach(config: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 wrote its default into every manifest. Today's takes its place where the two behave alike."""
+    experience = config.get("experience", {})
+    if experience.get("on_breach") != "restart" or may_limit_drawdown(config):
+        return config
+    return config | {"experience": experience | {"on_breach": "auto"}}
 
 
 def _within_float32(value: Any, key: str = "") -> Any:

@@ -44,7 +44,8 @@ def tune(
     """
     if not 1 <= trials <= MOST_TRIALS:
         raise InputError(f"A search cannot have {trials:,} trials. Ask for at least 1 and at most {MOST_TRIALS:,}.")
-    (problem, fold), out = first_fold(bars, as_config(config), backend, extensions), Path(out)
+    out = Path(out)
+    problem, fold = first_fold(bars, folder.config_to_go_on(out, as_config(config)), backend, extensions)
     config, width = problem.config, min(_width(problem.config), trials)
     distributions(config)  # so that a bad space is refused before the folder is made
     memory.check_state_fits(problem.params.agent, blank_state(config, extensions), width)

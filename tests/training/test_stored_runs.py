@@ -1,5 +1,6 @@
 """What releases wrote, less the reports. Every later release must open it all, so never write it again."""
 
+import contextlib
 import json
 import pickle
 import shutil
@@ -130,6 +131,55 @@ def test_numbers_that_are_no_longer_taken_open_as_the_nearest_that_are(theirs):
     learner = fx.Run(theirs).config.learner
 
     assert (learner.discount, learner.entropy_coefficient) == (0.9999999, 1e-30)
+
+
+def test_the_old_default_on_a_breach_becomes_todays_so_that_a_new_drawdown_limit_stops(theirs):
+    limited = fx.Run(theirs).checked(fx.Config.load("default", ["experience.max_drawdown_usd=500"]))
+
+    assert fx.Run(theirs).config.experience.on_breach == "auto"
+    assert limited.experience.stops_on_breach
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda config: config["experience"].update(max_drawdown_usd=500), "restart"),
+        (lambda config: config["tune"]["space"][0].update(key="experience.max_drawdown_usd"), "restart"),
+        (lambda config: config["experience"].update(on_breach="stop"), "stop"),
+    ],
+    ids=["limited", "searched", "asked"],
+)
+def test_what_an_old_run_did_on_a_breach_is_kept_where_todays_default_differs(change, expected, theirs):
+    rewrite_config(theirs, change)
+    folder.note_machine(theirs, "xla")
+
+    assert fx.Run(theirs).config.experience.on_breach == expected
+
+
+def test_an_old_job_with_a_drawdown_limit_takes_its_first_command_and_no_other_behaviour(tmp_path, caplog):
+    out = shutil.copytree(SECOND_RELEASE / "search", tmp_path / "search")
+    rewrite_config(out, lambda config: config["experience"].update(max_drawdown_usd=500))
+    bars = fx.load_bars(SECOND_RELEASE / "bars.parquet", "ES")
+    config = fx.Config.load(SECOND_RELEASE / "small.toml", ["experience.max_drawdown_usd=500"])
+
+    for _ in range(2):  # the first raises the format
+        assert fx.tune(bars, config, trials=2, out=out, progress=False).config.experience.on_breach == "restart"
+
+    assert "goes on with the defaults of the release that began it" in caplog.text
+    with pytest.raises(fx.InputError, match="on_breach was 'restart' and is now 'stop'"):
+        fx.tune(bars, config.override(["experience.on_breach=stop"]), trials=2, out=out, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("limit", "on_breach", "is_same"),
+    [(0, "restart", True), (0, "stop", False), (9, "stop", True), (9, "restart", False)],
+)
+def test_two_spellings_of_one_behaviour_are_one_job(limit, on_breach, is_same, smoke_bars, tmp_path):
+    config = fx.Config.load("default", {"experience.max_drawdown_usd": limit})
+    folder.join(tmp_path, smoke_bars, config, "train")
+
+    with contextlib.nullcontext() if is_same else pytest.raises(fx.InputError, match="another config"):
+        folder.join(tmp_path, smoke_bars, config.override({"experience.on_breach": on_breach}), "train")
 
 
 def test_a_run_opens_by_any_spelling_of_its_path(theirs):
