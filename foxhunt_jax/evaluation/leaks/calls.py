@@ -1,0 +1,85 @@
+"""Leaks that call the direction of a move too well for their own strength.
+
+A true predictor shifts a coming move, and the market's noise still makes it wrong at times. Values worked out from
+the move itself are never wrong. That shows in a few dozen trades, where a test of variances needs hundreds.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+from numpy.typing import NDArray
+
+from foxhunt_jax.evaluation.leaks.walk import LEAST_ROWS, Leak, Walk
+
+FURTHEST = 128  # bars
+CHANCE_OF_ONE = 5e-3  # that a true predictor is so seldom wrong about a move that is picked beforehand
+CHANCE_OF_MANY = 1e-4  # the same, where every length of move is tried
+
+
+class Moves(NamedTuple):
+    """Moves that run through the closes of some bars, as `[rows, lengths]`, in ticks."""
+
+    known: NDArray[np.float64]  # the part up to the close
+    ahead: NDArray[np.float64]  # the rest
+    spread: NDArray[np.float64]  # of that rest, for a random walk with the same bars
+    bars: NDArray[np.intp]  # that the rest takes
+
+
+def in_calls(walk: Walk, rows: NDArray[np.intp], side: NDArray, rest_of_bar: int, tried: int) -> Iterator[Leak]:
+    """`side` is the way that the values turn at each of `rows`, and `rest_of_bar` the longer bar that they suggest."""
+    at, side = rows[:, None], side[:, None]
+    lengths = np.arange(2, min(FURTHEST, len(walk.close) // 12) + 1)
+    longer_bars = [_between(walk, at, at - 1, at + rest_of_bar), *_calendar_periods(walk, at)]
+    windows = [_between(walk, at, start, at + lengths) for start in (at, at - 1, at - lengths - 1, at - lengths - 2)]
+    for moves in longer_bars:
+        yield from _too_seldom_wrong(moves, side, CHANCE_OF_ONE / tried)
+    for moves in (*windows, _to_centred_means(walk, at, lengths)):
+        yield from _too_seldom_wrong(moves, side, CHANCE_OF_MANY / tried)
+
+
+def _between(walk: Walk, at: NDArray[np.intp], start: NDArray[np.intp], end: NDArray[np.intp]) -> Moves:
+    start, end = np.broadcast_arrays(start.clip(min=0), end.clip(max=len(walk.close) - 1))
+    spread = np.sqrt(walk.squared_ticks[end] - walk.squared_ticks[at])
+    return Moves(walk.close[at] - walk.close[start], walk.close[end] - walk.close[at], spread, end - at)
+
+
+def _calendar_periods(walk: Walk, at: NDArray[np.intp]) -> Iterator[Moves]:
+    """Days, weeks, months and quarters, whose bars holidays make uneven in number."""
+    for length in ("D", "W", "M", "Q"):
+        period = pd.DatetimeIndex(walk.time[at[:, 0]]).to_period(length)
+        first = np.searchsorted(walk.time, period.start_time.as_unit("ns").asi8)
+        after = np.searchsorted(walk.time, (period + 1).start_time.as_unit("ns").asi8)
+        yield _between(walk, at, first[:, None] - 1, after[:, None] - 1)
+
+
+def _to_centred_means(walk: Walk, at: NDArray[np.intp], lengths: NDArray[np.intp]) -> Moves:
+    """From each close to the mean of the closes on both sides of it, times their number."""
+    steps = np.arange(1, len(lengths) + 2)
+    either_side = _between(walk, at, at - steps, at + steps)
+    bars = either_side.bars[:, 1:]
+    weight = np.sqrt((bars + 1) * (2 * bars + 1) / 6)  # the root mean square of 1 to `bars`
+    known, ahead = (np.cumsum(part, axis=1)[:, 1:] for part in (-either_side.known, either_side.ahead))
+    return Moves(known, ahead, weight * either_side.spread[:, 1:], bars)
+
+
+def _too_seldom_wrong(moves: Moves, side: NDArray, chance: float) -> Iterator[Leak]:
+    is_call = (moves.spread > 0) & (moves.known + moves.ahead != 0)
+    calls = np.maximum(is_call.sum(axis=0), 1)
+    per_spread = side * is_call / np.where(is_call, moves.spread, 1)
+    # A predictor of the same strength would shift each move by this many spreads. Its sign may be either.
+    strength = (per_spread * moves.ahead).sum(axis=0) / calls
+    per_spread = per_spread * np.where(strength < 0, -1, 1)
+    noise = np.sqrt((1 - strength**2 / np.maximum(moves.bars, 1)).clip(min=1e-9))
+    due = (is_call * scipy.special.ndtr(-(per_spread * moves.known + np.abs(strength)) / noise)).sum(axis=0)
+    wrong = (per_spread * (moves.known + moves.ahead) < 0).sum(axis=0)
+
+    bars = np.median(moves.bars, axis=0)
+    is_clear = (calls >= LEAST_ROWS) & (bars > 1) & (wrong <= due / 5)
+    p_value = np.where(is_clear, scipy.special.bdtr(wrong, calls, due / calls), 1)
+    if p_value.min(initial=1) < chance:
+        best = int(np.lexsort((p_value, wrong, p_value >= chance))[0])
+        rate = due[best] / calls[best]
+        yield Leak(round(bars[best]), "calls", rate - wrong[best] / calls[best], np.sqrt(rate * (1 - rate) / calls[best]))
