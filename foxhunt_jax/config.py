@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+from pydantic import PrivateAttr
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
 from foxhunt_jax.agents.dqn.config import DQNConfig
@@ -37,15 +38,20 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
     tune: TuneConfig = TuneConfig()
+    _is_partial: bool = PrivateAttr(False)  # read from a file, which says nothing of the keys that it leaves out
 
     @classmethod
     def load(cls, source: str | Path = "default", overrides: Mapping[str, Any] | Iterable[str] = ()) -> "Config":
         """A profile or a TOML file, under overrides such as `{"train.folds": 2}` or `["train.folds=2"]`."""
-        return cls.checked(_overridden(_read_toml(source), overrides))
+        config = cls.checked(_overridden(_read_toml(source), overrides))
+        config._is_partial = source not in PROFILES
+        return config
 
     def override(self, overrides: Mapping[str, Any] | Iterable[str]) -> "Config":
         """A copy with some keys changed, given as to `load`."""
-        return self.checked(_overridden(self.model_dump(exclude_unset=True), overrides))
+        config = self.checked(_overridden(self.model_dump(exclude_unset=True), overrides))
+        config._is_partial = self._is_partial
+        return config
 
     def under(self, other: "Config") -> "Config":
         """A copy with the keys that `other` was given. Those that it left to their defaults stay as they are here."""
@@ -55,9 +61,18 @@ class Config(Section):
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
 
+    def __eq__(self, other: object) -> bool:
+        """By the keys' values, wherever they came from."""
+        return isinstance(other, Config) and dict(self) == dict(other)
 
-def as_config(config: Config | str | Path) -> Config:
-    return config if isinstance(config, Config) else Config.load(config)
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+
+def as_config(config: Config | str | Path, profile: str = "default") -> Config:
+    """A file changes only the keys that it gives, of the `profile` that the caller would use without it."""
+    config = config if isinstance(config, Config) else Config.load(config)
+    return Config.load(profile).under(config) if config._is_partial else config
 
 
 def _read_toml(source: str | Path) -> dict[str, Any]:

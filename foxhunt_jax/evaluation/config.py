@@ -1,8 +1,8 @@
 """The `[eval]` table."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from foxhunt_jax.section import Section
 
@@ -22,3 +22,14 @@ class EvalConfig(Section):
     """The fewest trades, for the average seed, on which an edge can be told from luck."""
     null_shifts: Annotated[int, Field(ge=19, le=10**6)] | Literal["auto"] = "auto"
     """How many time shifts the null test runs at least. "auto" is 2,000, and fewer past 350,000 bars."""
+    max_volume_share: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """An edge must survive when no fill takes more than this share of its bar's volume."""
+    spread_ticks: Annotated[float, Field(ge=0, le=10**6)] | Literal["auto"] = "auto"
+    """The spread between bid and ask that an edge must survive. "auto" estimates it from the bars."""
+    vouched_columns: tuple[str, ...] = ()
+    """Columns of positions or features that you know were not seen early, and so are not tested for look-ahead."""
+
+    @field_validator("vouched_columns", mode="before")
+    @classmethod
+    def _names_may_be_one_string(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names

@@ -7,10 +7,10 @@ import pandas as pd
 
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.backtest import backtest
 from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.significance import deflated_sharpe, overfitting_probability
+from foxhunt_jax.evaluation.significance import overfitting_probability
+from foxhunt_jax.evaluation.study import Entrants
 from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep
 from foxhunt_jax.evaluation.terms import given_positions
 from foxhunt_jax.evaluation.variants import NO_GRID
@@ -32,15 +32,16 @@ def best_of(
     out: str | Path | None = None,
 ) -> Contest:
     """Sweeps the columns of `positions` and backtests the best. `out` gets its report, and the table as sweep.csv."""
-    given = given_positions(positions, bars, config := as_config(config))
+    config = as_config(config, "plain")
+    given = given_positions(positions, bars, config)
     config = config.override({"eval.trials": max(config.eval.trials, len(given.names))})
     terms, names, batches = run_sweep(bars, given, config, NO_GRID, backend)
-    table = results_table(results := list(batches), names, terms, config.eval.min_days)
+    results = list(batches)
     days = daily_pnl_table(results, names, terms, bars)
-    table["deflated_sharpe"] = deflated_sharpe(days, config.eval.trials, config.eval.min_days)
-    best = int(table["total_pnl_usd"].argmax())
+    entrants = Entrants(results_table(results, names, terms, config.eval.min_days), days)
+    best = int(entrants.results["total_pnl_usd"].argmax())
     winner = given._replace(names=given.names[best : best + 1], request=given.request[:, best : best + 1])
-    result = backtest(bars, winner, config, backend=backend, out=out)
+    result = backtest(bars, winner, config, backend=backend)
     if out is not None:
-        files.write_csv(Path(out) / "sweep.csv", table)
-    return Contest(table, given.names[best], result, overfitting_probability(days))
+        result.save(out, entrants)
+    return Contest(entrants.table(result.study.config.eval), given.names[best], result, overfitting_probability(days))

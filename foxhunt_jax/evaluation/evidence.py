@@ -7,7 +7,7 @@ import numpy as np
 
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.null import Null
-from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe
+from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
 from foxhunt_jax.evaluation.statistics import sharpe
 from foxhunt_jax.evaluation.stress import Stress
 from foxhunt_jax.evaluation.track import Track
@@ -40,13 +40,9 @@ def gather_evidence(tracks: Sequence[Track], null: Null, stress: Stress, config:
         null_shifts_as_good=null.as_good_as(daily_pnl.sum()),
         null_p_value=null.p_value(daily_pnl.sum()),
         null_mean_pnl_usd=float(null.daily_pnl.sum()),
-        pnl_interval_usd=_total_interval(daily_pnl, significance),
-        market_orders_interval_usd=_total_interval(stress.market_daily_pnl, significance),
+        pnl_interval_usd=total_interval(daily_pnl, significance),
+        market_orders_interval_usd=total_interval(stress.market_daily_pnl, significance),
         sharpe_interval=bootstrap_interval(sharpes, len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
         timing_confidence=float(deflated_sharpe((daily_pnl - null.daily_pnl).round(4), trials)),
     )
-
-
-def _total_interval(daily_pnl: np.ndarray, significance: float) -> tuple[float, float]:
-    return bootstrap_interval(block_bootstrap(daily_pnl).sum(axis=0), len(daily_pnl), significance)

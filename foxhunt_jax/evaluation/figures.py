@@ -23,6 +23,16 @@ def mean_figures(figures: Sequence[Figures]) -> Figures:
     return {name: values[0] if len(set(values)) == 1 else float(np.mean(values)) for name, values in columns.items()}
 
 
+def mean_ratios(tracks: Sequence[Track], means: Figures) -> Figures:
+    """The seeds' mean ratios, unless one has another sign than their mean P&L; then their mean P&L over mean risk."""
+    pnl = np.array([track.daily_pnl for track in tracks])
+    risks = {"sharpe": lambda: pnl.std(axis=1, ddof=1), "sortino": lambda: np.sqrt((pnl.clip(max=0) ** 2).mean(axis=1))}
+    yearly = np.sqrt(statistics.TRADING_DAYS) * pnl.mean()
+    return {
+        name: ratio(yearly, risk().mean()) if means[name] * yearly < 0 else means[name] for name, risk in risks.items()
+    }
+
+
 def spread(values: Sequence[float] | np.ndarray) -> Figures:
     deviation = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
     return {"min": float(np.min(values)), "max": float(np.max(values)), "std": deviation}
@@ -61,6 +71,8 @@ def _between_closes(track: Track) -> Figures:
     return {
         "limit_fill_pnl_usd": limit_pnl,
         "limit_fill_share": ratio(limit_pnl, track.pnl[-1]),
+        "conditional_orders": sum(map(intrabar.conditional_orders, track.accounts)),
+        "untradable_orders": sum(map(intrabar.untradable_orders, track.accounts)),
         "ruined_accounts": sum(map(intrabar.is_ruined, track.accounts)),
         "intrabar_floor_breaches": sum(map(intrabar.hidden_floor_breaches, track.accounts)),
         "intrabar_daily_breaches": sum(map(intrabar.hidden_daily_breaches, track.accounts)),

@@ -3,10 +3,11 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import pandas as pd
 
@@ -17,32 +18,58 @@ _TRAINING_FILES = ("checkpoints", "train_diag.jsonl")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
-def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    """Calls `write` on a file beside `path`, which takes its place only when it is whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+Writer = Callable[[Path], object]
+
+
+def write_together(folder: Path, writers: Mapping[str, Writer], stale: Sequence[str] = ()) -> None:
+    """Calls each writer on a draft, and only when all are whole puts them in place, in order.
+
+    The `stale` files go just before that, so that a kill between two renames leaves none beside newer ones.
+    """
+    drafts = {name: folder / f".{name}.{os.getpid()}" for name in writers}
+    name = next(iter(writers))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            write(draft)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
-            draft.replace(path)
+            for name, write in writers.items():
+                write(drafts[name])
+                with drafts[name].open("rb+") as file:
+                    os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
+            for name in stale:
+                (folder / name).unlink(missing_ok=True)
+            for name, draft in drafts.items():
+                draft.replace(folder / name)
         finally:
-            draft.unlink(missing_ok=True)
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}. Give another folder.") from None
+        raise InputError(
+            f"{folder / name} cannot be written: {error.strerror or error}. Give another folder."
+        ) from None
+
+
+def write_atomically(path: Path, write: Writer) -> None:
+    write_together(path.parent, {path.name: write})
+
+
+def text_writer(text: str) -> Writer:
+    return lambda draft: draft.write_text(text, encoding="utf-8")
 
 
 def write_text(path: Path, text: str) -> None:
-    write_atomically(path, lambda draft: draft.write_text(text, encoding="utf-8"))
+    write_atomically(path, text_writer(text))
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def csv_writer(table: pd.DataFrame) -> Writer:
     """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text. A named index stays."""
     table = table.reset_index(drop=table.index.name is None)
     texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
     table = table.assign(**{name: _inert(table[name].astype("string")) for name in texts})
-    write_atomically(path, lambda draft: table.to_csv(draft, index=False, header=list(_inert(table.columns))))
+    return lambda draft: table.to_csv(draft, index=False, header=list(_inert(table.columns)))
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_atomically(path, csv_writer(table))
 
 
 def _inert(texts: Any) -> Any:
@@ -59,8 +86,22 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def json_writer(value: Any) -> Writer:
+    return text_writer(json.dumps(strict(value), indent=2, allow_nan=False) + "\n")
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(strict(value), indent=2, allow_nan=False) + "\n")
+    write_atomically(path, json_writer(value))
+
+
+def lock(path: Path, option: str = "--out") -> filelock.BaseFileLock:
+    """The system lets go of it when its holder dies, so a crash leaves nothing to clean up."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    except OSError as error:
+        raise InputError(f"{path.parent} cannot be written: {error.strerror}. Give another {option}.") from None
+    return filelock.FileLock(path)
 
 
 def check_backtest_folder(out: str | Path) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.env.limits import Reason
-from foxhunt_jax.env.orders import LIMIT
+from foxhunt_jax.env.orders import LIMIT, MARKET
 from foxhunt_jax.evaluation.result import Backtest
 
 
@@ -13,6 +13,22 @@ def is_limit_fill(account: Backtest) -> np.ndarray:
     outcomes = account.outcomes
     was_limit = np.asarray(account.orders.order_type)[:-1] == LIMIT
     return was_limit & (outcomes.fill.contracts != 0) & (outcomes.reason == Reason.SIGNAL)
+
+
+def _asked(account: Backtest) -> np.ndarray:
+    """By step, the contracts that the order would buy; negative to sell."""
+    return np.asarray(account.orders.request)[:-1] - (account.outcomes.position - account.outcomes.fill.contracts)
+
+
+def conditional_orders(account: Backtest) -> int:
+    """Limit and ioc orders. One that does not fill flatters as much as one that does, by passing over a bad price."""
+    return int(np.count_nonzero((np.asarray(account.orders.order_type)[:-1] != MARKET) & (_asked(account) != 0)))
+
+
+def untradable_orders(account: Backtest) -> int:
+    """Those that met a bar with no volume, or a locked limit."""
+    asked, steps = _asked(account), account.steps
+    return int(np.count_nonzero(((asked > 0) & (steps.max_buy == 0)) | ((asked < 0) & (steps.max_sell == 0))))
 
 
 def limit_fill_pnl(account: Backtest) -> float:

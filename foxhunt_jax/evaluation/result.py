@@ -1,10 +1,11 @@
 """What a backtest gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -19,7 +20,7 @@ from foxhunt_jax.evaluation.terms import Terms
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from foxhunt_jax.evaluation.study import Study
+    from foxhunt_jax.evaluation.study import Entrants, Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,20 @@ class Backtest:
     trades: pd.DataFrame
     equity: pd.DataFrame
     config: Config = field(default_factory=Config)  # for all that the terms do not say
+    column: str | None = None  # the name of the user's positions; None for a policy's
+    first: int = 0  # the bar at which those begin
+
+    @cached_property
+    def judged(self) -> "Backtest":
+        """From the first row of the positions on. The flat bars before it are no choice of the strategy's."""
+        first = min(self.first, len(self.bars) - 2)
+        if not first:
+            return self
+        orders, steps, outcomes = jax.tree.map(lambda leaf: leaf[first:], (self.orders, self.steps, self.outcomes))
+        equity = self.equity.iloc[first:]
+        return replace(
+            self, bars=self.bars[first:], orders=orders, steps=steps, outcomes=outcomes, equity=equity, first=0
+        )
 
     @property
     def curve(self) -> np.ndarray:
@@ -47,13 +62,15 @@ class Backtest:
     @cached_property
     def summary(self) -> dict[str, Any]:
         equity = self.curve
-        closed = np.count_nonzero(self.outcomes.exited.bars_held) + np.count_nonzero(self.outcomes.liquidated.bars_held)
+        # Counted where trades open, from the positions alone. The log is made from where the rule says that they close.
+        side = np.sign(self.outcomes.position)
+        opened = int(np.count_nonzero((side != 0) & (side != np.sign(self.equity["position"].to_numpy()[:-1]))))
         return {
             "total_pnl_usd": round(float(equity[-1] - equity[0]), 4),
-            "n_trades": int(closed),
+            "n_trades": opened,
             "floor_breaches": int(self.outcomes.breached.sum()),
-            "n_eval_trades_dropped": int(closed) - len(self.trades),
-            "sharpe": float(statistics.sharpe(self.daily_returns, self.config.eval.min_days)),
+            "n_eval_trades_dropped": opened - len(self.trades),
+            "sharpe": float(statistics.sharpe(self.judged.daily_returns, self.config.eval.min_days)),
             "max_drawdown": statistics.max_drawdown(equity),
             "backend": self.terms.backend,
         }
@@ -66,8 +83,9 @@ class Backtest:
         config = self.config.override({"instrument": self.terms.instrument.model_dump()})
         return Study([Segment(0, 0, self)], config.model_copy(update={"experience": self.terms.experience}))
 
-    def save(self, out: str | Path) -> None:
-        self.study.save(out)
+    def save(self, out: str | Path, contest: "Entrants | None" = None) -> None:
+        """From then on, its verdict counts the strategies that the folder has seen as trials."""
+        vars(self)["study"] = self.study.save(out, contest)
 
     def plot(self) -> "Figure":
         return self.study.plot()

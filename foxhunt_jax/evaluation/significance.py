@@ -31,6 +31,10 @@ def bootstrap_interval(draws: np.ndarray, days: int, tail: float) -> tuple[float
     return float(low), float(high)
 
 
+def total_interval(daily_pnl: np.ndarray, tail: float) -> tuple[float, float]:
+    return bootstrap_interval(block_bootstrap(daily_pnl).sum(axis=0), len(daily_pnl), tail)
+
+
 def _block_days(days: int) -> int:
     return round(days ** (1 / 3))
 

@@ -15,10 +15,25 @@ def ends_day(bars: Bars) -> np.ndarray:
     return ends_run(bars.trading_day)
 
 
-def daily_returns(closing_equity: np.ndarray, capital: float | np.ndarray) -> np.ndarray:
-    """From each trading day's closing equity, `[days, ...]`. A day that opens with no equity has no return."""
+def daily_returns(closing_equity: np.ndarray, capital: float) -> np.ndarray:
+    """From each trading day's closing equity, `[days, ...]`."""
+    return true_to_pnl(
+        compounding_returns(closing_equity, capital), np.diff(closing_equity, axis=0, prepend=capital) / capital
+    )
+
+
+def compounding_returns(closing_equity: np.ndarray, capital: float) -> np.ndarray:
+    """A day that opens with no equity has none."""
     opening = np.insert(closing_equity[:-1], 0, capital, axis=0)
     return closing_equity / np.where(opening > 0, opening, np.nan) - 1
+
+
+def true_to_pnl(returns: np.ndarray, on_capital: np.ndarray) -> np.ndarray:
+    """`returns`, unless their mean has another sign than the P&L; then each day's P&L over the initial capital.
+
+    Gains on a shrunken account are larger returns, so their mean can be above 0 at a loss, or the reverse over folds.
+    """
+    return np.where(returns.sum(axis=0) * on_capital.sum(axis=0) < 0, on_capital, returns)
 
 
 def sharpe(returns: np.ndarray, min_days: int = 2) -> np.ndarray:

@@ -13,8 +13,8 @@ from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.track import Track
 
 SCENARIOS = ("doubled_costs_pnl_usd", "late_fills_pnl_usd", "market_orders_pnl_usd")
-# Multiples of the fee that would take the whole profit if the trades stayed the same. Under limits they do not.
-FEE_LADDER = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2, 4])
+# Shares of the fee that would take the whole profit if the trades stayed the same. Under limits, less may do it.
+FEE_LADDER = np.array([0, 0.25, 0.5, 0.75, 0.9, 1])
 
 
 class Stress(NamedTuple):
@@ -25,15 +25,18 @@ class Stress(NamedTuple):
 def stress_test(tracks: Sequence[Track]) -> Stress:
     """Averaged over the seeds."""
     contracts = sum(track.trades["contracts_traded"].sum() for track in tracks)
-    paid = ratio(sum(track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks), contracts)
-    fees = FEE_LADDER * max(sum(track.pnl[-1] for track in tracks), 0) / max(contracts, 1)
+    costs = sum(track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks)
+    profit = sum(track.pnl[-1] for track in tracks)
+    last_fee = max(profit, 0) / max(contracts, 1)  # which takes the whole profit, if the trades stay the same
+    fees = FEE_LADDER * last_fee
     by_day = tracks[0].by_day(_stressed(account, fees) for track in tracks for account in track.accounts) / len(tracks)
     pnl = by_day.sum().to_numpy()
-    figures = {
-        **dict(zip(SCENARIOS, pnl.round(4), strict=False)),
-        "cost_per_contract_usd": paid,
-        "break_even_cost_usd": paid + first_zero(fees, pnl[len(SCENARIOS) :]),
-    }
+    figures = dict(zip(SCENARIOS, pnl.round(4), strict=False))
+    # Under limits, dearer orders make other trades, which may do better by luck. So the same trades are charged too.
+    same_trades_pnl = round((profit - costs) / len(tracks), 4)
+    figures["doubled_costs_pnl_usd"] = min(figures["doubled_costs_pnl_usd"], same_trades_pnl)
+    figures["cost_per_contract_usd"] = paid = ratio(costs, contracts)
+    figures["break_even_cost_usd"] = paid + np.fmin(first_zero(fees, pnl[len(SCENARIOS) :]), last_fee or np.nan)
     return Stress(figures, by_day[SCENARIOS.index("market_orders_pnl_usd")].to_numpy())
 
 

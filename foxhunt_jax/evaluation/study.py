@@ -1,7 +1,7 @@
 """Accounts by fold and seed, taken together: their figures, their verdict and their files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,17 +10,20 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.evaluation import files, wording
+from foxhunt_jax.evaluation import files, trials, wording
 from foxhunt_jax.evaluation.baselines import baseline_pnl
+from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.evidence import Evidence, gather_evidence
-from foxhunt_jax.evaluation.figures import Figures, mean_figures, spread, track_figures
+from foxhunt_jax.evaluation.figures import Figures, mean_figures, mean_ratios, spread, track_figures
+from foxhunt_jax.evaluation.hurdles import Hurdle, find_hurdles
+from foxhunt_jax.evaluation.leaks.accounts import leaks_in_positions, vouching
 from foxhunt_jax.evaluation.null import Null, null_test
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.stress import Stress, stress_test
 from foxhunt_jax.evaluation.track import Track
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, look_ahead_doubt, ruin
+from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -32,6 +35,16 @@ class Segment(NamedTuple):
     fold: int
     seed: int
     backtest: Backtest
+
+
+class Entrants(NamedTuple):
+    """The strategies that a study's own was picked from."""
+
+    results: pd.DataFrame  # as from `sweep`
+    daily_pnl: pd.DataFrame  # [days, strategies]
+
+    def table(self, config: EvalConfig) -> pd.DataFrame:
+        return self.results.assign(deflated_sharpe=deflated_sharpe(self.daily_pnl, config.trials, config.min_days))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +59,9 @@ class Study:
     eval_diag: pd.DataFrame | None = None
     data_hash: str | None = None
     in_sample: str | None = None  # why these bars can give no verdict
+    features: Sequence[str] = ()  # the names of the user's columns that the policy saw
+    feature_leaks: Sequence[str] = ()  # a sentence for each of them that looks ahead
+    earlier_trials: int = 0  # how many of `eval.trials` are only what its folder has seen
 
     def __post_init__(self) -> None:
         pairs = sorted(segment[:2] for segment in self.segments)
@@ -69,7 +85,7 @@ class Study:
     @cached_property
     def tracks(self) -> list[Track]:
         """One for each of `seed_numbers`."""
-        accounts = {(fold, seed): backtest for fold, seed, backtest in self.segments}
+        accounts = {(fold, seed): backtest.judged for fold, seed, backtest in self.segments}
         return [Track([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
 
     @cached_property
@@ -100,7 +116,8 @@ class Study:
     def figures(self) -> Figures:
         """Means over the seeds. The share is of the means, since a seed with no profit has none."""
         means = mean_figures(self.seed_figures)
-        return means | {"limit_fill_share": ratio(means["limit_fill_pnl_usd"], means["total_pnl_usd"])}
+        share = ratio(means["limit_fill_pnl_usd"], means["total_pnl_usd"])
+        return means | mean_ratios(self.tracks, means) | {"limit_fill_share": share}
 
     @cached_property
     def fold_pnl(self) -> np.ndarray:
@@ -124,12 +141,21 @@ class Study:
         return gather_evidence(self.tracks, self.null, self.stress, self.config.eval)
 
     @cached_property
+    def hurdles(self) -> list[Hurdle]:
+        """None are set where there is no profit to lose."""
+        is_judged = not self.in_sample and self.figures["total_pnl_usd"] > 0
+        return list(find_hurdles(self.tracks, self.null, self.config.eval)) if is_judged else []
+
+    @cached_property
+    def leaks(self) -> list[str]:
+        vouched = self.config.eval.vouched_columns
+        return list(self.feature_leaks or leaks_in_positions(self.tracks, self.features, vouched))
+
+    @cached_property
     def verdict(self) -> Verdict:
         if self.in_sample:
-            return Verdict(None, [Check(False, self.in_sample), *ruin(self.figures)])
-        verdict, account = judge(self.figures, self.evidence, self.config.eval), self.segments[0].backtest
-        doubt = look_ahead_doubt(account.bars, account.orders.request) if self.is_plain else None
-        return verdict if doubt is None else Verdict("no_edge", [doubt, *verdict.checks])
+            return Verdict(None, [Check(False, self.in_sample), *lost_accounts(self.figures, self.config.experience)])
+        return judge(self.figures, self.evidence, self.config, self.hurdles, self.leaks)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -138,16 +164,24 @@ class Study:
         summary = {
             "verdict": self.verdict.answer,
             "reasons": [check.sentence for check in self.verdict.checks],
-            "caveats": list(caveats(self.figures, stress, baselines, self.fold_pnl)),
+            "caveats": [*self._assurances(), *caveats(self.figures, stress, baselines, self.fold_pnl)],
             "data_warnings": list(self.segments[0].backtest.bars.warnings),
             "in_sample": self.in_sample,
             **self.figures,
             "backend": self.segments[0].backtest.terms.backend,
             "evidence": None if self.in_sample else self.evidence._asdict(),
+            "hurdles": [hurdle._asdict() for hurdle in self.hurdles],
             "stress": stress,
             "baselines": baselines,
         }
         return files.strict(summary if self.is_plain else summary | self._parts())
+
+    def _assurances(self) -> Iterator[str]:
+        """What the verdict takes on trust, or counts unasked."""
+        yield from vouching(self.tracks, self.features, self.config.eval.vouched_columns)
+        if self.earlier_trials:
+            count = self.config.eval.trials
+            yield f"{count:,} strategies have been backtested into this folder, and each counts as a trial."
 
     def _parts(self) -> dict[str, Any]:
         seeds = [{"seed": n, **each} for n, each in zip(self.seed_numbers, self.seed_figures, strict=True)]
@@ -163,21 +197,47 @@ class Study:
             },
         }
 
-    def save(self, out: str | Path) -> None:
-        """Writes the summary last. With no `folds` it is a backtest, which adds its config and needs its own folder."""
+    def save(self, out: str | Path, contest: Entrants | None = None) -> "Study":
+        """Writes all of its files or none, and gives the study that was written.
+
+        With no `folds` it is a backtest, which needs its own folder, and counts what that has seen as trials.
+        """
+        out = Path(out)
+        if self.folds:
+            self._write(out, {})
+            return self
+        files.check_backtest_folder(out)
+        with files.lock(out / ".lock"):
+            attempt = (
+                trials.hash_of([contest.daily_pnl]) if contest else trials.hash_of_strategy(self.segments[0].backtest)
+            )
+            strategies = len(contest.results) if contest else 1
+            counted = trials.read_trials(out).after(attempt, strategies, self.config.eval.trials)
+            study = self._with_trials(counted.trials)
+            own = {
+                "config.toml": files.text_writer(files.BACKTEST_MARK + study.config.to_toml()),
+                trials.FILE: files.json_writer(counted._asdict()),
+            }
+            study._write(
+                out, own | ({"sweep.csv": files.csv_writer(contest.table(study.config.eval))} if contest else {})
+            )
+        return study
+
+    def _with_trials(self, count: int) -> "Study":
+        if not (earlier := count - self.config.eval.trials):
+            return self
+        return replace(self, config=self.config.override({"eval.trials": count}), earlier_trials=earlier)
+
+    def _write(self, out: Path, first: dict[str, files.Writer]) -> None:
         from foxhunt_jax.evaluation.report.page import render
 
-        out = Path(out)
-        if not self.folds:
-            files.check_backtest_folder(out)
-        report = render(self)
-        if not self.folds:
-            files.write_text(out / "config.toml", files.BACKTEST_MARK + self.config.to_toml())
-            (out / "sweep.csv").unlink(missing_ok=True)  # an earlier contest's
-        files.write_csv(out / "trades.csv", self.trades)
-        files.write_atomically(out / "equity.parquet", lambda draft: self.equity.to_parquet(draft, index=False))
-        files.write_text(out / "report.html", report)
-        files.write_json(out / "eval_summary.json", self.summary)
+        results = {
+            "trades.csv": files.csv_writer(self.trades),
+            "equity.parquet": lambda draft: self.equity.to_parquet(draft, index=False),
+            "report.html": files.text_writer(render(self)),
+            "eval_summary.json": files.json_writer(self.summary),
+        }
+        files.write_together(out, first | results, stale=[*reversed(results), "sweep.csv"])
 
     def plot(self) -> "Figure":
         """P&L by fold and seed, against the baselines."""

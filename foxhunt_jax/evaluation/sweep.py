@@ -57,7 +57,7 @@ def sweep(
 
     `over` maps keys of the rule to lists of values. Each column is then traded under every combination of them.
     """
-    terms, names, batches = run_sweep(bars, positions, config := as_config(config), over, backend)
+    terms, names, batches = run_sweep(bars, positions, config := as_config(config, "plain"), over, backend)
     return results_table(batches, names, terms, config.eval.min_days)
 
 
@@ -65,7 +65,7 @@ def sweep_daily_pnl(
     bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
-    terms, names, batches = run_sweep(bars, positions, as_config(config), over, backend)
+    terms, names, batches = run_sweep(bars, positions, as_config(config, "plain"), over, backend)
     return daily_pnl_table(batches, names, terms, bars)
 
 
@@ -78,7 +78,8 @@ def results_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, min_d
 def daily_pnl_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, bars: Bars) -> pd.DataFrame:
     equity = np.hstack([batch.closing_equity for batch in batches])
     pnl = np.diff(equity, axis=0, prepend=terms.experience.initial_capital).round(4)
-    return pd.DataFrame(pnl, pd.Index(bars.trading_day[statistics.ends_day(bars)], name="trading_day"), names)
+    days = bars.trading_day[statistics.ends_day(bars)][-len(pnl) :]
+    return pd.DataFrame(pnl, pd.Index(days, name="trading_day"), names)
 
 
 def lanes_per_batch(trading_day: np.ndarray, backend: str, is_copied: bool = False) -> int:
@@ -91,17 +92,23 @@ def lanes_per_batch(trading_day: np.ndarray, backend: str, is_copied: bool = Fal
 def run_sweep(
     bars: Bars, positions: Any, config: Config, over: Grid, backend: str
 ) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
+    """The days before the positions begin are left out."""
     terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
+    first_day = np.count_nonzero(statistics.ends_day(bars)[: min(given.first, len(bars) - 2)])
+
+    def judged(results: Sweep) -> Sweep:
+        return results._replace(closing_equity=results.closing_equity[first_day:])
+
     if over:
         variants = vary(terms, config, over)
         names = pd.MultiIndex.from_product([given.names, *variants.values], names=["strategy", *over])
-        return terms, names, _sweep_variants(bars, given, variants)
+        return terms, names, map(judged, _sweep_variants(bars, given, variants))
     steps = make_steps(bars, terms.experience)
     lanes = lanes_per_batch(bars.trading_day, terms.backend, is_copied=not isinstance(given.request, np.ndarray))
 
     def batch(start: int) -> Sweep:
         orders = Order(given.request[:, start : start + lanes], given.order_type, given.urgency)
-        return sweep_orders(bars, orders, steps, terms)
+        return judged(sweep_orders(bars, orders, steps, terms))
 
     return terms, pd.Index(given.names, name="strategy"), map(batch, range(0, len(given.names), lanes))
 

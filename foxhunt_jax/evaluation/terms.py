@@ -8,6 +8,7 @@ import numpy as np
 from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.causality import OfBars, as_frame, causal_values_of
 from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.data.level import check_level
 from foxhunt_jax.data.positions import Positions, load_positions
@@ -53,8 +54,17 @@ def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
     """Stamps are read as they were for the bars, unless the config says otherwise."""
     if isinstance(source, Positions):
         return source
+    if callable(source):
+        return _positions_of(source, bars)
     stated = config.data.model_dump(exclude_defaults=True)
     return load_positions(source, bars, timezone=stated.get("positions_timezone"), stamp=stated.get("positions_stamp"))
+
+
+def _positions_of(strategy: OfBars, bars: Bars) -> Positions:
+    """It is flat, and not judged, while it warms up."""
+    request = causal_values_of("The strategy", strategy, as_frame(bars))
+    first = int(np.isnan(request).argmin())
+    return load_positions(np.append(np.zeros(first), request[first:]), bars)._replace(first=first)
 
 
 def in_int32(request: np.ndarray) -> np.ndarray:

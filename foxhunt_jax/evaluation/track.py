@@ -58,7 +58,8 @@ class Track:
 
     @cached_property
     def daily_returns(self) -> np.ndarray:
-        return statistics.daily_returns(self.compounded[self.ends_day], self.capital)
+        returns = statistics.compounding_returns(self.compounded[self.ends_day], self.capital)
+        return statistics.true_to_pnl(returns, self.daily_pnl / self.capital)
 
     def by_day(self, parts: Iterable[Any]) -> Any:
         """The sum of series or frames that are indexed by trading day, with a row for each of `days`."""

@@ -5,14 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.evidence import Evidence
 from foxhunt_jax.evaluation.figures import Figures
+from foxhunt_jax.evaluation.hurdles import Hurdle
 from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
 
-HOUR = 3600
-LEAST_CHANGES = 10  # fewer can share a coarse grid by chance
+# The harsher market, and what to do about an edge that does not survive it.
+HURDLES = {
+    "spread": (
+        "paying a spread of {:.1f} ticks, which is more than the slippage covers",
+        "Prices that bounce between bid and ask look like reversion. If you know the spread, set eval.spread_ticks.",
+    ),
+    "volume": (
+        "when no fill takes more than {:.1%} of its bar's volume",
+        "Trade fewer contracts, or in busier hours; eval.max_volume_share sets the share.",
+    ),
+    "gaps": (
+        "without the gaps between bars in which an unmarked roll could hide",
+        'Name the contracts, or set data.rolls to the roll times, or to "none" if the prices are adjusted.',
+    ),
+}
 
 
 class Check(NamedTuple):
@@ -25,13 +40,16 @@ class Verdict(NamedTuple):
     checks: Sequence[Check]
 
 
-def judge(figures: Figures, evidence: Evidence, config: EvalConfig) -> Verdict:
+def judge(
+    figures: Figures, evidence: Evidence, config: Config, hurdles: Sequence[Hurdle] = (), leaks: Sequence[str] = ()
+) -> Verdict:
     """A false edge must get past every check, so its chance is no more than the level of any one."""
-    checks = [_has_enough(figures, config)]
+    checks = [_has_enough(figures, config.eval)]
     if checks[0].passed:
         tests = _beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence)
-        checks = [*tests, *_without_limit_fills(figures, evidence), *checks]
-    checks += ruin(figures)
+        survivals = (_clears(hurdle, evidence) for hurdle in hurdles)
+        checks = [*tests, *_without_limit_fills(figures, evidence), *survivals, *checks]
+    checks = [*(Check(False, leak) for leak in leaks), *checks, *lost_accounts(figures, config.experience)]
     return Verdict("edge" if all(check.passed for check in checks) else "no_edge", checks)
 
 
@@ -55,15 +73,15 @@ def _beats_zero(figures: Figures, evidence: Evidence) -> Check:
 
 
 def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check]:
-    """A bar cannot show that a limit order was in the queue in time, nor that its high or low could be traded."""
-    if figures["limit_fill_pnl_usd"] and figures["total_pnl_usd"] > 0:
+    """A bar cannot show that an order was in the queue in time, nor on which side of the spread its prices traded."""
+    if figures["conditional_orders"] and figures["total_pnl_usd"] > 0:
         low, high = evidence.market_orders_interval_usd
         if low > 0:
-            finding = "The profit does not rest on simulated limit fills"
+            finding = "The profit does not rest on simulated limit or ioc fills"
         elif evidence.pnl_interval_usd[0] > 0:
-            finding = "The profit rests on simulated limit fills"
+            finding = "The profit rests on simulated limit or ioc fills"
         else:
-            finding = "It does not beat zero without simulated limit fills either"
+            finding = "It does not beat zero without simulated limit or ioc fills either"
         yield Check(
             low > 0,
             f"{finding}: with market orders only, "
@@ -71,8 +89,26 @@ def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check
         )
 
 
-def ruin(figures: Figures) -> Iterator[Check]:
+def _clears(hurdle: Hurdle, evidence: Evidence) -> Check:
+    low, high = hurdle.pnl_interval_usd
+    needed = 1 - evidence.significance
+    is_profit = low > 0 and hurdle.profit_confidence >= needed
+    passed = is_profit and hurdle.timing_confidence >= needed
+    condition, cure = HURDLES[hurdle.name]
+    shortfall = " That does not beat the shifted orders." if is_profit else " That could be luck." * (low > 0)
+    return Check(
+        passed,
+        f"It {'survives' if passed else 'does not survive'} {condition.format(hurdle.size)}: the P&L is then "
+        f"{dollars(hurdle.pnl_usd)}, and the {interval_level(evidence.significance)} interval is {dollars(low)} to "
+        f"{dollars(high)}.{'' if passed else f'{shortfall} {cure}'}",
+    )
+
+
+def lost_accounts(figures: Figures, limits: ExperienceConfig) -> Iterator[Check]:
     """In any fold of any seed."""
+    if figures["floor_breaches"] and (limits.max_drawdown_usd or limits.stops_on_breach):
+        limit = f"drawdown limit of {dollars(limits.max_drawdown_usd)}" if limits.max_drawdown_usd else "capital floor"
+        yield Check(False, f"An account broke its {limit}, and so was lost. Trade fewer contracts.")
     if figures["ruined_accounts"]:
         yield Check(
             False,
@@ -103,20 +139,6 @@ def _beats_luck(evidence: Evidence) -> Check:
     )
 
 
-def look_ahead_doubt(bars: Bars, request: np.ndarray) -> Check | None:
-    """An hourly signal stamped by the hour's open trades that hour on its own close, and passes every other check."""
-    changes = bars.time[np.flatnonzero(np.diff(request)) + 1].as_unit("s").asi8
-    grid = int(np.gcd.reduce(np.diff(changes))) if len(changes) >= LEAST_CHANGES else 0
-    if grid <= bars.bar_seconds or (HOUR % grid and grid % HOUR) or changes[0] % min(grid, HOUR):
-        return None
-    return Check(
-        False,
-        f"The positions change only in the first bar of every {grid:,} s. If they were worked out on bars that long, "
-        "they look ahead. For a verdict, set data.resample to that size, or data.positions_stamp to close if each was "
-        "known at its stamp.",
-    )
-
-
 def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
     """What a risk manager should hear, though it does not change the verdict."""
     yield from _account_caveats(figures)
@@ -127,8 +149,9 @@ def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.
 
 
 def _account_caveats(figures: Figures) -> Iterator[str]:
-    if figures["sharpe"] > 0 > figures["total_pnl_usd"]:
-        yield "The Sharpe ratio is above 0 despite the loss, since gains on a shrunken account are larger returns."
+    if figures["untradable_orders"]:
+        orders = counted(figures["untradable_orders"], "order")
+        yield f"{orders} could not fill, in bars with no volume or with the price locked at a limit."
     if figures["floor_breaches"]:
         yield f"The account broke its floor, and was liquidated, {counted(figures['floor_breaches'], 'time')}."
     for name, limit in (("intrabar_floor_breaches", "the floor"), ("intrabar_daily_breaches", "the daily loss limit")):

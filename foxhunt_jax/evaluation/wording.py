@@ -60,6 +60,8 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "bars_per_trade": ("Bars per trade", count),
     "limit_fill_pnl_usd": ("P&L of trades with a limit fill", dollars),
     "limit_fill_share": ("Their share of the profit", percent),
+    "conditional_orders": ("Limit and ioc orders", count),
+    "untradable_orders": ("Orders in bars that could not be traded", count),
     "ruined_accounts": ("Accounts that lost all their capital", count),
     "intrabar_floor_breaches": ("Bars through the floor before the close", count),
     "intrabar_daily_breaches": ("Bars through the daily limit before the close", count),

@@ -15,13 +15,11 @@ from foxhunt_jax.agents.config import NetworkConfig
 from foxhunt_jax.agents.towers import OwnNetwork, Tower, make_tower, run_tower
 from foxhunt_jax.agents.update import RewardTerm
 from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.data.causality import OfBars, as_frame, causal_values_of, values_of
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.errors import InputError
 
-Feature = Callable[[pd.DataFrame], Any]
-CUTS = 24  # places at which the bars are cut short, to see whether a feature changes
 TRIAL_BARS = 7  # that a tower is tried on
 
 
@@ -29,7 +27,7 @@ TRIAL_BARS = 7  # that a tower is tried on
 class Extensions:
     """Give the same to `train`, and to `Run` when the run is opened again."""
 
-    features: Mapping[str, Feature] = field(default_factory=dict)
+    features: Mapping[str, OfBars] = field(default_factory=dict)
     """By name, functions from a frame of bars to a number for each bar."""
     tower: Callable[[int, NetworkConfig, nnx.Rngs], Tower] | None = None
     """Builds a Flax module from the number of inputs, the `[network]` table and random keys."""
@@ -58,7 +56,7 @@ class Extensions:
         return config if self.tower is None else OwnNetwork(**dict(config), build=self.tower, bars=self.window)
 
     def columns(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        return {name: _computed(name, feature, frame) for name, feature in self.features.items()}
+        return {name: values_of(f"The feature {name!r}", feature, frame) for name, feature in self.features.items()}
 
     def with_features(self, bars: Bars) -> Bars:
         """`bars`, with a column for each feature. One that looks ahead is refused."""
@@ -66,41 +64,12 @@ class Extensions:
             return bars
         if taken := sorted(self.features.keys() & bars.columns.keys()):
             raise InputError(f"The bars have a column {taken[0]!r} already. Give the feature another name.")
-        columns = self.columns(frame := as_frame(bars))
-        for name, feature in self.features.items():
-            _check_feature(name, feature, frame, columns[name])
+        frame = as_frame(bars)
+        columns = {name: causal_values_of(f"The feature {name!r}", each, frame) for name, each in self.features.items()}
         return dataclasses.replace(bars, columns=bars.columns | columns)
 
 
 NO_EXTENSIONS = Extensions()
-
-
-def as_frame(bars: Bars) -> pd.DataFrame:
-    """What a feature function is given. Prices are in points, and shifted so that a roll makes no jump."""
-    prices = {name: getattr(bars, name) * bars.instrument.tick_size for name in PRICES}
-    return pd.DataFrame(prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=bars.time)
-
-
-def _computed(name: str, feature: Feature, frame: pd.DataFrame) -> np.ndarray:
-    column = np.asarray(feature(frame.copy()), np.float64)
-    if column.shape != (len(frame),):
-        raise InputError(
-            f"The feature {name!r} gave the shape {column.shape} for {len(frame):,} bars. "
-            "Return one number for each bar, and NaN while it warms up."
-        )
-    return column
-
-
-def _check_feature(name: str, feature: Feature, frame: pd.DataFrame, column: np.ndarray) -> None:
-    """Cuts early, where a backward fill shows, and at random, so that no period of the clock hides from all cuts."""
-    early, anywhere = 2 ** np.arange(1, 12), np.random.default_rng(0).integers(1, len(frame), CUTS)
-    for cut in np.union1d(early[early < len(frame)], anywhere):
-        is_same = np.isclose(_computed(name, feature, frame.iloc[:cut]), column[:cut], 1e-9, 0, equal_nan=True)
-        if not is_same.all():
-            raise InputError(
-                f"The feature {name!r} looks ahead: its value at {frame.index[is_same.argmin()]} changes when the bars "
-                f"after {frame.index[cut - 1]} are taken away. Use only each bar and those before it."
-            )
 
 
 def check_tower(network: NetworkConfig, inputs: int) -> None:

@@ -55,27 +55,17 @@ def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest.get("extensions", NO_EXTENSIONS.record)
 
 
-def lock(path: Path, option: str = "--out") -> filelock.BaseFileLock:
-    """The system lets go of it when its holder dies, so a crash leaves nothing to clean up."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    except OSError as error:
-        raise InputError(f"{path.parent} cannot be written: {error.strerror}. Give another {option}.") from None
-    return filelock.FileLock(path)
-
-
 def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> AbstractContextManager[Any]:
     """Takes the lock at once, or refuses. `option` is where the user named `guarded`."""
     try:
-        return lock(lock_file, option).acquire(blocking=False)
+        return files.lock(lock_file, option).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another command is using {guarded}. Wait for it to finish.") from None
 
 
 def briefly(folder: Path) -> filelock.BaseFileLock:
     """The lock for small files that several hosts or workers write."""
-    return lock(folder / ".start")
+    return files.lock(folder / ".start")
 
 
 def config_to_go_on(folder: Path, config: Config) -> Config:

@@ -1,6 +1,7 @@
 """The bars and the config, made ready for a learner."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.leaks.columns import describe_column, leaking_columns
 from foxhunt_jax.evaluation.terms import Terms, make_terms
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions, check_tower
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
@@ -35,6 +37,11 @@ class Problem(NamedTuple):
     features: Features
     steps: Bar
     extensions: Extensions
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """Of the user's own."""
+        return (*self.config.data.feature_columns, *self.extensions.features)
 
     @property
     def first_bar(self) -> int:
@@ -78,6 +85,19 @@ def make_problem(bars: Bars, config: Config, backend: str, extensions: Extension
         raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
     check_tower(params.agent.network, features.values.shape[1] + 1)
     return Problem(bars, config, terms, params, features, steps, extensions)
+
+
+def feature_leaks(problem: Problem) -> Iterator[str]:
+    """A sentence for each of the user's features that looks ahead."""
+    ready = problem.features.first_ready
+    columns = dict(zip(problem.feature_names, problem.features.values[ready:, len(NAMES) :].T, strict=True))
+    for name, leak in leaking_columns(problem.bars[ready:], columns, problem.config.eval.vouched_columns):
+        yield describe_column(name, leak)
+
+
+def check_no_leaks(problem: Problem) -> None:
+    if sentence := next(feature_leaks(problem), None):
+        raise InputError(sentence)
 
 
 def make_params(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Params:

@@ -21,7 +21,7 @@ from foxhunt_jax.training.evaluate import backtest_of, check_finite
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
 from foxhunt_jax.training.greedy import trade_span
-from foxhunt_jax.training.problem import Problem, blank_state, count_updates, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, count_updates, feature_leaks, make_problem
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -136,11 +136,14 @@ class Run:
         _, choices = trade_span(problem, self.final_state, span := range(problem.first_bar, len(bars)))
         segment = Segment(0, self.config.train.seed, backtest_of(problem, choices.asked, span))
         study = Study(
-            [segment], problem.config, data_hash=bars.digest(), in_sample=self._overlap(segment.backtest.bars)
+            [segment],
+            problem.config,
+            data_hash=bars.digest(),
+            in_sample=self._overlap(segment.backtest.bars),
+            features=problem.feature_names,
+            feature_leaks=list(feature_leaks(problem)),
         )
-        if out is not None:
-            study.save(out)
-        return study
+        return study if out is None else study.save(out)
 
     def plot(self) -> "Figure":
         """P&L by fold and seed, against the baselines."""

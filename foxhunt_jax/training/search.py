@@ -13,11 +13,12 @@ import optuna
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation import files
 from foxhunt_jax.training import folder, memory
 from foxhunt_jax.training.console import progress_bars
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import Fold, make_folds
-from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, check_no_leaks, check_read_with, make_problem
 from foxhunt_jax.training.search_journal import open_study, stored_trials
 from foxhunt_jax.training.search_result import Search
 from foxhunt_jax.training.search_rounds import play_round
@@ -48,6 +49,7 @@ def tune(
     problem, fold = first_fold(bars, folder.config_to_go_on(out, as_config(config)), backend, extensions)
     config, width = problem.config, min(_width(problem.config), trials)
     distributions(config)  # so that a bad space is refused before the folder is made
+    check_no_leaks(problem)
     memory.check_state_fits(problem.params.agent, blank_state(config, extensions), width)
     folder.join(out, problem.bars, config, "tune", extensions)
     used = problem.terms.backend if width == 1 else "xla"
@@ -61,7 +63,7 @@ def tune(
             shown.update(task, completed=len(stored_trials(study)))
 
         _take_turns([range(first, min(first + width, trials)) for first in range(0, trials, width)], out, play)
-    with folder.lock(out / ".lock"):
+    with files.lock(out / ".lock"):
         search = Search(out, config, stored_trials(study), fold.times(problem.bars), used)
         search.save()
         folder.drop_drafts(out)
@@ -87,7 +89,7 @@ def _width(config: Config) -> int:
 def _take_turns(rounds: list[range], out: Path, play: Callable[[range], None]) -> None:
     """Plays the rounds that no other worker holds. Then waits for each of the rest, in case its worker has died."""
     for blocking, numbers in itertools.product((False, True), rounds):
-        lock = folder.lock(out / ".locks" / str(numbers.start))
+        lock = files.lock(out / ".locks" / str(numbers.start))
         with contextlib.suppress(filelock.Timeout), lock.acquire(blocking=blocking):
             play(numbers)
 

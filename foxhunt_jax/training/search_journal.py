@@ -9,6 +9,7 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial
 
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation import files
 from foxhunt_jax.training import folder
 
 STUDY, JOURNAL = "foxhunt", "study.journal"
@@ -18,7 +19,7 @@ class _Journal(JournalFileBackend):
     """Optuna's own lock is a file that a killed worker leaves behind, and it would append to a torn line."""
 
     def __init__(self, out: Path) -> None:
-        self.path, self.lock = out / JOURNAL, folder.lock(out / ".locks" / "journal")
+        self.path, self.lock = out / JOURNAL, files.lock(out / ".locks" / "journal")
         super().__init__(str(self.path), self.lock)  # type: ignore[arg-type]
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:

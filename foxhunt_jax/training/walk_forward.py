@@ -20,7 +20,7 @@ from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Log, Progress, run_job
-from foxhunt_jax.training.problem import Problem, blank_state, check_read_with, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, check_no_leaks, check_read_with, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
 
@@ -45,6 +45,7 @@ def train(
     groups = sharding.device_groups(devices_per_job, config.learner.lanes)
     problem, out = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions), Path(out)
     jobs, study = plan_jobs(problem), None
+    check_no_leaks(problem)
     with contextlib.ExitStack() as held:
         with sharding.together():
             _check_fits(problem, jobs)
@@ -143,6 +144,7 @@ def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path
         train_diag=logs.write_log(out / logs.TRAIN_LOG, training),
         eval_diag=logs.write_log(out / logs.EVAL_LOG, evaluating),
         data_hash=problem.bars.digest(),
+        features=problem.feature_names,
     )
 
 

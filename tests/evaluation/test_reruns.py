@@ -111,9 +111,19 @@ def test_stress_tests_are_backtests_with_one_thing_changed():
     stress, (request, _, urgency) = account.study.summary["stress"], account.orders
     dearer = account.terms.instrument.model_copy(update={"commission": 4.5, "slippage_ticks": 2})
     doubled = replay_orders(account.bars, account.orders, account.steps, account.terms._replace(instrument=dearer))
-    assert stress["doubled_costs_pnl_usd"] == doubled.summary["total_pnl_usd"]
+    same_trades = account.trades.eval("pnl_usd - commission_usd - slippage_usd").sum()
+    assert stress["doubled_costs_pnl_usd"] == approx(min(doubled.summary["total_pnl_usd"], same_trades))
     assert stress["late_fills_pnl_usd"] == pnl_of(account, [np.insert(leaf[:-1], 0, 0) for leaf in account.orders])
     assert stress["market_orders_pnl_usd"] == pnl_of(account, [request, 0 * urgency, urgency])
+
+
+def test_doubled_costs_are_charged_on_the_same_trades_where_a_replay_would_dodge_a_loss():
+    bars = bars_of([100, 100, 100, 100, 90, 90])
+    config = plain({"experience.daily_loss_usd": 50})  # which the first trade's costs reach only when doubled
+
+    stress = fx.backtest(bars, [1, 0, 0, 1, 0, 0], config).study.summary["stress"]
+
+    assert stress["doubled_costs_pnl_usd"] == -500 - 4 * 2 * 14.75
 
 
 def test_the_break_even_cost_takes_the_whole_gross_profit():

@@ -69,7 +69,7 @@ def test_a_saved_study_is_strict_json_with_every_trade(study, tmp_path):
 def test_a_backtest_saves_its_resolved_config_and_may_replace_itself(backtest, tmp_path):
     backtest.save(tmp_path)
     backtest.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == FILES | {"config.toml"}
+    assert {path.name for path in tmp_path.iterdir()} == FILES | {"config.toml", "trials.json", ".lock"}
     assert fx.Config.load(tmp_path / "config.toml").instrument.commission == 2.25
     assert "fold" not in pd.read_csv(tmp_path / "trades.csv")
 

@@ -70,7 +70,7 @@ def test_one_ruined_seed_takes_the_edge_from_all():
     study = walk_forward(bars, [*[reference] * 9, reckless], plain({"experience.initial_capital": 50_000}))
 
     assert study.summary["max_drawdown"] < 1
-    assert [check.passed for check in study.verdict.checks] == [True, True, True, True, False]
+    assert [check.passed for check in study.verdict.checks] == [True, True, True, True, True, False]
     assert (study.verdict.answer, study.summary["ruined_accounts"]) == ("no_edge", 0.1)
 
 
@@ -87,10 +87,10 @@ def test_a_profit_that_only_limit_fills_at_stray_highs_and_lows_make_is_no_edge(
     study = fx.backtest(stray, orders, plain()).study
 
     assert (study.verdict.answer, study.verdict.checks[0].passed) == ("no_edge", True)
-    assert "The profit rests on simulated limit fills" in study.summary["reasons"][3]
+    assert "The profit rests on simulated limit or ioc fills" in study.summary["reasons"][3]
 
     unsure = study.evidence._replace(pnl_interval_usd=(-1, 1))
-    assert "does not beat zero without" in judge(study.figures, unsure, study.config.eval).checks[3].sentence
+    assert "does not beat zero without" in judge(study.figures, unsure, study.config).checks[3].sentence
 
 
 @pytest.mark.parametrize(("slippage", "verdict"), [(1, "edge"), (10, "no_edge")])
@@ -134,19 +134,69 @@ def test_a_profit_that_needs_prompt_fills_gets_a_caveat():
     assert "With fills a bar late the profit is gone" in summary_of(bars, np.array([1, -1] * 4))["caveats"][0]
 
 
-def test_a_positive_sharpe_at_a_loss_gets_a_caveat():
+def test_a_loss_has_no_positive_sharpe_though_its_gains_were_on_a_shrunken_account():
     bars = bars_of([100, 100, 85, *[95] * 7], freq="D")
-    summary = summary_of(bars, np.ones(10, int), FREE | {"experience.initial_capital": 1000})
-    assert summary["sharpe"] > 0 > summary["total_pnl_usd"]
-    assert "despite the loss" in summary["caveats"][0]
+    config = plain(FREE | {"experience.initial_capital": 1000})
+    days = np.array([0, 0, -750, 500, 0, 0, 0, 0, 0, 0])
+
+    result = fx.backtest(bars, np.ones(10, int), config)
+
+    swept = fx.sweep(bars, np.ones(10, int), config)["sharpe"].item()
+    sharpe = pytest.approx(np.sqrt(252) * days.mean() / days.std(ddof=1))
+    assert [result.summary["sharpe"], result.study.summary["sharpe"], swept] == [sharpe] * 3
+    assert result.study.summary["sortino"] < 0
 
 
-def test_positions_worked_out_on_longer_bars_get_no_edge_however_much_they_make():
-    bars = fx.load_bars(fx.named_market("noise", length=30_000).bars, "ES")
-    hourly = np.sign(bars.close[59::60] - bars.open[::60]).repeat(60)
+def test_a_profit_over_folds_has_no_negative_sharpe_though_they_compound_to_a_loss():
+    bars = bars_of([100, 100, *range(99, 89, -1), 90, 90, *range(91, 100), 101], freq="D")
 
-    summary = fx.backtest(bars, hourly).study.summary
+    study = walk_forward(bars, [np.ones(24, int)], plain(FREE | {"experience.initial_capital": 1000}))
 
-    assert (summary["verdict"], summary["total_pnl_usd"] > 100_000) == ("no_edge", True)
-    assert "only in the first bar of every 3,600 s" in summary["reasons"][0]
-    assert "first bar" not in fx.backtest(bars, np.roll(hourly, 59)).study.summary["reasons"][0]
+    assert study.tracks[0].compounded[-1] == 775
+    assert (study.summary["total_pnl_usd"], study.summary["sharpe"] > 0) == (50, True)
+
+
+def test_a_profit_over_seeds_has_no_negative_sharpe_though_a_small_seed_loses_steadily():
+    bars, reference = market("faint")
+    churn = np.arange(len(bars)) % 60 == 0
+
+    summary = walk_forward(bars, [4 * reference, churn, churn], plain({"experience.initial_capital": 1e8})).summary
+
+    assert np.mean([seed["sharpe"] for seed in summary["seeds"]]) < 0 < summary["total_pnl_usd"]
+    assert min(summary["sharpe"], summary["sortino"]) > 0
+
+
+@pytest.mark.parametrize("on_breach", ["auto", "restart"])
+def test_an_account_that_broke_its_drawdown_limit_has_no_edge_even_if_it_restarts(on_breach):
+    limits = {"experience.max_drawdown_usd": 2000, "experience.on_breach": on_breach}
+
+    summary = summary_of(*market("signal"), limits)
+
+    assert summary["verdict"] == "no_edge"
+    assert summary["reasons"][-1].startswith("An account broke its drawdown limit of $2,000")
+    assert (summary["floor_breaches"] == 1) == (on_breach == "auto")
+
+
+def test_a_drawdown_limit_that_is_never_reached_takes_no_edge():
+    assert summary_of(*market("signal"), {"experience.max_drawdown_usd": 100_000})["verdict"] == "edge"
+
+
+def test_positions_are_judged_from_their_first_row():
+    (bars, _), first = market("noise"), 9000
+    sides = random_sides(len(bars) - first, 50, np.random.default_rng(0)).clip(min=0)
+    positions = pd.Series(sides, bars.time[first:])
+
+    whole, cut = (fx.backtest(each, positions, plain()) for each in (bars, bars[first:]))
+
+    assert (whole.summary, whole.study.summary) == (cut.summary, cut.study.summary)
+    assert len(whole.equity) == len(whole.study.equity) == len(bars)
+    assert fx.sweep(bars, positions)["sharpe"].item() == pytest.approx(cut.summary["sharpe"])
+
+
+def test_a_trade_that_the_log_lost_is_counted_as_dropped():
+    result = fx.backtest(*market("signal"))
+    never_closed = result.outcomes._replace(exited=result.outcomes.liquidated)
+
+    lossy = dataclasses.replace(result, outcomes=never_closed, trades=result.trades[:-3])
+
+    assert (result.summary["n_eval_trades_dropped"], lossy.summary["n_eval_trades_dropped"]) == (0, 3)

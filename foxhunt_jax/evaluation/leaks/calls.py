@@ -32,11 +32,13 @@ def in_calls(walk: Walk, rows: NDArray[np.intp], side: NDArray, rest_of_bar: int
     """`side` is the way that the values turn at each of `rows`, and `rest_of_bar` the longer bar that they suggest."""
     at, side = rows[:, None], side[:, None]
     lengths = np.arange(2, min(FURTHEST, len(walk.close) // 12) + 1)
-    longer_bars = [_between(walk, at, at - 1, at + rest_of_bar), *_calendar_periods(walk, at)]
-    windows = [_between(walk, at, start, at + lengths) for start in (at, at - 1, at - lengths - 1, at - lengths - 2)]
+    first, last = _calendar_periods(walk, rows)
+    longer_bars = [_between(walk, at, first - 1, last), _between(walk, at, at - 1, at + rest_of_bar)]
     for moves in longer_bars:
         yield from _too_seldom_wrong(moves, side, CHANCE_OF_ONE / tried)
-    for moves in (*windows, _to_centred_means(walk, at, lengths)):
+    windows = [_between(walk, at, start, at + lengths) for start in (at, at - 1, at - lengths - 1, at - lengths - 2)]
+    means = [_to_the_mean(walk, at, at - lengths, at + lengths), _to_the_mean(walk, at, first, last)]
+    for moves in (*windows, *means, _between(walk, at, at, last)):
         yield from _too_seldom_wrong(moves, side, CHANCE_OF_MANY / tried)
 
 
@@ -46,23 +48,26 @@ def _between(walk: Walk, at: NDArray[np.intp], start: NDArray[np.intp], end: NDA
     return Moves(walk.close[at] - walk.close[start], walk.close[end] - walk.close[at], spread, end - at)
 
 
-def _calendar_periods(walk: Walk, at: NDArray[np.intp]) -> Iterator[Moves]:
-    """Days, weeks, months and quarters, whose bars holidays make uneven in number."""
-    for length in ("D", "W", "M", "Q"):
-        period = pd.DatetimeIndex(walk.time[at[:, 0]]).to_period(length)
-        first = np.searchsorted(walk.time, period.start_time.as_unit("ns").asi8)
-        after = np.searchsorted(walk.time, (period + 1).start_time.as_unit("ns").asi8)
-        yield _between(walk, at, first[:, None] - 1, after[:, None] - 1)
+def _to_the_mean(walk: Walk, at: NDArray[np.intp], first: NDArray[np.intp], last: NDArray[np.intp]) -> Moves:
+    """From each close to the mean of the closes from `first` to `last`, times their number."""
+    first, last = first.clip(min=0), last.clip(max=len(walk.close) - 1)
+    sums, close = walk.summed_closes, walk.close[at]
+    known = sums[at] - sums[first] - (at - first) * close
+    ahead = sums[last + 1] - sums[at + 1] - (last - at) * close
+    rest = _between(walk, at, at, last)
+    weight = np.sqrt((rest.bars + 1) * (2 * rest.bars + 1) / 6)  # the root mean square of 1 to `bars`
+    return Moves(known, ahead, weight * rest.spread, rest.bars)
 
 
-def _to_centred_means(walk: Walk, at: NDArray[np.intp], lengths: NDArray[np.intp]) -> Moves:
-    """From each close to the mean of the closes on both sides of it, times their number."""
-    steps = np.arange(1, len(lengths) + 2)
-    either_side = _between(walk, at, at - steps, at + steps)
-    bars = either_side.bars[:, 1:]
-    weight = np.sqrt((bars + 1) * (2 * bars + 1) / 6)  # the root mean square of 1 to `bars`
-    known, ahead = (np.cumsum(part, axis=1)[:, 1:] for part in (-either_side.known, either_side.ahead))
-    return Moves(known, ahead, weight * either_side.spread[:, 1:], bars)
+def _calendar_periods(walk: Walk, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first and last bar of each row's trading day, hour, date, week, month and quarter: `[rows, 6]` twice."""
+    day = walk.trading_day[rows]
+    firsts, ends = [np.searchsorted(walk.trading_day, day)], [np.searchsorted(walk.trading_day, day, "right")]
+    for length in ("h", "D", "W", "M", "Q"):
+        period = pd.DatetimeIndex(walk.time[rows]).to_period(length)
+        firsts.append(np.searchsorted(walk.time, period.start_time.as_unit("ns").asi8))
+        ends.append(np.searchsorted(walk.time, (period + 1).start_time.as_unit("ns").asi8))
+    return np.column_stack(firsts), np.column_stack(ends) - 1
 
 
 def _too_seldom_wrong(moves: Moves, side: NDArray, chance: float) -> Iterator[Leak]:
@@ -82,4 +87,6 @@ def _too_seldom_wrong(moves: Moves, side: NDArray, chance: float) -> Iterator[Le
     if p_value.min(initial=1) < chance:
         best = int(np.lexsort((p_value, wrong, p_value >= chance))[0])
         rate = due[best] / calls[best]
-        yield Leak(round(bars[best]), "calls", rate - wrong[best] / calls[best], np.sqrt(rate * (1 - rate) / calls[best]))
+        yield Leak(
+            round(bars[best]), "calls", rate - wrong[best] / calls[best], np.sqrt(rate * (1 - rate) / calls[best])
+        )

@@ -32,7 +32,7 @@ class Horizon(NamedTuple):
     """What the market at large does over so many bars."""
 
     bars: int
-    weights: NDArray[np.float64]  # of `past_moves`, in the best straight-line forecast of the coming move
+    weights: NDArray[np.float64]  # of `past_moves`, in the best linear forecasts of that move and of its first bar
     variance_ratio: float  # of that move to its bars, with no drift: 1, or less where prices bounce
     reversion: float  # how much lower the real ratio is than the first lag alone would make it
 
@@ -55,6 +55,7 @@ def past_moves(path: NDArray[np.float64], rows: NDArray[np.intp], horizon: int) 
 class Walk:
     bars: NDArray[np.intp]  # those that traded, since a stale close is no price
     time: NDArray[np.int64]
+    trading_day: NDArray[np.datetime64]
     close: NDArray[np.float64]  # ticks
     moves: NDArray[np.float64]  # into each close, in units of the volatility before it
     _horizons: dict[int, Horizon] = field(default_factory=dict)
@@ -69,8 +70,13 @@ class Walk:
         return np.cumsum(self.moves**2)
 
     @cached_property
+    def summed_closes(self) -> NDArray[np.float64]:
+        """Of the bars before each, and last of all of them."""
+        return np.append(0, np.cumsum(self.close))
+
+    @cached_property
     def squared_ticks(self) -> NDArray[np.float64]:
-        """The same, of the moves in ticks."""
+        """The running sum of the squared moves in ticks."""
         return np.cumsum(np.diff(self.close, prepend=self.close[0]) ** 2)
 
     @cached_property
@@ -85,11 +91,6 @@ class Walk:
         first = float(self.autocorrelations[0])
         return first if abs(first) > 4 / np.sqrt(len(self.moves)) else 0.0
 
-    @cached_property
-    def surprises(self) -> NDArray[np.float32]:
-        """The moves, less what the one before foretold."""
-        return (self.moves - self.autocorrelation * np.roll(self.moves, 1)).astype(np.float32)
-
     def horizons(self, including: int) -> list[Horizon]:
         """In steps of √2, as far as the walk has room for."""
         lengths = [int(bars) for bars in np.union1d(HORIZONS, including) if 2 <= bars <= len(self.moves) / 12]
@@ -100,7 +101,9 @@ class Walk:
         rows = sample(np.arange(len(self.path) - bars))
         ahead = self.path[rows + bars] - self.path[rows]
         past = past_moves(self.path, rows, bars)
-        weights = np.linalg.lstsq(past.T @ past, past.T @ ahead, rcond=1e-10)[0]
+        weights = np.linalg.lstsq(past.T @ past, past.T @ np.column_stack([ahead, self.moves[rows + 1]]), rcond=1e-10)[
+            0
+        ]
         ratio = np.mean(ahead**2) / max(np.mean(self.squares[rows + bars] - self.squares[rows]), 1e-12)
         by_first_lag = 1 + 2 * min(self.autocorrelation, 0) * (1 - 1 / bars)
         return Horizon(bars, weights, self._ratio_by_bounce(bars), max(by_first_lag - ratio, 0))
@@ -119,4 +122,6 @@ def make_walk(bars: Bars) -> Walk:
     change = np.diff(close, prepend=close[0])
     variance = pd.Series(change**2).ewm(span=VOLATILITY_SPAN).mean().shift(fill_value=0).to_numpy()
     moves = change / np.sqrt(np.maximum(variance, 1e-12))
-    return Walk(traded, bars.time.asi8[traded], close, moves.clip(-LARGEST_MOVE, LARGEST_MOVE))
+    return Walk(
+        traded, bars.time.asi8[traded], bars.trading_day[traded], close, moves.clip(-LARGEST_MOVE, LARGEST_MOVE)
+    )

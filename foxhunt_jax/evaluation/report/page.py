@@ -18,8 +18,8 @@ from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.evaluation.wording import counted, dollars, labelled, number
 
 GIVEN_POSITIONS = (
-    "The verdict takes the positions as given. It cannot see whether they looked ahead or were fitted to these bars, "
-    "and it allows for a choice among several only as far as eval.trials says."
+    "The verdict cannot see a faint look-ahead, nor whether the positions were fitted to these bars. It allows for a "
+    "choice among several only as far as this folder and eval.trials say."
 )
 SEED_FIGURES = ("total_pnl_usd", "sharpe", "deflated_sharpe", "max_drawdown", "n_trades")
 
@@ -74,7 +74,7 @@ def _results(study: Study) -> Iterator[Html]:
         yield card("The null test", note, charts.null_chart(study), pairs(_intervals(study)))
     note = "A figure is undefined where there is nothing to divide by, or no such limit is set."
     yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
-    note = "The same orders, replayed in a harsher market. Limits then act at other times, so the trades can differ."
+    note = "The same orders in a harsher market. Higher costs are charged both ways, replayed and on the same trades."
     yield card("Stress", note, pairs(labelled(summary["stress"])))
     note = (
         f"Under the same rule and stops, with {counted(usual_size(study.tracks), 'contract')}. The averages are "
@@ -168,5 +168,5 @@ def _config_text(study: Study) -> str:
 def _data_hash(study: Study) -> str:
     if study.data_hash:
         return study.data_hash
-    digests = [account.bars.digest() for account in study.tracks[0].accounts]
+    digests = [each.backtest.bars.digest() for each in study.segments if each.seed == study.seed_numbers[0]]
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

@@ -1,0 +1,146 @@
+"""Profits that come of bouncing prints, thin bars or unmarked rolls."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import foxhunt_jax as fx
+from tests.evaluation.accounts import market, plain
+
+NO_PRESET = {
+    "symbol": "HO",
+    "multiplier": 1000,
+    "tick_size": 0.01,
+    "margin_pct": 0,
+    "commission": 2,
+    "slippage_ticks": 1,
+}
+
+
+def hurdle(summary, name):
+    return next((each for each in summary["hurdles"] if each["name"] == name), None)
+
+
+def bouncing(half_spread, opens_at_last_close, length=20_000):
+    """A random walk whose trades print at the bid or the ask, and orders that fade each close."""
+    rng = np.random.default_rng(0)
+    middle = 20_000 + np.cumsum(rng.integers(-1, 2, (length, 6))).reshape(length, 6)
+    prints = middle + np.reshape(half_spread, (-1, 1)) * rng.choice([-1, 1], (length, 6))
+    open = np.append(prints[0, 0], prints[:-1, -1]) if opens_at_last_close else prints[:, 0]
+    ticks = {"open": open, "high": np.maximum(open, prints.max(1)), "low": np.minimum(open, prints.min(1))}
+    time = pd.date_range("2024-01-01", periods=length, freq="min", tz="UTC", name="timestamp")
+    frame = pd.DataFrame(ticks | {"close": prints[:, -1]}, time) / 10
+    fade = np.sign(frame["high"] + frame["low"] - 2 * frame["close"]).astype(int)
+    return fx.load_bars(frame.assign(volume=1000, symbol="RTYH4")), fade
+
+
+def test_fading_prints_that_bounce_is_no_edge():
+    summary = fx.backtest(*bouncing(3, True), plain()).study.summary
+
+    assert (summary["verdict"], summary["total_pnl_usd"] > 100_000) == ("no_edge", True)
+    assert hurdle(summary, "spread")["size"] == approx(6, abs=1)
+    assert not any("looks ahead" in reason for reason in summary["reasons"])
+
+
+def test_nor_is_fading_them_only_in_the_hours_when_the_spread_is_wide():
+    is_wide = np.arange(20_000) % 1440 < 120
+    bars, fade = bouncing(4 * is_wide, True)
+
+    summary = fx.backtest(bars, fade * is_wide, plain()).study.summary
+
+    assert (summary["verdict"], summary["evidence"]["pnl_interval_usd"][0] > 0) == ("no_edge", True)
+    assert hurdle(summary, "spread")["size"] == approx(8, abs=1.5)
+
+
+def test_ioc_orders_that_pick_the_side_of_the_spread_are_no_edge():
+    bars, fade = bouncing(3, False)
+    orders = fade.to_frame("position")
+
+    config = plain({"eval.spread_ticks": 0})
+    summary = fx.backtest(bars, orders.assign(order_type="ioc", urgency="patient"), config).study.summary
+
+    assert (summary["verdict"], summary["total_pnl_usd"] > 0) == ("no_edge", True)
+    assert "The profit rests on simulated limit or ioc fills" in summary["reasons"][3]
+
+
+@pytest.mark.parametrize("name", ["signal", "reversion"])
+def test_a_market_with_no_spread_sets_no_hurdle(name):
+    assert fx.backtest(*market(name), plain()).study.summary["hurdles"] == []
+
+
+def test_a_given_spread_is_charged_on_every_contract():
+    result = fx.backtest(*market("signal"), plain({"eval.spread_ticks": 3}))
+    filled = np.abs(result.outcomes.fill.contracts).sum()
+
+    summary = result.study.summary
+
+    assert summary["verdict"] == "edge"
+    assert hurdle(summary, "spread")["pnl_usd"] == summary["total_pnl_usd"] - filled * 0.5 * 12.5
+
+
+@pytest.mark.parametrize(("volume", "verdict"), [(9, "no_edge"), (20, "edge")])
+def test_an_edge_must_survive_on_a_tenth_of_each_bars_volume(volume, verdict):
+    bars, reference = market("signal")
+    thin = dataclasses.replace(bars, volume=np.full_like(bars.volume, volume))
+
+    summary = fx.backtest(thin, reference, plain()).study.summary
+
+    assert summary["verdict"] == verdict
+    assert (hurdle(summary, "volume")["pnl_usd"] == 0) == (verdict == "no_edge")
+
+
+def stitched(roll_gap=0, night_drift=0, length=2500):
+    """Daily bars that jump on the 20th of each month, whether each is a roll, and a signal of the night's drift."""
+    rng, dates = np.random.default_rng(0), pd.bdate_range("2014-01-01", periods=length)
+    is_roll = np.append(False, (dates.day[1:] >= 20) & (dates.day[:-1] < 20))
+    signal = rng.choice([-1, 1], length)[np.cumsum(rng.random(length) < 0.05)]
+    night = rng.normal(0, 45, length).round() + roll_gap * is_roll + night_drift * np.roll(signal, 2)
+    body = rng.normal(0, 100, length).round()
+    close = 50_000 + np.cumsum(night + body)
+    open = close - body
+    ticks = {"open": open, "high": np.maximum(open, close) + 20, "low": np.minimum(open, close) - 20, "close": close}
+    return (pd.DataFrame(ticks) / 100).assign(date=dates.strftime("%Y-%m-%d")), is_roll, signal
+
+
+@pytest.mark.parametrize(("instrument", "gap"), [("CL", 60), (NO_PRESET, 300)], ids=["preset", "no preset"])
+def test_a_profit_made_of_unmarked_rolls_is_no_edge(instrument, gap):
+    frame, is_roll, _ = stitched(gap)
+
+    summary = fx.backtest(fx.load_bars(frame, instrument), np.roll(is_roll, -2), plain()).study.summary
+
+    assert (summary["verdict"], summary["evidence"]["pnl_interval_usd"][0] > 0) == ("no_edge", True)
+    assert any("does not survive without the gaps" in reason for reason in summary["reasons"])
+
+
+def test_the_same_gaps_count_in_a_series_that_is_declared_adjusted():
+    frame, is_roll, _ = stitched(300)
+
+    summary = fx.backtest(fx.load_bars(frame, NO_PRESET, rolls="none"), np.roll(is_roll, -2), plain()).study.summary
+
+    assert hurdle(summary, "gaps") is None
+
+
+def test_an_edge_that_is_made_in_every_night_survives():
+    frame, _, signal = stitched(night_drift=20)
+
+    summary = fx.backtest(fx.load_bars(frame, NO_PRESET), signal, plain()).study.summary
+
+    assert summary["verdict"] == "edge"
+    assert 0 < hurdle(summary, "gaps")["pnl_usd"] < summary["total_pnl_usd"]
+
+
+def test_a_roll_inside_a_resampled_bar_is_left_out_too():
+    time = pd.date_range("2014-01-01", periods=30_000, freq="h", tz="UTC")
+    is_roll = (time.day == 20) & (time.hour == 2)
+    close = 9000 + np.cumsum(np.random.default_rng(0).normal(0, 10, len(time)).round() + 200 * is_roll)
+    open = np.append(9000, close[:-1]) + 200 * is_roll
+    ticks = {"open": open, "high": np.maximum(open, close), "low": np.minimum(open, close), "close": close}
+    bars = fx.load_bars((pd.DataFrame(ticks) / 100).assign(timestamp=time), NO_PRESET, resample="1d")
+
+    summary = fx.backtest(bars, pd.DatetimeIndex(bars.trading_day).day == 19, plain()).study.summary
+
+    assert (summary["verdict"], summary["total_pnl_usd"] > 50_000) == ("no_edge", True)
+    assert abs(hurdle(summary, "gaps")["pnl_usd"]) < 10_000
