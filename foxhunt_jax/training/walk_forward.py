@@ -41,7 +41,8 @@ def train(
 
     Seeds and folds are shared out over all devices and hosts, and each job's lanes over `devices_per_job`.
     """
-    check_read_with(bars, config := as_config(config))
+    config = folder.config_to_go_on(Path(out), as_config(config))
+    check_read_with(bars, config)
     groups = sharding.device_groups(devices_per_job, config.learner.lanes)
     problem, out = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions), Path(out)
     jobs, study = plan_jobs(problem), None

@@ -72,7 +72,8 @@ def _next_bar_p_value(walk: Walk, signal: Signal) -> float:
 def _fit(walk: Walk, signal: Signal, horizon: Horizon) -> Fit | None:
     """None where there are too few moves to tell."""
     bars = horizon.bars
-    rows, level, change = (part[: np.searchsorted(signal.rows, len(walk.path) - bars)] for part in signal)
+    has_future = slice(np.searchsorted(signal.rows, len(walk.path) - bars))
+    rows, level, change = signal.rows[has_future], signal.level[has_future], signal.change[has_future]
     squares = walk.squares[rows + bars] - walk.squares[rows]
     if len(rows) < LEAST_ROWS or not squares.any():
         return None
