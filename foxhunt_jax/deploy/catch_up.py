@@ -93,7 +93,8 @@ def _histories(catch_up: CatchUp, rules: Rules) -> list[Books]:
         at = _nearest_bar(catch_up, price)
         return [_walk(start, bars, {at: _fill(position - before, price - catch_up.shifts[at])}, rules)]
 
-    ordered = int(np.clip(position, *sorted([before, int(order.request)])))
+    lowest, highest = sorted([before, int(order.request)])
+    ordered = min(max(position, lowest), highest)
     fill = fill_as_given(order, start, bars[0], rules)
     if fill.contracts != ordered - before:
         fill = _fill(ordered - before, bars[0].close)

@@ -34,7 +34,7 @@ def kind_of(spacing: int, step: int) -> int:
 
 
 def with_jump(jumps: Jumps, kind: int, jump: int) -> Jumps:
-    return Jumps(*jumps[:kind], (*jumps[kind][1 - KEPT_JUMPS :], abs(jump)), *jumps[kind + 1 :])
+    return jumps._replace(**{Jumps._fields[kind]: (*jumps[kind][1 - KEPT_JUMPS :], abs(jump))})
 
 
 def latest_jumps(bars: Bars) -> Jumps:

@@ -129,9 +129,8 @@ def from_series(series: Series, config: DataConfig, since: int) -> list[Quote]:
     columns = [{name: values[row] for name, values in extras.items()} for row in range(len(rows))]
     time, *numbers, is_roll = (rows[name].tolist() for name in ("time", *PRICES, "volume", "is_roll"))
     inner_gaps = rows["inner_gap"].tolist() if "inner_gap" in rows else [0] * len(rows)
-    if UNADJUSTED not in rows:
-        adjustments = [None] * len(rows)
-    else:
+    adjustments: list[int | None] = [None] * len(rows)
+    if UNADJUSTED in rows:
         adjustments = rows["shift"].tolist() if series.is_adjusted else [0] * len(rows)
     fields = zip(time, names, *numbers, columns, is_roll, inner_gaps, adjustments, strict=True)
     return list(map(Quote._make, fields))
