@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt_jax.carry.boundary import warm_up
+from foxhunt_jax.carry.boundary import warm_up_cap
 from foxhunt_jax.config import Config
 from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.data.instruments import Instrument
@@ -25,15 +25,15 @@ from foxhunt_jax.deploy.view import View, moved_on
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.limits import Reason
-from foxhunt_jax.env.market import Bar, make_steps
+from foxhunt_jax.env.market import Bar, in_trading_hours, make_steps
 from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.greedy import Choice, Greedy, rows_of
+from foxhunt_jax.training.greedy import BLANK_BAR, Choice, Greedy
 
-_EITHER_SIDE = Sides(np.ones(2, bool), np.ones(2, bool))
+_BLANK_STEP = Bar._make(np.array([field]) for field in BLANK_BAR)
 
 
 class Desk(NamedTuple):
@@ -105,22 +105,29 @@ def _as_bars(desk: Desk, *marks: Mark) -> Bars:
     )
 
 
-def _step_to(desk: Desk, state: State, mark: Mark, sides: Sides) -> Bar:
-    steps = make_steps(_as_bars(desk, state.last, mark), desk.experience, sides)._replace(is_last=np.zeros(1, bool))
-    return warm_up(steps, desk.experience.contract_limit, desk.config.eval.warmup_bars, state.steps)
+def _step_to(desk: Desk, last: Mark, mark: Mark, sides: Sides) -> Bar:
+    """`sides` are those of `mark` alone. The size cap is without the warm-up, which belongs to an order."""
+    sides = Sides(sides.can_buy.repeat(2), sides.can_sell.repeat(2))
+    return make_steps(_as_bars(desk, last, mark), desk.experience, sides)
 
 
 def decide(desk: Desk, state: State, time: int) -> Plan:
-    """The order for a bar that opens at `time`. It reads none of that bar's prices, so the last bar's stand in."""
+    """The order for a bar that opens at `time`. Of that bar it reads only the size cap."""
     if time <= state.last.time:
         raise InputError(f"The next bar cannot open at {stamp(time)}: the last opened at {stamp(state.last.time)}.")
-    step = _step_to(desk, state, state.last._replace(time=time), _EITHER_SIDE)
+    last, experience = state.last, desk.experience
+    is_in_hours = in_trading_hours(np.array(desk.hours.day_and_second(time)[1]), experience.trading_hours)
+    size_cap = (
+        int(warm_up_cap(state.steps, experience.contract_limit, desk.config.eval.warmup_bars)) if is_in_hours else 0
+    )
+    known = np.array([[last.close], [abs(last.close + last.shift)], [size_cap]], np.int32)
+    step = _BLANK_STEP._replace(previous_close=known[0], level=known[1], size_cap=known[2])
     choice = desk.greedy.choose(state.books.ledger, state.view.window, step, state.steps)
     override, target = _override(desk, state.books, choice)
     if override:
         order = choice.permitted._replace(request=np.int32(target), order_type=np.int32(MARKET))
         choice = choice._replace(permitted=order)
-    return Plan(time, int(step.size_cap[0]), choice, override)
+    return Plan(time, size_cap, choice, override)
 
 
 def _override(desk: Desk, books: Books, choice: Choice) -> tuple[str, int]:
@@ -144,9 +151,10 @@ def take(desk: Desk, state: State, quote: Quote, chain: Chain, is_first: bool) -
     bars = _as_bars(desk, mark)
     view = moved_on(state.view, bars, quote.columns, desk.config.data.feature_columns, desk.extensions)
     sides, tape = tradable_sides(bars, state.tape)
-    step = _step_to(desk, state, mark, Sides(sides.can_buy.repeat(2), sides.can_sell.repeat(2)))
+    step = _step_to(desk, state.last, mark, sides)
     check_exact(step, desk.instrument, desk.experience.contract_limit, 0)
-    bar, books, catch_up = rows_of(step, 0), state.books, state.catch_up
+    bar = Bar._make(field[0] for field in step)._replace(is_last=np.False_)
+    books, catch_up = state.books, state.catch_up
     if is_first or state.is_simulated:
         plan = state.plan or decide(desk, state, mark.time)
         bar = bar._replace(size_cap=np.int32(plan.size_cap))  # the one that the order was given under

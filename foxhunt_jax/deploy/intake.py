@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from foxhunt_jax.data.bad_prints import is_off_by_a_factor, is_placeholder
+from foxhunt_jax.data.bad_prints import is_factor_apart, is_off_by_a_factor, is_placeholder
 from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.deploy import chain as chains
 from foxhunt_jax.deploy import jumps, seen
@@ -114,6 +114,8 @@ def check_no_spike(desk: Desk, time: int, prices: Collection[int], close: int, u
     """All in ticks. The loader sees a spike undone by later bars; the newest bar has none, so it is doubted at once."""
     tick = desk.instrument.tick_size
     for price in prices:
+        if not is_factor_apart(price, close):  # nearly always, and quick to tell
+            continue
         is_off = is_off_by_a_factor(price * tick, close * tick, usual_move * tick, desk.hours.step / SECOND)
         if is_off and desk.config.data.spikes != "keep":
             raise InputError(

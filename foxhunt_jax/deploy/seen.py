@@ -25,7 +25,7 @@ def seen_of(quotes: list[Quote]) -> Seen:
 
 
 def with_newest(seen: Seen, quote: Quote) -> Seen:
-    return np.concatenate([seen[1 - KEPT_BARS :], [_row(quote)]])
+    return np.concatenate([seen[1 - KEPT_BARS :], np.array([_row(quote)], np.int64)])
 
 
 def compared(seen: Seen, quote: Quote, accepts_correction: bool) -> Seen:

@@ -1,5 +1,6 @@
 """The policy's view of the market, moved on by one bar through the recursion that made it."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from foxhunt_jax.data.clock import index
 from foxhunt_jax.data.features import NAMES, Memory, cost_in_ticks, market_features
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.extensions import Extensions, as_frame
+
+_cost_in_ticks = functools.lru_cache(cost_in_ticks)  # its decimal arithmetic is slow beside one bar's features
 
 
 class View(NamedTuple):
@@ -25,7 +28,7 @@ def number_or_nan(value: object) -> float:
 def moved_on(view: View, bar: Bars, fields: dict[str, object], columns: tuple[str, ...], own: Extensions) -> View:
     """`bar` is one bar long, and `fields` are its other columns by their names in lower case."""
     memory, row = Memory(*map(np.copy, view.memory)), np.empty((1, view.window.shape[1]))
-    prices, cost = (bar.high, bar.low, bar.close), cost_in_ticks(bar.instrument)
+    prices, cost = (bar.high, bar.low, bar.close), _cost_in_ticks(bar.instrument)
     market_features(memory, prices, bar.volume, bar.second_of_day, cost, row, np.empty(1))
     values, history = [number_or_nan(fields.get(name.strip().lower())) for name in columns], view.history
     if history is not None:

@@ -71,9 +71,12 @@ def by_time(rows):
     return list(feed.values())
 
 
-def fed(policy, feed, **options):
-    """The order after each bar, the one that stands at first included."""
-    orders = [policy.order, *(policy.update(bars, **options) for bars in feed)]
+def fed(policy, feed, *, resume=False, **options):
+    """The order after each bar, the one that stands at first included. `resume` restarts as a backtest does."""
+    orders = [policy.order]
+    for bars in feed:
+        order = policy.update(bars, **options)
+        orders.append(policy.resume() if resume and order.liquidate and order.reason == "liquidated" else order)
     return list({order.as_of: order for order in orders}.values())
 
 

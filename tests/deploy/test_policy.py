@@ -223,9 +223,9 @@ def test_a_month_of_real_es_gives_the_backtests_orders(tmp_path):
     rows = rows[rows["timestamp"].between("2024-11-26", "2024-12-27")][["timestamp", *PRICES, "volume", "symbol"]]
     run = untrained_run(tmp_path / "run", rows, {"data.feature_columns": []})
     policy, feed = started(run, rows, "2024-11-26 17:30")
-    orders = fed(policy, feed[:15_000], allow_gap=True)
+    orders = fed(policy, feed[:15_000], resume=True, allow_gap=True)
     policy.save(tmp_path / "state.json")
-    orders[-1:] = fed(fx.Policy.load(run, tmp_path / "state.json"), feed[15_000:], allow_gap=True)
+    orders[-1:] = fed(fx.Policy.load(run, tmp_path / "state.json"), feed[15_000:], resume=True, allow_gap=True)
     backtest = assert_same_as_backtest(orders, run, rows)
     assert [order.contract for order in orders[:-1]] == list(backtest.bars.contract[1 - len(orders) :])
     assert {order.contract for order in orders} == {"ESZ24", "ESH25"}
