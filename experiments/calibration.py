@@ -1,11 +1,15 @@
 """How often does the verdict say `edge` where there is none, and where there is one?
 
-python experiments/calibration.py [cases for each row]
+python experiments/calibration.py [cases for each row] [FILE...]
+
+Each FILE is of real one-minute bars, on stretches of which look-ahead is tested too.
 """
 
 import sys
 from collections.abc import Callable
 
+import flawed_bars
+import leaks
 import numpy as np
 import pandas as pd
 
@@ -91,12 +95,22 @@ def reference(name: str, length: int, seed: int) -> dict[str, bool]:
     return {f"{length:,} bars": has_edge(bars, market.reference, fx.Config.load("plain"))}
 
 
+def flawed(family: Callable[[np.random.Generator], flawed_bars.Case], seed: int) -> dict[str, bool]:
+    """With the usual costs. Bars that the reader refuses get no verdict at all."""
+    try:
+        bars, positions = family(np.random.default_rng([seed, 3]))
+    except fx.InputError:
+        return {family.__name__: False, "  of which refused": True}
+    config = fx.Config.load("plain", {"experience.initial_capital": 1e7, "eval.null_shifts": 399})
+    return {family.__name__: has_edge(bars, positions, config), "  of which refused": False}
+
+
 def report(market: str, outcomes: list[dict[str, bool]]) -> None:
     for name, edges in pd.DataFrame(outcomes).items():
         print(f"{market:10} {name:26} {edges.sum():4} of {len(edges):4}  {edges.mean():6.1%}", flush=True)
 
 
-def main(cases: int = 100) -> None:
+def main(cases: int = 100, *files: str) -> None:
     seeds = iter(range(10**9))
     for market, drift in DRIFTS.items():
         for strategy in (long_or_short, long_or_flat, trend, long_trend, long_dips):
@@ -107,7 +121,10 @@ def main(cases: int = 100) -> None:
     for name in ("signal", "reversion", "faint"):
         for length in (24_000, 80_000):
             report(name, [reference(name, length, seed) for seed in range(cases // 5)])
+    for family in flawed_bars.FAMILIES:
+        report("flawed", [flawed(family, seed) for seed in range(cases)])
+    leaks.report(cases, files)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:2]), *sys.argv[2:])

@@ -1,13 +1,7 @@
-"""How often does a leak get `edge`, and how often is an honest signal called a leak?
-
-python experiments/leaks.py [cases for each cell] [FILE...]
-
-Each FILE is of real bars, and adds a column: stretches of it take the place of the synthetic market.
-"""
+"""How often does a leak get `edge`, and how often is an honest signal called a leak? For calibration.py."""
 
 import dataclasses
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -104,7 +98,7 @@ def outcomes(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[str, boo
         yield "honest: true edges", bool(find_leak(make_walk(market), signal))
 
 
-def main(cases: int = 100, *files: str) -> None:
+def report(cases: int, files: Sequence[str]) -> None:
     markets: dict[str, Callable[[int], fx.Bars]] = {"minutes": minutes}
     markets |= {f"{length:,} days": partial(days, length) for length in (250, 1000, 5000)}
     markets |= {Path(file).stem: partial(stretch_of, fx.load_bars(file)) for file in files}
@@ -115,9 +109,6 @@ def main(cases: int = 100, *files: str) -> None:
         for name, is_wrong in outcomes(make(seed), np.random.default_rng([seed, 1]))
     ]
     table = pd.DataFrame(rows, columns=["market", "signal", "wrong"])
-    shares = table.pivot_table("wrong", "signal", "market", sort=False, margins=True)
-    print(shares.to_string(float_format="{:.1%}".format))
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:2]), *sys.argv[2:])
+    for _, family in table.groupby(table["signal"].str.startswith("honest")):
+        shares = family.pivot_table("wrong", "signal", "market", sort=False, margins=True)
+        print(shares.to_string(float_format="{:.1%}".format))

@@ -21,6 +21,7 @@ from foxhunt_jax.errors import InputError
 
 ENOUGH_TO_TELL = 100  # rows, before a file's own bar size is believed over that of the others
 FEW_TIMES = 10
+WITH_PLACEHOLDERS = "with placeholders for prices"  # why such rows were dropped
 
 
 @dataclass
@@ -56,7 +57,7 @@ def gather(
     parts = [_at_opens(part, about, step) for part, about in zip(parts, journal.sources, strict=True)]
     rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
     if len(unpriced := placeholders(rows)):
-        rows = journal.kept(rows, rows.drop(rows.index[unpriced]), "with placeholders for prices")
+        rows = journal.kept(rows, rows.drop(rows.index[unpriced]), WITH_PLACEHOLDERS)
     checks.check_ranges(rows, journal.where)
     compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
     rows = journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foxhunt_jax.data.clock import run_starts
+from foxhunt_jax.data.gather import WITH_PLACEHOLDERS
 from foxhunt_jax.data.instruments import CME, PRESETS
 from foxhunt_jax.data.rows import EXTRA
 from foxhunt_jax.data.series import Series
@@ -119,7 +120,7 @@ def _gaps(series: Series) -> tuple[int, list[Gap]]:
 
 def _lost_rows(series: Series) -> str | None:
     dropped = series.journal.dropped
-    reasons = ("repeated", "with no prices", "with placeholders for prices")
+    reasons = ("repeated", "with no prices", WITH_PLACEHOLDERS)
     counts = [f"{dropped[reason]:,} {reason}" for reason in reasons if dropped[reason]]
     return f"Rows dropped: {', '.join(counts)}" if counts else None
 

@@ -13,6 +13,7 @@ from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.data import clock
 from foxhunt_jax.data.clock import Exchange
+from foxhunt_jax.data.gather import WITH_PLACEHOLDERS
 from foxhunt_jax.data.instruments import resolve_instrument
 from foxhunt_jax.data.load import to_bars
 from foxhunt_jax.data.series import UNFINISHED, Series, read_series
@@ -71,7 +72,7 @@ def _read(source: Any, config: Config, allow_gap: bool, accept: frozenset[str], 
             "if nothing traded at its end, pass --allow-gap."
         )
     has_last_row = series.every_contract.index.max() == sum(source.length for source in journal.sources) - 1
-    if not allow_gap and not has_last_row and journal.dropped["with placeholders for prices"] and not data.end:
+    if not allow_gap and not has_last_row and journal.dropped[WITH_PLACEHOLDERS] and not data.end:
         raise _no_prices(f"{journal.files}: the last row")
     return series
 
