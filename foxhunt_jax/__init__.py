@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from foxhunt_jax.training.sharding import join_hosts as join_hosts
     from foxhunt_jax.training.walk_forward import train as train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
 _MODULES = {
