@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.baselines import moving_average_cross, random_sides
+from foxhunt_jax.evaluation.checks.baselines import moving_average_cross, random_sides
 from foxhunt_jax.evaluation.study import Segment, Study
 
 LENGTHS = (15_000, 24_000, 48_000)  # one-minute bars: 11, 17 and 34 trading days

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints
+from foxhunt_jax.storage import checkpoints
 
 SMALL = "--instrument ES --config smoketest --set data.feature_columns=signal,decoy"
 TRAIN = "train --set train.checkpoints=4"

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.leaks.find import find_leak
-from foxhunt_jax.evaluation.leaks.walk import make_walk
+from foxhunt_jax.evaluation.checks.leaks.find import find_leak
+from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
 
 # With no costs, and a capital that no account can lose, only the test of look-ahead stands in a leak's way.
 FREE = fx.Config.load(

@@ -7,9 +7,9 @@ import sys
 import numpy as np
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.features import NAMES, empty_memory, market_features
-from foxhunt_jax.data.spellings import SECOND
-from foxhunt_jax.deploy import jumps
+from foxhunt_jax.deploy.feed import jumps
+from foxhunt_jax.features.market import NAMES, empty_memory, market_features
+from foxhunt_jax.market.clock import SECOND
 
 HISTORY_DAYS = 10
 

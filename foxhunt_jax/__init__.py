@@ -5,10 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config as Config
-    from foxhunt_jax.data.bars import Bars as Bars
-    from foxhunt_jax.data.load import inspect_bars as inspect_bars
-    from foxhunt_jax.data.load import load_bars as load_bars
-    from foxhunt_jax.data.synthetic import named_market as named_market
     from foxhunt_jax.deploy.export import export as export
     from foxhunt_jax.deploy.policy import Policy as Policy
     from foxhunt_jax.deploy.predict import predict as predict
@@ -16,10 +12,14 @@ if TYPE_CHECKING:
     from foxhunt_jax.evaluation.backtest import backtest as backtest
     from foxhunt_jax.evaluation.contest import best_of as best_of
     from foxhunt_jax.evaluation.sweep import sweep as sweep
+    from foxhunt_jax.market.bars import Bars as Bars
+    from foxhunt_jax.market.synthetic import named_market as named_market
+    from foxhunt_jax.readers.load import inspect_bars as inspect_bars
+    from foxhunt_jax.readers.load import load_bars as load_bars
     from foxhunt_jax.training.demo import demo as demo
     from foxhunt_jax.training.extensions import Extensions as Extensions
     from foxhunt_jax.training.run import Run as Run
-    from foxhunt_jax.training.search import tune as tune
+    from foxhunt_jax.training.search.tune import tune as tune
     from foxhunt_jax.training.sharding import join_hosts as join_hosts
     from foxhunt_jax.training.walk_forward import train as train
 
@@ -27,7 +27,7 @@ __version__ = "0.3.0"
 
 # Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
 _MODULES = {
-    "Bars": "data.bars",
+    "Bars": "market.bars",
     "Config": "config",
     "Extensions": "training.extensions",
     "InputError": "errors",
@@ -37,14 +37,14 @@ _MODULES = {
     "best_of": "evaluation.contest",
     "demo": "training.demo",
     "export": "deploy.export",
-    "inspect_bars": "data.load",
+    "inspect_bars": "readers.load",
     "join_hosts": "training.sharding",
-    "load_bars": "data.load",
-    "named_market": "data.synthetic",
+    "load_bars": "readers.load",
+    "named_market": "market.synthetic",
     "predict": "deploy.predict",
     "sweep": "evaluation.sweep",
     "train": "training.walk_forward",
-    "tune": "training.search",
+    "tune": "training.search.tune",
 }
 __all__ = list(_MODULES)
 

@@ -12,14 +12,14 @@ from pydantic import PrivateAttr
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
 from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
-from foxhunt_jax.data.config import DataConfig
-from foxhunt_jax.data.instruments import InstrumentConfig
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.section import Section
 from foxhunt_jax.training.config import TrainConfig
-from foxhunt_jax.training.search_config import TuneConfig
+from foxhunt_jax.training.search.config import TuneConfig
 
 PROFILES = ("default", "smoketest", "production", "plain")
 

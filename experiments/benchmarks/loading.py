@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.synthetic import market
+from foxhunt_jax.market.synthetic import market
+from foxhunt_jax.readers.load import load_bars
 
 # The time columns of each layout, and the zone of those that write none.
 LAYOUTS: dict[str, tuple[dict[str, str], str | None]] = {

@@ -8,8 +8,8 @@ from timing import Row, print_table, seconds
 
 import foxhunt_jax as fx
 from foxhunt_jax.training.problem import count_updates, make_params
-from foxhunt_jax.training.search import first_fold
-from foxhunt_jax.training.search_trials import Bench, daily_pnl, make_bench
+from foxhunt_jax.training.search.trials import Bench, daily_pnl, make_bench
+from foxhunt_jax.training.search.tune import first_fold
 
 BARS, TRIALS = 50_000, 64
 CONFIG = fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"], "train.total_steps": 500_000})

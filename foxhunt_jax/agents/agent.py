@@ -55,7 +55,7 @@ class Schedule(NamedTuple):
     boost: Array  # f32[], the regime observer's extra exploration
 
 
-class Lesson(NamedTuple):
+class UpdateResult(NamedTuple):
     learner: Any
     popart: PopArt
     sigma: Array  # f32[bars], after each step
@@ -98,7 +98,7 @@ class Agent(Protocol):
         schedule: Schedule,
         key: PRNGKey,
         backend: str,
-    ) -> Lesson: ...
+    ) -> UpdateResult: ...
 
     def decide(
         self, weights: Any, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str

@@ -10,7 +10,7 @@ import optax
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.agent import Lesson, Market, Rollout, Schedule, Stretch
+from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
 from foxhunt_jax.agents.networks import Dense, PortfolioHead, as_columns, init_head, side_by_side
 from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
@@ -155,7 +155,7 @@ class PPO(NamedTuple):
         schedule: Schedule,
         key: PRNGKey,
         backend: str,
-    ) -> Lesson:
+    ) -> UpdateResult:
         batch, new_popart, sigma = self._batch(learner.weights, popart, market, rollout, backend)
         value = learner.weights.critic
         value = value._replace(output=Dense(*preserve_outputs(*value.output, popart, new_popart)))
@@ -170,7 +170,7 @@ class PPO(NamedTuple):
         steps = jnp.arange(self.config.epochs * self.config.minibatches)
         rates = jnp.full(len(steps), share * self.config.learning_rate)
         weights, optimizer, metrics = descend(gradients_at, *learner, steps, rates, self.learner.gradient_clip_norm)
-        return Lesson(Learner(weights, optimizer), new_popart, sigma, jax.tree.map(jnp.mean, metrics))
+        return UpdateResult(Learner(weights, optimizer), new_popart, sigma, jax.tree.map(jnp.mean, metrics))
 
     def _batch(
         self, weights: Weights, popart: PopArt, market: Market, rollout: Rollout, backend: str

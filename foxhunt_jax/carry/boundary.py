@@ -7,9 +7,9 @@ import numpy as np
 from foxhunt_jax.carry.clamp import Clamp
 from foxhunt_jax.carry.popart import PopArt
 from foxhunt_jax.carry.regime import Inventory, Regime
-from foxhunt_jax.data.forecast import Scaler
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.state import Portfolio
+from foxhunt_jax.features.scaling import Scaler
 from foxhunt_jax.roles import Role
 
 T = TypeVar("T")

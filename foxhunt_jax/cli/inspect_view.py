@@ -10,7 +10,7 @@ from rich.text import Text
 from foxhunt_jax.evaluation.wording import counted
 
 if TYPE_CHECKING:
-    from foxhunt_jax.data.report import Report
+    from foxhunt_jax.readers.report import Report
 
 FILES_LISTED = 3
 STAMPS = {"open": "at each bar's open", "close": "at each bar's close, moved to its open", "date": "dates only"}

@@ -10,7 +10,7 @@ from foxhunt_jax.errors import InputError
 
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config
-    from foxhunt_jax.data.bars import Bars
+    from foxhunt_jax.market.bars import Bars
     from foxhunt_jax.training.run import Run
 
 Files = Annotated[list[Path], Argument(metavar="BARS...", help="Files or folders of bars.", show_default=False)]
@@ -67,7 +67,7 @@ def config_of(run: "Run", profile: str | None) -> "Config":
 
 
 def read_bars(files: list[Path], config: "Config") -> "Bars":
-    from foxhunt_jax.data.load import load_bars
+    from foxhunt_jax.readers.load import load_bars
 
     bars = load_bars(files, config.instrument, config=config.data)
     for warning in bars.warnings:

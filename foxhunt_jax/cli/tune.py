@@ -20,7 +20,7 @@ from foxhunt_jax.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from foxhunt_jax.training.search_result import Search
+    from foxhunt_jax.training.search.result import Search
 
 
 def tune(

@@ -15,8 +15,8 @@ from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import MARKET, NORMAL, Fill, Order, fill_order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.step import Ledger, step_ledger
-from foxhunt_jax.training.greedy import BLANK_BAR, BLANK_LEDGER
-from foxhunt_jax.training.packing import pack, unpack
+from foxhunt_jax.policy.packing import pack, unpack
+from foxhunt_jax.policy.policy import BLANK_BAR, BLANK_LEDGER
 
 FLAT = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
 NO_FILL = Fill(np.int32(0), np.int32(0))

@@ -6,21 +6,15 @@ import numpy as np
 
 from foxhunt_jax.carry.boundary import warm_up_cap
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.instruments import Instrument
-from foxhunt_jax.data.liquidity import Sides, Tape, tradable_sides
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
-from foxhunt_jax.data.rows import PRICES
-from foxhunt_jax.data.spellings import SECOND
-from foxhunt_jax.deploy import chain as chains
 from foxhunt_jax.deploy.books import Books, book, equity_of, fill_as_given, position_of
 from foxhunt_jax.deploy.catch_up import CatchUp, following
-from foxhunt_jax.deploy.chain import Chain
-from foxhunt_jax.deploy.hours import Hours
-from foxhunt_jax.deploy.jumps import Jumps, kind_of, with_jump
+from foxhunt_jax.deploy.feed import chain as chains
+from foxhunt_jax.deploy.feed.chain import Chain
+from foxhunt_jax.deploy.feed.hours import Hours
+from foxhunt_jax.deploy.feed.jumps import Jumps, kind_of, with_jump
+from foxhunt_jax.deploy.feed.quotes import Quote, stamp
+from foxhunt_jax.deploy.feed.seen import Seen, with_newest
 from foxhunt_jax.deploy.order import LIQUIDATED, POSITION_CAP, NextOrder, worst_price
-from foxhunt_jax.deploy.quotes import Quote, stamp
-from foxhunt_jax.deploy.seen import Seen, with_newest
 from foxhunt_jax.deploy.view import View, moved_on
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.exactness import check_exact
@@ -29,9 +23,15 @@ from foxhunt_jax.env.market import Bar, in_trading_hours, make_steps
 from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.liquidity import Sides, Tape, tradable_sides
+from foxhunt_jax.market.rows import PRICES
+from foxhunt_jax.policy.policy import BLANK_BAR, Choice, Greedy
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 from foxhunt_jax.training.extensions import Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.greedy import BLANK_BAR, Choice, Greedy
 
 _BLANK_STEP = Bar._make(np.array([field]) for field in BLANK_BAR)
 

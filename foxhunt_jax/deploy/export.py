@@ -3,12 +3,12 @@
 import importlib.util
 from pathlib import Path
 
-from foxhunt_jax.data.features import NAMES
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.deploy.policy import AnyRun, as_run
 from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.files import write_atomically
+from foxhunt_jax.features.market import NAMES
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.storage.files import write_atomically
 from foxhunt_jax.training.problem import make_params
 
 
@@ -16,7 +16,7 @@ def export(run: AnyRun, out: str | Path) -> Path:
     """Writes the file `out`. The feature scaling, the forecast and the hold mask are inside the model."""
     if importlib.util.find_spec("onnx") is None:
         raise InputError('The export needs the onnx package. Install Foxhunt with its extra: pip install ".[onnx]".')
-    from foxhunt_jax.deploy.model import make_model
+    from foxhunt_jax.policy.onnx.model import make_model
 
     run, out = as_run(run), Path(out)
     if out.suffix != ".onnx":

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from foxhunt_jax.data.liquidity import Tape
-from foxhunt_jax.deploy.jumps import Jumps
-from foxhunt_jax.deploy.quotes import Quote
-from foxhunt_jax.deploy.seen import seen_of
+from foxhunt_jax.deploy.feed.jumps import Jumps
+from foxhunt_jax.deploy.feed.quotes import Quote
+from foxhunt_jax.deploy.feed.seen import seen_of
 from foxhunt_jax.env.market import ANY_SIZE
+from foxhunt_jax.market.liquidity import Tape
 
 _FORMAT_1_INSTRUMENT = [
     *("symbol", "multiplier", "tick_size", "margin_pct", "commission", "slippage_ticks", "timezone", "day_start"),

@@ -3,24 +3,24 @@
 import jax
 import numpy as np
 
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.config import DataConfig
-from foxhunt_jax.data.liquidity import tradable_sides
-from foxhunt_jax.data.rows import UNADJUSTED
-from foxhunt_jax.data.series import Series
-from foxhunt_jax.deploy import quotes
 from foxhunt_jax.deploy.books import FLAT, book
 from foxhunt_jax.deploy.catch_up import CatchUp
-from foxhunt_jax.deploy.chain import Chain, on_day, tally
 from foxhunt_jax.deploy.desk import Desk, Mark, State
-from foxhunt_jax.deploy.jumps import latest_jumps
-from foxhunt_jax.deploy.quotes import Quote
-from foxhunt_jax.deploy.seen import KEPT_BARS, seen_of
+from foxhunt_jax.deploy.feed import quotes
+from foxhunt_jax.deploy.feed.chain import Chain, on_day, tally
+from foxhunt_jax.deploy.feed.jumps import latest_jumps
+from foxhunt_jax.deploy.feed.quotes import Quote
+from foxhunt_jax.deploy.feed.seen import KEPT_BARS, seen_of
 from foxhunt_jax.deploy.view import View
 from foxhunt_jax.env.step import open_ledger
+from foxhunt_jax.features.causality import as_frame
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.liquidity import tradable_sides
+from foxhunt_jax.market.rows import UNADJUSTED
+from foxhunt_jax.policy.policy import rows_of, trade_span
+from foxhunt_jax.readers.series import Series
 from foxhunt_jax.training.evaluate import steps_after_boundary
-from foxhunt_jax.training.extensions import as_frame
-from foxhunt_jax.training.greedy import rows_of, trade_span
 from foxhunt_jax.training.problem import Problem
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.env.orders import IOC, LIMIT, Order, limit_price
+from foxhunt_jax.market.instrument import Instrument
 
 LIQUIDATED = "liquidated"
 POSITION_CAP = "position_cap"

@@ -11,24 +11,24 @@ import pandas as pd
 
 from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
-from foxhunt_jax.data import clock
-from foxhunt_jax.data.clock import Exchange
-from foxhunt_jax.data.gather import WITH_PLACEHOLDERS
-from foxhunt_jax.data.instruments import resolve_instrument
-from foxhunt_jax.data.load import to_bars
-from foxhunt_jax.data.series import UNFINISHED, Series, read_series
-from foxhunt_jax.data.spellings import DAY
-from foxhunt_jax.deploy import broker, intake, quotes, state_file
+from foxhunt_jax.deploy import broker, state_file
 from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, upcoming
-from foxhunt_jax.deploy.finished import check_finished
-from foxhunt_jax.deploy.hours import usual_hours
+from foxhunt_jax.deploy.feed import intake, quotes
+from foxhunt_jax.deploy.feed.finished import check_finished
+from foxhunt_jax.deploy.feed.hours import usual_hours
+from foxhunt_jax.deploy.feed.quotes import Placeholder, Quote, stamp
 from foxhunt_jax.deploy.opening import opening_state
 from foxhunt_jax.deploy.order import NextOrder
-from foxhunt_jax.deploy.quotes import Placeholder, Quote, stamp
 from foxhunt_jax.env.policy import observe_ledger
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training.greedy import BLANK_BAR, Greedy, on_cpu
+from foxhunt_jax.market import clock
+from foxhunt_jax.market.clock import DAY, Exchange
+from foxhunt_jax.market.instrument import resolve_instrument
+from foxhunt_jax.policy.policy import BLANK_BAR, Greedy, on_cpu
+from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
+from foxhunt_jax.readers.load import to_bars
+from foxhunt_jax.readers.series import UNFINISHED, Series, read_series
 from foxhunt_jax.training.run import Run
 
 AnyRun = Run | str | Path

@@ -13,7 +13,7 @@ from foxhunt_jax.deploy.broker import nothing_to_resume
 from foxhunt_jax.deploy.order import LIQUIDATED, NextOrder
 from foxhunt_jax.deploy.policy import AnyRun, Policy
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training.folder import alone_with
+from foxhunt_jax.storage.folder import alone_with
 
 logger = logging.getLogger(__name__)
 

@@ -10,23 +10,23 @@ import jax
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.data.clock import Exchange, index
-from foxhunt_jax.data.features import empty_memory
-from foxhunt_jax.data.instruments import Instrument
-from foxhunt_jax.data.liquidity import Tape
 from foxhunt_jax.deploy import migrations
 from foxhunt_jax.deploy.books import BLANK_BOOKS, FLAT
 from foxhunt_jax.deploy.catch_up import CatchUp, Report
-from foxhunt_jax.deploy.chain import Chain
 from foxhunt_jax.deploy.desk import Desk, Mark, Plan, State
-from foxhunt_jax.deploy.jumps import Jumps
-from foxhunt_jax.deploy.quotes import Quote
+from foxhunt_jax.deploy.feed.chain import Chain
+from foxhunt_jax.deploy.feed.jumps import Jumps
+from foxhunt_jax.deploy.feed.quotes import Quote
 from foxhunt_jax.deploy.view import View
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.files import write_text
-from foxhunt_jax.training.greedy import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
+from foxhunt_jax.features.market import empty_memory
+from foxhunt_jax.market.clock import Exchange, index
+from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.liquidity import Tape
+from foxhunt_jax.policy.policy import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
+from foxhunt_jax.storage.files import write_text
 
 FORMAT = 2
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.clock import index
-from foxhunt_jax.data.features import NAMES, Memory, cost_in_ticks, market_features
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training.extensions import Extensions, as_frame
+from foxhunt_jax.features.causality import as_frame
+from foxhunt_jax.features.market import NAMES, Memory, cost_in_ticks, market_features
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.clock import index
+from foxhunt_jax.training.extensions import Extensions
 
 _cost_in_ticks = functools.lru_cache(cost_in_ticks)  # its decimal arithmetic is slow beside one bar's features
 

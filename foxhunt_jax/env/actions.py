@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from chex import Array
 
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env.arithmetic import quotient, rounded_ratio, sign
 from foxhunt_jax.env.limits import is_holding
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 
 
 class Action(NamedTuple):

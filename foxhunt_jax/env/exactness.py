@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.instrument import Instrument
 
 # Two equities and one bar's change, all at their limits, still fit the limbs. So the first bar past a limit shows it.
 MAX_EQUITY_USD = 1_500_000_000

@@ -8,9 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from chex import Array, PRNGKey
 
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.features import make_features
-from foxhunt_jax.data.level import check_level
 from foxhunt_jax.env import money
 from foxhunt_jax.env import step as rule
 from foxhunt_jax.env.actions import Action, Mask, hold_mask, to_order
@@ -21,6 +18,9 @@ from foxhunt_jax.env.observation import observe
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.env.state import Portfolio, fresh_portfolio
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.features.market import make_features
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.level import check_level
 
 
 class World(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from chex import Array
 
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.liquidity import Sides, tradable_sides
 from foxhunt_jax.env.config import ExperienceConfig, trading_seconds
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.liquidity import Sides, tradable_sides
 
 ANY_SIZE = np.int32(2**30)
 

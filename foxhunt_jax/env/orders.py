@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from chex import Array
 
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env.arithmetic import sign
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 
 MARKET, LIMIT, IOC = range(len(ORDER_TYPES))
 PATIENT, NORMAL, AGGRESSIVE = range(len(URGENCIES))

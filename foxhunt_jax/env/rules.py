@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from chex import Array
 
-from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.env import money
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.money import Money
+from foxhunt_jax.market.instrument import Instrument
 
 # float32 cannot hold 0.005 or 0.05, and round settings meet round prices exactly. So each share is moved by more
 # than its rounding error, toward the side on which the rule puts a tie.

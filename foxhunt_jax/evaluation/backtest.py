@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.errors import InputError
@@ -17,6 +15,8 @@ from foxhunt_jax.evaluation.replay import replay_outcomes
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.trades import trade_log
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 
 
 def backtest(

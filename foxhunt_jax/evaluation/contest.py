@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.evaluation.backtest import backtest
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import overfitting_probability
@@ -14,6 +13,7 @@ from foxhunt_jax.evaluation.study import Entrants
 from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep
 from foxhunt_jax.evaluation.terms import given_positions
 from foxhunt_jax.evaluation.variants import NO_GRID
+from foxhunt_jax.market.bars import Bars
 
 
 class Contest(NamedTuple):

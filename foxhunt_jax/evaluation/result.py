@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.step import Outcome
 from foxhunt_jax.evaluation import statistics, wording
 from foxhunt_jax.evaluation.terms import Terms
+from foxhunt_jax.market.bars import Bars
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

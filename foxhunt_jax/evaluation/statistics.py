@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.market.bars import Bars
 
 TRADING_DAYS = 252
 

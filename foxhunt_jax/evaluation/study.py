@@ -10,20 +10,21 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.evaluation import files, trials, wording
-from foxhunt_jax.evaluation.baselines import baseline_pnl
+from foxhunt_jax.evaluation import trials, wording
+from foxhunt_jax.evaluation.checks.baselines import baseline_pnl
+from foxhunt_jax.evaluation.checks.evidence import Evidence, gather_evidence
+from foxhunt_jax.evaluation.checks.hurdles import Hurdle, find_hurdles
+from foxhunt_jax.evaluation.checks.leaks.accounts import leaks_in_positions, vouching
+from foxhunt_jax.evaluation.checks.null import Null, null_test
+from foxhunt_jax.evaluation.checks.stress import Stress, stress_test
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.evidence import Evidence, gather_evidence
 from foxhunt_jax.evaluation.figures import Figures, mean_figures, mean_ratios, spread, track_figures
-from foxhunt_jax.evaluation.hurdles import Hurdle, find_hurdles
-from foxhunt_jax.evaluation.leaks.accounts import leaks_in_positions, vouching
-from foxhunt_jax.evaluation.null import Null, null_test
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.evaluation.statistics import ratio
-from foxhunt_jax.evaluation.stress import Stress, stress_test
 from foxhunt_jax.evaluation.track import Track
 from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts
+from foxhunt_jax.storage import files
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -13,8 +13,6 @@ from chex import Array
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.positions import Positions
 from foxhunt_jax.env import money
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
@@ -26,6 +24,8 @@ from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
 from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.readers.positions.load import Positions
 
 # A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.
 MAX_DAILY_RECORDS = 2**22

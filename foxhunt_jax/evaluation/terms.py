@@ -7,16 +7,16 @@ import numpy as np
 
 from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.causality import OfBars, as_frame, causal_values_of
-from foxhunt_jax.data.instruments import Instrument
-from foxhunt_jax.data.level import check_level
-from foxhunt_jax.data.positions import Positions, load_positions
 from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig, trading_seconds
 from foxhunt_jax.env.exactness import check_one_contract
 from foxhunt_jax.env.market import in_trading_hours
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.features.causality import OfBars, as_frame, causal_values_of
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.level import check_level
+from foxhunt_jax.readers.positions.load import Positions, load_positions
 
 logger = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.instruments import Instrument
 from foxhunt_jax.env import money
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.reward import ClosedTrade
 from foxhunt_jax.env.step import Outcome
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.instrument import Instrument
 
 REASONS = [reason.name.lower() for reason in Reason]
 

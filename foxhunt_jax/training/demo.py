@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.synthetic import named_market
+from foxhunt_jax.market.synthetic import named_market
+from foxhunt_jax.readers.load import load_bars
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.walk_forward import train
 

@@ -14,11 +14,11 @@ from flax import nnx
 from foxhunt_jax.agents.config import NetworkConfig
 from foxhunt_jax.agents.towers import OwnNetwork, Tower, make_tower, run_tower
 from foxhunt_jax.agents.update import RewardTerm
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.causality import OfBars, as_frame, causal_values_of, values_of
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.features.causality import OfBars, as_frame, causal_values_of, values_of
+from foxhunt_jax.market.bars import Bars
 
 TRIAL_BARS = 7  # that a tower is tried on
 

@@ -15,8 +15,9 @@ from foxhunt_jax.carry.boundary import Carried, cross_boundary
 from foxhunt_jax.carry.clamp import init_clamp
 from foxhunt_jax.carry.popart import init_popart
 from foxhunt_jax.carry.regime import init_inventory, init_regime
-from foxhunt_jax.data.forecast import Forecast, Scaler
 from foxhunt_jax.env.state import fresh_portfolio, in_lanes
+from foxhunt_jax.features.scaling import Scaler
+from foxhunt_jax.forecast.sparse import Forecast
 
 
 class Plan(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.training.config import TrainConfig
 
 LEAST_WINDOW = 16  # bars to validate or evaluate on

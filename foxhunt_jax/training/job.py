@@ -11,7 +11,8 @@ import numpy as np
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import Market
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training import checkpoints, fit, memory
+from foxhunt_jax.storage import checkpoints
+from foxhunt_jax.training import fit, memory
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,

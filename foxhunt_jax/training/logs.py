@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation import files
-from foxhunt_jax.training import folder
+from foxhunt_jax.storage import files, folder
 from foxhunt_jax.training.evaluate import Evaluation, pnl_by_step
 from foxhunt_jax.training.job import Job, Log
 from foxhunt_jax.training.problem import Problem

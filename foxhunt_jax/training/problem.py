@@ -12,16 +12,17 @@ from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.ppo import PPO
 from foxhunt_jax.agents.update import Params
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.features import NAMES, Features, make_features
-from foxhunt_jax.data.forecast import Scaler, fit_forecast, fit_scaler, predict_moves, standardize, with_forecast
-from foxhunt_jax.data.instruments import resolve_instrument
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.leaks.columns import describe_column, leaking_columns
+from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
 from foxhunt_jax.evaluation.terms import Terms, make_terms
+from foxhunt_jax.features.market import NAMES, Features, make_features
+from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize
+from foxhunt_jax.forecast.sparse import fit_forecast, predict_moves, with_forecast
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions, check_tower
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
 

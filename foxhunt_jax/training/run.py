@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.instruments import resolve_instrument
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.study import Segment, Study
-from foxhunt_jax.training import checkpoints, folder
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.instrument import resolve_instrument
+from foxhunt_jax.policy.policy import trade_span
+from foxhunt_jax.storage import checkpoints, files, folder
 from foxhunt_jax.training.evaluate import backtest_of, check_finite
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.greedy import trade_span
 from foxhunt_jax.training.problem import Problem, blank_state, count_updates, feature_leaks, make_problem
 
 if TYPE_CHECKING:

@@ -11,10 +11,11 @@ import jax
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.data.bars import Bars
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
-from foxhunt_jax.training import folder, logs, memory, sharding
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.storage import folder
+from foxhunt_jax.training import logs, memory, sharding
 from foxhunt_jax.training.console import progress_bars
 from foxhunt_jax.training.evaluate import to_backtest
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions

@@ -10,9 +10,9 @@ from foxhunt_jax.carry.clamp import clamp_rewards, init_clamp, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig
 from foxhunt_jax.carry.popart import init_popart, update_popart
 from foxhunt_jax.carry.regime import init_inventory, init_regime
-from foxhunt_jax.data.forecast import fit_scaler
 from foxhunt_jax.env.money import from_dollars
 from foxhunt_jax.env.state import fresh_portfolio
+from foxhunt_jax.features.scaling import fit_scaler
 from foxhunt_jax.roles import Normalization
 
 CONFIG, LANES, ROLLOUT = NormalizerConfig(), 16, 50

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.load import load_bars
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.readers.load import load_bars
 
 HEADER = "timestamp,open,high,low,close,volume"
 ROWS = [

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.positions import load_positions
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.readers.load import load_bars
+from foxhunt_jax.readers.positions.load import load_positions
 from tests.data.samples import random_walk
 
 DATES = pd.bdate_range("2024-02-26", periods=30)  # through both changes of the clocks

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.synthetic import market
+from foxhunt_jax.market.synthetic import market
+from foxhunt_jax.readers.load import load_bars
 from tests.data.samples import contents, minutes, write
 
 DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%d-%b-%Y", "%B %d, %Y"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.features import NAMES, make_features
+from foxhunt_jax.features.market import NAMES, make_features
 
 FRAME = fx.named_market("signal", length=600).bars
 PRICES = ["open", "high", "low", "close"]

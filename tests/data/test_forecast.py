@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from foxhunt_jax.data.forecast import fit_forecast, fit_scaler, predict_moves, standardize
+from foxhunt_jax.features.scaling import fit_scaler, standardize
+from foxhunt_jax.forecast.sparse import fit_forecast, predict_moves
 
 RNG = np.random.default_rng(0)
 X = np.float32(RNG.normal(size=(40_000, 6)))

@@ -6,10 +6,10 @@ import pytest
 import tomli_w
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.data.config import DataConfig
-from foxhunt_jax.data.instruments import PRESETS, InstrumentConfig, resolve_instrument
-from foxhunt_jax.data.load import data_config
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.instrument import PRESETS, InstrumentConfig, resolve_instrument
+from foxhunt_jax.readers.load import data_config
 
 ES = resolve_instrument(InstrumentConfig(symbol="ES"))
 

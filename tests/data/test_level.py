@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.rows import PRICES
 from foxhunt_jax.env.functional import make_world
+from foxhunt_jax.market.rows import PRICES
 from tests.data.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal
 
 DAYS = pd.bdate_range("2024-01-02", periods=100)

@@ -3,9 +3,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.positions import load_positions
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.readers.load import load_bars
+from foxhunt_jax.readers.positions.load import load_positions
 from tests.data.samples import flat_bars, minutes, write
 
 BARS = load_bars(flat_bars(minutes(5)), "ES")

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.contracts import contracts_in_names, parse_label
-from foxhunt_jax.data.load import inspect_bars, load_bars
-from foxhunt_jax.data.rolls import front_contracts
-from foxhunt_jax.data.synthetic import market
+from foxhunt_jax.market.rolls import front_contracts
+from foxhunt_jax.market.synthetic import market
+from foxhunt_jax.readers.contracts import contracts_in_names, parse_label
+from foxhunt_jax.readers.load import inspect_bars, load_bars
 from tests.data.samples import flat_bars, minutes, refusal, times
 
 JANUARY_2024 = 2024 * 12

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.load import inspect_bars, load_bars
-from foxhunt_jax.data.rows import PRICES
+from foxhunt_jax.market.rows import PRICES
+from foxhunt_jax.readers.load import inspect_bars, load_bars
 from tests.data.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal, write
 
 MINUTES = random_walk(minutes(40))

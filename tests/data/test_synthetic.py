@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from foxhunt_jax.data.load import load_bars
-from foxhunt_jax.data.synthetic import market, named_market
+from foxhunt_jax.market.synthetic import market, named_market
+from foxhunt_jax.readers.load import load_bars
 
 
 def test_a_seed_gives_the_same_market_and_another_seed_another():

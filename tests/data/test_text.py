@@ -1,6 +1,6 @@
 import pytest
 
-from foxhunt_jax.data.load import inspect_bars, load_bars
+from foxhunt_jax.readers.load import inspect_bars, load_bars
 from tests.data.samples import CLEAN, EXPECTED, HEADER, ROWS, contents, refusal, write
 
 BODY = "\n".join(ROWS)

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.instruments import InstrumentConfig
-from foxhunt_jax.data.load import inspect_bars, load_bars
+from foxhunt_jax.market.instrument import InstrumentConfig
+from foxhunt_jax.readers.load import inspect_bars, load_bars
 from tests.data.samples import flat_bars, minutes, refusal, times, write
 
 CHICAGO = "America/Chicago"

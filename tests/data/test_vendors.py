@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.config import DataConfig, duration_seconds
-from foxhunt_jax.data.files import read_tables
-from foxhunt_jax.data.load import inspect_bars, load_bars
-from foxhunt_jax.data.rows import read_rows
+from foxhunt_jax.market.config import DataConfig, duration_seconds
+from foxhunt_jax.readers.formats.files import read_tables
+from foxhunt_jax.readers.load import inspect_bars, load_bars
+from foxhunt_jax.readers.rows import read_rows
 from tests.data.samples import EXPECTED, contents, dbn_bytes, write
 
 NEW_YORK, CHICAGO = "America/New_York", "America/Chicago"

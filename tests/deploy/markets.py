@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints, folder
+from foxhunt_jax.storage import checkpoints, folder
 from foxhunt_jax.training.extensions import NO_EXTENSIONS
 from foxhunt_jax.training.problem import begin, count_updates, make_plan, make_problem
 

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 import foxhunt_jax as fx
 from examples.own_parts import EXTENSIONS
 from foxhunt_jax.cli.app import app
-from foxhunt_jax.data.forecast import standardize
-from foxhunt_jax.deploy.graph import Graph, Tensor
-from foxhunt_jax.deploy.model import act, make_model
+from foxhunt_jax.features.scaling import standardize
+from foxhunt_jax.policy.onnx.graph import Graph, Tensor
+from foxhunt_jax.policy.onnx.model import act, make_model
 from foxhunt_jax.training.problem import begin, make_plan, make_problem
 from tests.deploy.markets import assert_same_as_backtest, by_time, untrained_run
 

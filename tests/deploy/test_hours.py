@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.data.clock import DATES, Exchange
-from foxhunt_jax.deploy.hours import usual_hours
+from foxhunt_jax.deploy.feed.hours import usual_hours
+from foxhunt_jax.market.clock import DATES, Exchange
 from tests.deploy.markets import chicago
 
 CME = Exchange("America/Chicago", "17:00")

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.clock import DATES, Exchange
-from foxhunt_jax.data.instruments import InstrumentConfig, resolve_instrument
-from foxhunt_jax.deploy import finished
-from foxhunt_jax.deploy.hours import usual_hours
+from foxhunt_jax.deploy.feed import finished
+from foxhunt_jax.deploy.feed.hours import usual_hours
+from foxhunt_jax.market.clock import DATES, Exchange
+from foxhunt_jax.market.instrument import InstrumentConfig, resolve_instrument
 from tests.deploy.markets import PRICES, after, by_time, chicago, march_until, until, untrained_run
 
 as_frame_and_mappings = pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.bars import Bars
-from foxhunt_jax.data.instruments import InstrumentConfig, resolve_instrument
-from foxhunt_jax.data.positions import ORDER_TYPES, URGENCIES
 from foxhunt_jax.env.rules import make_rules
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.instrument import InstrumentConfig, resolve_instrument
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 from tests.env import oracle
 
 MIDNIGHT = pd.Timestamp("2024-01-02 06:00", tz="UTC")  # in Chicago

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.leaks.find import find_leak
-from foxhunt_jax.evaluation.leaks.walk import make_walk
+from foxhunt_jax.evaluation.checks.leaks.find import find_leak
+from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
 from tests.evaluation.accounts import bars_of, market, plain, walk_forward
 
 

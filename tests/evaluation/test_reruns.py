@@ -6,12 +6,12 @@ from pytest import approx
 
 import foxhunt_jax as fx
 from foxhunt_jax.env.orders import Order
-from foxhunt_jax.evaluation import null
 from foxhunt_jax.evaluation.backtest import replay_orders
-from foxhunt_jax.evaluation.baselines import market_move_usd, moving_average_cross
+from foxhunt_jax.evaluation.checks import null
+from foxhunt_jax.evaluation.checks.baselines import market_move_usd, moving_average_cross
+from foxhunt_jax.evaluation.checks.stress import first_zero
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.rerun import rerun
-from foxhunt_jax.evaluation.stress import first_zero
 from tests.evaluation.accounts import FREE, bars_of, market, plain, walk_forward
 
 LIMITED = fx.Config.load("default", {"eval.null_shifts": 19})

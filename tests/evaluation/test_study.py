@@ -12,8 +12,8 @@ from rich.console import Console
 
 import foxhunt_jax as fx
 from foxhunt_jax.cli.summary_view import show
-from foxhunt_jax.evaluation import files
 from foxhunt_jax.evaluation.study import Study
+from foxhunt_jax.storage import files
 from tests.evaluation.accounts import FREE, bars_of, plain, walk_forward
 
 FILES = {"eval_summary.json", "trades.csv", "equity.parquet", "report.html"}

@@ -68,7 +68,7 @@ def as_a_file(tmp_path):
 def test_positions_that_are_laid_out_a_few_at_a_time_give_the_same_contest(given, monkeypatch, tmp_path):
     whole = fx.best_of(BARS, POSITIONS)
 
-    monkeypatch.setattr("foxhunt_jax.data.positions.MOST_AT_ONCE", 0)
+    monkeypatch.setattr("foxhunt_jax.readers.positions.load.MOST_AT_ONCE", 0)
     monkeypatch.setattr(importlib.import_module("foxhunt_jax.evaluation.sweep"), "MAX_COPIED_REQUESTS", 7 * len(BARS))
     contest = fx.best_of(BARS, given(tmp_path))
 

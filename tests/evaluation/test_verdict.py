@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.baselines import moving_average_cross, random_sides
+from foxhunt_jax.evaluation.checks.baselines import moving_average_cross, random_sides
 from foxhunt_jax.evaluation.verdict import judge
 from tests.evaluation.accounts import FREE, bars_of, market, plain, walk_forward
 

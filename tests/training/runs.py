@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints, job
+from foxhunt_jax.storage import checkpoints
+from foxhunt_jax.training import job
 
 RESULTS = ("trades.csv", "equity.parquet", "train_diag.jsonl", "eval_diag.jsonl", "eval_summary.json")
 SMOKETEST = "--instrument ES --config smoketest --set data.feature_columns=signal,decoy"

@@ -12,7 +12,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints, orbax_store
+from foxhunt_jax.storage import checkpoints, orbax_store
 from tests.training.runs import no_file_over
 
 ARRAYS = {

@@ -10,7 +10,8 @@ import pytest
 import foxhunt_jax as fx
 from experiments import kills
 from experiments.kills import Aim
-from foxhunt_jax.training import checkpoints, folder, job, orbax_store
+from foxhunt_jax.storage import checkpoints, folder, orbax_store
+from foxhunt_jax.training import job
 from tests.conftest import HAS_GPU
 from tests.training.runs import (
     SMOKETEST,

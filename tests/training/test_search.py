@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import search, search_rounds
 from foxhunt_jax.training.problem import make_params
-from foxhunt_jax.training.search_trials import daily_pnl, make_bench
+from foxhunt_jax.training.search import rounds as search_rounds
+from foxhunt_jax.training.search import tune as search
+from foxhunt_jax.training.search.trials import daily_pnl, make_bench
 from tests.conftest import IS_SLOW
 from tests.training.runs import counting_traces, no_file_over, train, upside_down_from
 

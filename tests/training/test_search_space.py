@@ -7,8 +7,8 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 import foxhunt_jax as fx
-from foxhunt_jax.training.search_space import distributions
-from foxhunt_jax.training.search_swarm import SwarmSampler
+from foxhunt_jax.training.search.space import distributions
+from foxhunt_jax.training.search.swarm import SwarmSampler
 
 
 def space_of(*dimensions):

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints, sharding, walk_forward
+from foxhunt_jax.storage import checkpoints
+from foxhunt_jax.training import sharding, walk_forward
 from foxhunt_jax.training.job import Job
 from tests.conftest import HAS_GPU, IS_SLOW
 from tests.training.runs import SMOKETEST, assert_same_run, copy_of, ctrl_c_after, saved, train

@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 
 import foxhunt_jax as fx
 from foxhunt_jax.cli.app import app
-from foxhunt_jax.training import checkpoints, folder, migrations
+from foxhunt_jax.storage import checkpoints, folder
+from foxhunt_jax.storage.migrations import runs as migrations
 from tests.training.runs import ctrl_c_after
 
 STORED = Path(__file__).parents[1] / "stored"

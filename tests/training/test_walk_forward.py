@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.training import checkpoints
+from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training.evaluate import is_clearly_better
 from tests.training.runs import RESULTS, counting_traces, saved, train, upside_down_from
 

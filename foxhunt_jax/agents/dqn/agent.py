@@ -9,7 +9,7 @@ from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents import replay
-from foxhunt_jax.agents.agent import Lesson, Market, Rollout, Schedule, Stretch
+from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.agents.dqn import acting, schedules
 from foxhunt_jax.agents.dqn.config import DQNConfig
@@ -91,7 +91,7 @@ class DQN(NamedTuple):
         schedule: Schedule,
         key: PRNGKey,
         backend: str,
-    ) -> Lesson:
+    ) -> UpdateResult:
         fresh = experiences(rollout, self.learner.discount, self.config.n_step)
         sigma = jnp.maximum(jnp.maximum(popart.sigma, rollout.envelope[-1]), LEAST_SIGMA)
         is_settled = (popart.steps >= self.normalizer.settling_steps) & (learner.updates > 0)
@@ -101,7 +101,7 @@ class DQN(NamedTuple):
         popart, sigma = update_popart(
             popart, jnp.resize(targets, rollout.rewards.shape), rollout.envelope, self.normalizer, backend
         )
-        return Lesson(learner, popart, sigma, metrics)
+        return UpdateResult(learner, popart, sigma, metrics)
 
     def rehearse(
         self, learner: Learner, market: Market, schedule: Schedule, key: PRNGKey

@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
-from foxhunt_jax.evaluation.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
+from foxhunt_jax.evaluation.checks.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
 from foxhunt_jax.evaluation.report import charts, learning
 from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
 from foxhunt_jax.evaluation.study import Study

@@ -1,1 +1,0 @@
-"""Files to checked bars, rolls and features."""

@@ -1,0 +1,1 @@
+"""Bars as a live feed delivers them, checked one at a time."""

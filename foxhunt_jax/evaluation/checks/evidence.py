@@ -1,0 +1,48 @@
+"""The tests that a verdict rests on. They are of the seeds' mean, so no seed is picked and none counts as a trial."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.evaluation.checks.null import Null
+from foxhunt_jax.evaluation.checks.stress import Stress
+from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
+from foxhunt_jax.evaluation.statistics import sharpe
+from foxhunt_jax.evaluation.track import Track
+
+
+class Evidence(NamedTuple):
+    significance: float
+    trials: int
+    null_shifts: int
+    null_shifts_as_good: int
+    null_p_value: float
+    null_mean_pnl_usd: float
+    pnl_interval_usd: tuple[float, float]  # each end is passed with a chance of `significance`
+    market_orders_interval_usd: tuple[float, float]  # the same, had every order been a market order
+    sharpe_interval: tuple[float, float]
+    profit_confidence: float  # the deflated Sharpe ratio of the days' P&L
+    timing_confidence: float  # and of what they made beyond the null
+
+
+def gather_evidence(tracks: Sequence[Track], null: Null, stress: Stress, config: EvalConfig) -> Evidence:
+    """Tests dollars, not returns: the mean return of an account that shrinks and recovers is above 0 at a loss."""
+    trials, significance = config.trials, config.significance
+    daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
+    # The draws are seeded, so every seed's resamples are of the same days.
+    sharpes = np.mean([sharpe(block_bootstrap(track.daily_returns), config.min_days) for track in tracks], axis=0)
+    return Evidence(
+        significance=significance,
+        trials=trials,
+        null_shifts=len(null.totals),
+        null_shifts_as_good=null.as_good_as(daily_pnl.sum()),
+        null_p_value=null.p_value(daily_pnl.sum()),
+        null_mean_pnl_usd=float(null.daily_pnl.sum()),
+        pnl_interval_usd=total_interval(daily_pnl, significance),
+        market_orders_interval_usd=total_interval(stress.market_daily_pnl, significance),
+        sharpe_interval=bootstrap_interval(sharpes, len(daily_pnl), significance),
+        profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
+        timing_confidence=float(deflated_sharpe((daily_pnl - null.daily_pnl).round(4), trials)),
+    )

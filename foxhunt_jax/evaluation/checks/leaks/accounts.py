@@ -1,0 +1,32 @@
+"""Look-ahead in what a study's accounts asked for."""
+
+from collections.abc import Iterator, Sequence
+
+from foxhunt_jax.evaluation.checks.leaks.columns import describe, describe_column, is_vouched
+from foxhunt_jax.evaluation.checks.leaks.find import find_leak
+from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
+from foxhunt_jax.evaluation.track import Track
+
+
+def leaks_in_positions(tracks: Sequence[Track], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
+    """A sentence for the first that is found.
+
+    A policy can look ahead only through the user's columns. Each was tested alone, but several can leak together.
+    """
+    accounts = [account for track in tracks for account in track.accounts]
+    column = accounts[0].column
+    sources = features if column is None else [column]
+    if not sources or any(is_vouched(name, vouched) for name in sources):
+        return
+    for account in accounts:
+        if leak := find_leak(make_walk(account.bars), account.orders.request, tried=len(accounts)):
+            together = f"{describe('The policy', leak)} Check how its columns were made: {', '.join(features)}."
+            yield together if column is None else describe_column(column, leak)
+            return
+
+
+def vouching(tracks: Sequence[Track], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
+    column = tracks[0].accounts[0].column
+    for name in features if column is None else [column]:
+        if is_vouched(name, vouched):
+            yield f"You vouched for the column {name!r}, so it was not tested for look-ahead."

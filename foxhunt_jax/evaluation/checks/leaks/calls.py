@@ -1,0 +1,92 @@
+"""Leaks that call the direction of a move too well for their own strength.
+
+A true predictor shifts a coming move, and the market's noise still makes it wrong at times. Values worked out from
+the move itself are never wrong. That shows in a few dozen trades, where a test of variances needs hundreds.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+from numpy.typing import NDArray
+
+from foxhunt_jax.evaluation.checks.leaks.walk import LEAST_ROWS, Leak, Walk
+
+FURTHEST = 128  # bars
+CHANCE_OF_ONE = 5e-3  # that a true predictor is so seldom wrong about a move that is picked beforehand
+CHANCE_OF_MANY = 1e-4  # the same, where every length of move is tried
+
+
+class Moves(NamedTuple):
+    """Moves that run through the closes of some bars, as `[rows, lengths]`, in ticks."""
+
+    known: NDArray[np.float64]  # the part up to the close
+    ahead: NDArray[np.float64]  # the rest
+    spread: NDArray[np.float64]  # of that rest, for a random walk with the same bars
+    bars: NDArray[np.intp]  # that the rest takes
+
+
+def in_calls(walk: Walk, rows: NDArray[np.intp], side: NDArray, rest_of_bar: int, tried: int) -> Iterator[Leak]:
+    """`side` is the way that the values turn at each of `rows`, and `rest_of_bar` the longer bar that they suggest."""
+    at, side = rows[:, None], side[:, None]
+    lengths = np.arange(2, min(FURTHEST, len(walk.close) // 12) + 1)
+    first, last = _calendar_periods(walk, rows)
+    longer_bars = [_between(walk, at, first - 1, last), _between(walk, at, at - 1, at + rest_of_bar)]
+    for moves in longer_bars:
+        yield from _too_seldom_wrong(moves, side, CHANCE_OF_ONE / tried)
+    windows = [_between(walk, at, start, at + lengths) for start in (at, at - 1, at - lengths - 1, at - lengths - 2)]
+    means = [_to_the_mean(walk, at, at - lengths, at + lengths), _to_the_mean(walk, at, first, last)]
+    for moves in (*windows, *means, _between(walk, at, at, last)):
+        yield from _too_seldom_wrong(moves, side, CHANCE_OF_MANY / tried)
+
+
+def _between(walk: Walk, at: NDArray[np.intp], start: NDArray[np.intp], end: NDArray[np.intp]) -> Moves:
+    start, end = np.broadcast_arrays(start.clip(min=0), end.clip(max=len(walk.close) - 1))
+    spread = np.sqrt(walk.squared_ticks[end] - walk.squared_ticks[at])
+    return Moves(walk.close[at] - walk.close[start], walk.close[end] - walk.close[at], spread, end - at)
+
+
+def _to_the_mean(walk: Walk, at: NDArray[np.intp], first: NDArray[np.intp], last: NDArray[np.intp]) -> Moves:
+    """From each close to the mean of the closes from `first` to `last`, times their number."""
+    first, last = first.clip(min=0), last.clip(max=len(walk.close) - 1)
+    sums, close = walk.summed_closes, walk.close[at]
+    known = sums[at] - sums[first] - (at - first) * close
+    ahead = sums[last + 1] - sums[at + 1] - (last - at) * close
+    rest = _between(walk, at, at, last)
+    weight = np.sqrt((rest.bars + 1) * (2 * rest.bars + 1) / 6)  # the root mean square of 1 to `bars`
+    return Moves(known, ahead, weight * rest.spread, rest.bars)
+
+
+def _calendar_periods(walk: Walk, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first and last bar of each row's trading day, hour, date, week, month and quarter: `[rows, 6]` twice."""
+    day = walk.trading_day[rows]
+    firsts, ends = [np.searchsorted(walk.trading_day, day)], [np.searchsorted(walk.trading_day, day, "right")]
+    for length in ("h", "D", "W", "M", "Q"):
+        period = pd.DatetimeIndex(walk.time[rows]).to_period(length)
+        firsts.append(np.searchsorted(walk.time, period.start_time.as_unit("ns").asi8))
+        ends.append(np.searchsorted(walk.time, (period + 1).start_time.as_unit("ns").asi8))
+    return np.column_stack(firsts), np.column_stack(ends) - 1
+
+
+def _too_seldom_wrong(moves: Moves, side: NDArray, chance: float) -> Iterator[Leak]:
+    is_call = (moves.spread > 0) & (moves.known + moves.ahead != 0)
+    calls = np.maximum(is_call.sum(axis=0), 1)
+    per_spread = side * is_call / np.where(is_call, moves.spread, 1)
+    # A predictor of the same strength would shift each move by this many spreads. Its sign may be either.
+    strength = (per_spread * moves.ahead).sum(axis=0) / calls
+    per_spread = per_spread * np.where(strength < 0, -1, 1)
+    noise = np.sqrt((1 - strength**2 / np.maximum(moves.bars, 1)).clip(min=1e-9))
+    due = (is_call * scipy.special.ndtr(-(per_spread * moves.known + np.abs(strength)) / noise)).sum(axis=0)
+    wrong = (per_spread * (moves.known + moves.ahead) < 0).sum(axis=0)
+
+    bars = np.median(moves.bars, axis=0)
+    is_clear = (calls >= LEAST_ROWS) & (bars > 1) & (wrong <= due / 5)
+    p_value = np.where(is_clear, scipy.special.bdtr(wrong, calls, due / calls), 1)
+    if p_value.min(initial=1) < chance:
+        best = int(np.lexsort((p_value, wrong, p_value >= chance))[0])
+        rate = due[best] / calls[best]
+        yield Leak(
+            round(bars[best]), "calls", rate - wrong[best] / calls[best], np.sqrt(rate * (1 - rate) / calls[best])
+        )

@@ -1,0 +1,43 @@
+"""Look-ahead in the user's named columns, but for those that they vouch for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from numpy.typing import NDArray
+
+from foxhunt_jax.evaluation.checks.leaks.find import find_leak
+from foxhunt_jax.evaluation.checks.leaks.walk import Leak, make_walk
+from foxhunt_jax.evaluation.wording import counted, percent
+from foxhunt_jax.market.bars import Bars
+
+FINDINGS = {
+    "variance": "explains {excess} more of that move's variance than the market has in excess of a random walk's",
+    "calls": "is right about that move in {excess} more of its calls than any predictor of its strength would be",
+}
+
+
+def is_vouched(name: str, vouched: Sequence[str]) -> bool:
+    return name.strip().lower() in {each.strip().lower() for each in vouched}
+
+
+def leaking_columns(bars: Bars, columns: Mapping[str, NDArray], vouched: Sequence[str]) -> Iterator[tuple[str, Leak]]:
+    doubted = {name: values for name, values in columns.items() if not is_vouched(name, vouched)}
+    if not doubted:
+        return
+    walk = make_walk(bars)
+    for name, values in doubted.items():
+        if leak := find_leak(walk, values, tried=len(doubted)):
+            yield name, leak
+
+
+def describe(subject: str, leak: Leak) -> str:
+    """A sentence for a message or a verdict."""
+    excess = f"{percent(leak.excess)} ± {percent(leak.standard_error)}"
+    finding = FINDINGS[leak.measure].format(excess=excess)
+    return f"{subject} looks ahead by about {counted(leak.bars_ahead, 'bar')}: it {finding}."
+
+
+def describe_column(name: str, leak: Leak) -> str:
+    return (
+        f"{describe(f'The column {name!r}', leak)} Stamp each value with the last bar that it uses. If every value "
+        "really was known at its bar's close, name the column in eval.vouched_columns."
+    )

@@ -1,0 +1,55 @@
+"""The user's functions of the bars, proved causal by cutting the bars short."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.rows import PRICES
+
+OfBars = Callable[[pd.DataFrame], Any]
+CUTS = 16  # of each kind that is drawn at random
+
+
+def as_frame(bars: Bars) -> pd.DataFrame:
+    """What such a function is given. Prices are in points, and shifted so that a roll makes no jump."""
+    prices = {name: getattr(bars, name) * bars.instrument.tick_size for name in PRICES}
+    return pd.DataFrame(prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=bars.time)
+
+
+def values_of(subject: str, function: OfBars, frame: pd.DataFrame) -> NDArray[np.float64]:
+    """One number for each bar. `subject` names the function in a message."""
+    values = np.asarray(function(frame.copy()), np.float64)
+    if values.shape != (len(frame),):
+        raise InputError(
+            f"{subject} gave the shape {values.shape} for {len(frame):,} bars. "
+            "Return one number for each bar, and NaN while it warms up."
+        )
+    return values
+
+
+def causal_values_of(subject: str, function: OfBars, frame: pd.DataFrame) -> NDArray[np.float64]:
+    """`values_of`, refused if any of them changes when later bars are taken away."""
+    values = values_of(subject, function, frame)
+    for cut in _cuts(values):
+        is_same = np.isclose(values_of(subject, function, frame.iloc[:cut]), values[:cut], 1e-9, 0, equal_nan=True)
+        if not is_same.all():
+            raise InputError(
+                f"{subject} looks ahead: its value at {frame.index[is_same.argmin()]} changes when the bars "
+                f"after {frame.index[cut - 1]} are taken away. Use only each bar and those before it."
+            )
+    return values
+
+
+def _cuts(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Early, where a backward fill shows; anywhere; and just after changes, for values that seldom do."""
+    rng = np.random.default_rng(0)
+    early = 2 ** np.arange(1, 12)
+    anywhere = rng.integers(1, len(values), CUTS)
+    after_changes = rng.permutation(np.flatnonzero(np.diff(np.nan_to_num(values))) + 2)[:CUTS]
+    cuts = np.unique(np.concatenate([early, anywhere, after_changes]))
+    return cuts[cuts < len(values)]

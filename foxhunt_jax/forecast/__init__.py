@@ -1,0 +1,1 @@
+"""Models of coming moves, fitted anew for each fold."""

@@ -1,0 +1,58 @@
+"""One continuous series of checked bars: what every other part of Foxhunt reads."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.instrument import Instrument
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bars:
+    """Prices are whole ticks, shifted forward by the roll gaps so far, so that a roll makes no P&L."""
+
+    instrument: Instrument
+    bar_seconds: int
+    time: pd.DatetimeIndex  # UTC, nanoseconds; when each bar opens, strictly rising
+    open: NDArray[np.int32]
+    high: NDArray[np.int32]
+    low: NDArray[np.int32]
+    close: NDArray[np.int32]
+    shift: NDArray[np.int32]  # a price plus its shift is the traded contract's own price
+    volume: NDArray[np.float32]  # NaN where the file has none
+    is_roll: NDArray[np.bool_]  # the first bar of a new contract
+    contract: pd.Categorical  # missing where the file names none
+    trading_day: NDArray[np.datetime64]  # the date that each bar's session is named for
+    second_of_day: NDArray[np.int32]  # the exchange's wall clock at the open
+    columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # the file's other numeric columns
+    read_with: DataConfig = field(default_factory=DataConfig)  # positions are read with the same settings
+    warnings: tuple[str, ...] = ()  # what the user should know before trusting a result
+    # Of resampled bars: the largest jump, signed, from one short bar's close to the next one's open inside each bar.
+    inner_gap: NDArray[np.int32] | None = None
+    is_adjusted: bool = False  # the file's prices have no roll gaps, by `data.rolls` or by its unadjusted column
+    is_level_false: NDArray[np.bool_] | None = None  # where a price plus its shift cannot be the traded price
+    are_days_in_doubt: bool = False  # daily bars stamped in the evening, which may be of that day or the next
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice) -> "Bars":
+        per_bar = {name: value[rows] for name, value in vars(self).items() if hasattr(value, "shape")}
+        return dataclasses.replace(self, **per_bar, columns={name: x[rows] for name, x in self.columns.items()})
+
+    def __repr__(self) -> str:
+        span = f", {self.time[0]} to {self.time[-1]}" if len(self) else ""
+        return f"Bars({self.instrument.symbol}, {len(self):,} of {self.bar_seconds} s{span})"
+
+    def digest(self) -> str:
+        """A SHA-256 of everything that a result can depend on."""
+        prices = (self.open, self.high, self.low, self.close, self.shift)
+        digest = hashlib.sha256()
+        for array in (self.time.asi8, *prices, self.volume, self.is_roll, *map(self.columns.get, sorted(self.columns))):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

@@ -1,0 +1,90 @@
+"""The `[data]` table: what a file of bars cannot say about itself."""
+
+import datetime
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, field_validator
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.instrument import Zone
+from foxhunt_jax.section import Section
+
+Stamp = Literal["open", "close"]
+UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+def duration_seconds(text: str) -> int:
+    """The seconds in a bar size such as "5min"."""
+    match = re.fullmatch(r"([1-9]\d*) ?(s|m|min|h|H|d|D)", text)
+    seconds = int(match[1]) * UNIT_SECONDS[match[2].lower()] if match else 0
+    if not 0 < seconds <= UNIT_SECONDS["d"]:
+        raise InputError(f'{text!r} is not a bar size of up to a day; write one like "30s", "5min", "1h" or "1d"')
+    return seconds
+
+
+def _iso_text(moment: Any) -> str:
+    """TOML and Python both have date types; text keeps a bare date apart from its midnight in either."""
+    text = moment.isoformat() if isinstance(moment, datetime.date) else str(moment).strip()
+    try:
+        datetime.datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f'{text!r} is not a time; write one like "2024-03-08" or "2024-03-08 14:30"') from None
+    return text
+
+
+Moment = Annotated[str, BeforeValidator(_iso_text)]
+Duration = Annotated[str, AfterValidator(lambda text: duration_seconds(text) and text)]
+
+
+class DataConfig(Section):
+    """How to read the bars. A key left out is settled from the file, or asked for."""
+
+    feature_columns: tuple[str, ...] = ()
+    """Numeric columns of the file that the agent sees; each must be known by its bar's close."""
+    stamp: Stamp | None = None
+    """Whether the file names a bar by its "open" or its "close"; the vendor's convention unless given."""
+    timezone: Zone | None = None
+    """The zone of times that carry none, such as "America/New_York"."""
+    start: Moment | None = None
+    """Keep the bars that open at or after this time."""
+    end: Moment | None = None
+    """Keep the bars that open at or before this time; a bare date includes that whole day."""
+    rolls: Literal["detect", "none"] | tuple[Moment, ...] | None = None
+    """The times of the rolls of a series that names no contracts, or "detect"; "none" for any that is adjusted."""
+    spikes: Literal["keep"] | None = None
+    """Set to "keep" if the prices that are refused as off by a factor were really traded."""
+    resample: Duration | None = None
+    """A longer bar to build from the file's, such as "5min", "1h" or "1d"; "none" turns a run's off."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether 01/02/2024 puts the day or the month first, where no date in the file settles it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where no number in the file settles it."""
+    positions_stamp: Stamp = "open"
+    """Whether a positions file names a bar by its "open" or its "close"."""
+    positions_timezone: Zone | None = None
+    """The zone of a positions file's times that carry none, if it is not `timezone`."""
+
+    @field_validator("feature_columns", mode="before")
+    @classmethod
+    def _names_may_be_one_string(cls, names: Any) -> Any:
+        return _split(names) if isinstance(names, str) else names
+
+    @field_validator("resample", mode="before")
+    @classmethod
+    def _may_be_turned_off(cls, size: Any) -> Any:
+        """TOML has no null."""
+        return None if size == "none" else size
+
+    @field_validator("rolls", mode="before")
+    @classmethod
+    def _times_may_be_one_string(cls, rolls: Any) -> Any:
+        if rolls is None or (isinstance(rolls, str) and rolls in ("detect", "none")):
+            return rolls
+        if isinstance(rolls, str) and not rolls[:1].isdigit():
+            raise InputError(f'{rolls!r} is not "detect", "none" or a list of times')
+        return tuple(map(_iso_text, _split(str(rolls)) if isinstance(rolls, str | datetime.date) else rolls))
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]

@@ -1,0 +1,80 @@
+"""Bars in which an order could not have filled: nothing traded, or the price was locked at a daily limit.
+
+No file says where an exchange's limits stood, so a lock is told by its look: bars of a single price, at the day's
+extreme and far from the last day's close, in a market whose bars seldom have a single price.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foxhunt_jax.market.bars import Bars
+from foxhunt_kernels.numba_cache import compiled
+
+MEMORY_BARS = 2000  # over which the usual share of one-price bars is measured
+LEAST_BARS = 5  # before that share is known at all
+CHANCE = 0.01  # a day, of so long a run of one-price bars in a market that is merely quiet
+
+
+class Tape(NamedTuple):
+    """All that `tradable_sides` needs of earlier bars. Prices are shifted ticks."""
+
+    has_volume: bool = False  # whether any bar has had some; if not, a volume of 0 says nothing
+    day: int = -(2**31)
+    day_bars: int = 0
+    day_high: int = 0
+    day_low: int = 0
+    close: int = 0
+    last_day_bars: int = 0
+    last_day_range: int = 0
+    last_day_close: int = 0
+    one_price_run: int = 0  # bars in a row that have had only the latest price
+    one_price_share: float = 0.0  # of the bars that could not have been locked
+    counted_bars: int = 0  # in that share
+
+
+class Sides(NamedTuple):
+    can_buy: NDArray[np.bool_]
+    can_sell: NDArray[np.bool_]
+
+
+def tradable_sides(bars: Bars, tape: Tape = Tape()) -> tuple[Sides, Tape]:  # noqa: B008
+    """For each bar, and the tape after the last. Going on from that tape gives the same as all the bars at once."""
+    has_volume = tape.has_volume or bool((bars.volume > 0).any())
+    is_empty = (bars.volume == 0) & has_volume
+    locked = np.zeros(len(bars), np.int8)
+    days = bars.trading_day.astype("M8[D]", copy=False).view(np.int64)
+    after = _find_locks(tuple(tape[1:]), days, bars.high, bars.low, bars.close, is_empty, locked)
+    sides = Sides(can_buy=~is_empty & (locked <= 0), can_sell=~is_empty & (locked >= 0))
+    return sides, Tape(has_volume, *after)
+
+
+@compiled
+def _find_locks(
+    tape: tuple, days: NDArray, highs: NDArray, lows: NDArray, closes: NDArray, is_empty: NDArray, locked: NDArray
+) -> tuple:
+    """Sets `locked` to 1 at a limit up and to −1 at a limit down."""
+    day, day_bars, day_high, day_low, close, last_day_bars, last_day_range, last_day_close, run, share, counted = tape
+    for t in range(len(days)):
+        high, low = np.int64(highs[t]), np.int64(lows[t])
+        if days[t] != day:
+            last_day_bars, last_day_range, last_day_close = day_bars, day_high - day_low, close
+            day, day_bars, day_high, day_low = days[t], 0, high, low
+        day_bars += 1
+        day_high, day_low = max(day_high, high), min(day_low, low)
+        has_one_price = high == low
+        run = (run + 1 if closes[t] == close else 1) if has_one_price else 0
+        close = np.int64(closes[t])
+
+        move = close - last_day_close
+        is_at_extreme = (move > 0 and close == day_high) or (move < 0 and close == day_low)
+        # A day's range is at most twice the limit.
+        is_far = last_day_bars > 0 and 2 * abs(move) >= last_day_range
+        if has_one_price and is_at_extreme and is_far:
+            if counted >= LEAST_BARS and last_day_bars * share**run < CHANCE:
+                locked[t] = np.sign(move)
+        elif not is_empty[t]:
+            counted = min(counted + 1, MEMORY_BARS)
+            share += (has_one_price - share) / counted
+    return day, day_bars, day_high, day_low, close, last_day_bars, last_day_range, last_day_close, run, share, counted

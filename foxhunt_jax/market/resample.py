@@ -1,0 +1,47 @@
+"""Short bars to longer ones."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.clock import DAY, SECOND, Exchange, run_starts
+from foxhunt_jax.market.config import duration_seconds
+from foxhunt_jax.market.roll_detection import jumps
+
+
+def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd.DataFrame:
+    """Bars of `size`, counted from the start of each trading day. Prices must already be shifted.
+
+    Any other column takes its last value, which is the one known at the longer bar's close.
+    """
+    time, longer = rows["time"].to_numpy(), duration_seconds(size) * SECOND
+    day, days = pd.factorize(rows["day"].to_numpy())
+    day_open = exchange.day_open(days)[day]
+    # A trading day is one bar even when daylight saving makes it 25 hours long.
+    opens = day_open if longer == DAY else time - (time - day_open) % longer
+    if longer % step or (longer < DAY and (time + step > opens + longer).any()):
+        raise InputError(
+            f"Bars of {step // SECOND} s do not nest in bars of {size} counted from the start of the trading day. "
+            "Set data.resample to a multiple of their size, and check data.stamp."
+        )
+    first = np.flatnonzero(run_starts(opens))
+    volume = rows["volume"].to_numpy()
+    return rows.iloc[np.append(first[1:], len(rows)) - 1].assign(
+        time=opens[first],
+        open=rows["open"].to_numpy()[first],
+        high=np.maximum.reduceat(rows["high"].to_numpy(), first),
+        low=np.minimum.reduceat(rows["low"].to_numpy(), first),
+        volume=pd.Series(volume).groupby(opens).sum(min_count=1).to_numpy(),
+        is_roll=np.logical_or.reduceat(rows["is_roll"].to_numpy(), first) & (first > 0),
+        inner_gap=_largest_inner_gaps(rows, first),
+    )
+
+
+def _largest_inner_gaps(rows: pd.DataFrame, first: NDArray[np.intp]) -> NDArray:
+    """The largest jump, signed, between the short bars of each longer one, which opens at a row of `first`."""
+    jump = jumps(rows)
+    jump[first] = 0
+    up = np.maximum.reduceat(jump, first)
+    down = np.minimum.reduceat(jump, first)
+    return np.where(up >= -down, up, down)

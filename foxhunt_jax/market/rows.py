@@ -1,0 +1,18 @@
+"""The table of rows that the readers make, and that rolls and resampling turn into one series."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+PRICES = ["open", "high", "low", "close"]
+EXTRA = "extra:"  # marks the file's own columns, so that none can clash with ours
+UNADJUSTED = "unadjusted"  # the traded contract's own close, beside adjusted prices
+MAX_TICKS = 2**29  # a price, its shift and their difference all fit in an int32
+
+Where = Callable[[int], str]  # the file and line of a row, by its index
+
+
+def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """`DataFrame.assign`, without its copies."""
+    return pd.DataFrame(dict(rows.items()) | columns, copy=False)

@@ -1,0 +1,1 @@
+"""The one way from features and an account to an order."""

@@ -1,0 +1,123 @@
+"""What must be true of rows before they are bars. `where` gives the file and line of a row's index."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.rows import MAX_TICKS, PRICES, Where, with_columns
+
+FLOAT32_ERROR = 2.0**-23  # many vendors hold prices so
+PRINTING_ERROR = 0.002  # ticks
+FURTHEST_BASIS = 0.6  # of the higher price, between two contracts of one root; oil has come near
+CHUNK = 2**15  # rows at a time, to stay in the processor's cache
+TICK_SIZES = sorted({*(m * 10.0**-k for m in (1, 2.5, 5) for k in range(10)), *(2.0**-k for k in range(9))})[::-1]
+
+
+def in_order(rows: pd.DataFrame, compared: list[str], where: Where) -> pd.DataFrame:
+    """Rows by time and contract, without repeats. Two that share both must agree in the `compared` columns."""
+    time, contract = rows["time"].to_numpy(), rows["contract"].array.codes
+    if (time[1:] > time[:-1]).all():
+        return rows
+    order = np.lexsort((contract, time))
+    repeats = np.flatnonzero((np.diff(time[order]) == 0) & (np.diff(contract[order]) == 0))
+    first, second = (rows[compared].iloc[order[at]] for at in (repeats, repeats + 1))
+    agrees = np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
+    if not agrees.all():
+        at = int(agrees.argmin())
+        raise InputError(
+            f"{where(second.index[at])}: a different bar has the same time at {where(first.index[at])}. Delete one. "
+            "If they are two contracts, add a symbol column; if the clocks went back, give --timezone."
+        )
+    return rows.iloc[np.delete(order, repeats + 1)]
+
+
+def check_ranges(rows: pd.DataFrame, where: Where) -> None:
+    is_inverted = rows["high"].to_numpy() < rows["low"].to_numpy()
+    if is_inverted.any():
+        row = rows.iloc[int(is_inverted.argmax())]
+        raise InputError(
+            f"{where(row.name)}: the high, {row['high']}, is under the low, {row['low']}. "
+            "Correct the row or delete it, and check the order of the columns."
+        )
+
+
+def check_numbered_contracts(rows: pd.DataFrame, where: Where) -> None:
+    """With no symbols, a spread passes for a contract, and around a roll it can be the busiest. `rows` are in order."""
+    if not any(name.isdigit() for name in rows["contract"].array.categories):
+        return
+    close = rows["close"].to_numpy()
+    is_apart = np.abs(np.diff(close)) > FURTHEST_BASIS * np.maximum(np.abs(close[1:]), np.abs(close[:-1]))
+    if len(clashes := np.flatnonzero(is_apart & (np.diff(rows["time"].to_numpy()) == 0))):
+        at = clashes[0]
+        raise InputError(
+            f"{where(rows.index[at + 1])}: instruments known only by number close at {close[at]} and {close[at + 1]} "
+            "at one time, so one is a spread or of another root. Add a symbol column (Databento: map_symbols)."
+        )
+
+
+def widen_ranges(rows: pd.DataFrame, is_daily: bool, where: Where) -> tuple[pd.DataFrame, int]:
+    """Takes in an open or a settlement just outside its bar's range, and counts those bars."""
+    opens, high, low, close = (rows[name].to_numpy() for name in PRICES)
+    outside = np.flatnonzero((opens > high) | (close > high) | (opens < low) | (close < low))
+    if not len(outside):
+        return rows, 0
+    top, bottom = np.maximum.reduce([opens, high, close]), np.minimum.reduce([opens, low, close])
+    allowed = np.maximum(np.abs(high[outside]) * (0.1 if is_daily else 0.001), np.median(high - low))
+    is_far = np.maximum(top - high, low - bottom)[outside] > allowed
+    if is_far.any():
+        at = outside[is_far.argmax()]
+        raise InputError(
+            f"{where(rows.index[at])}: the open, {opens[at]}, or the close, {close[at]}, is far outside the range "
+            f"{low[at]} to {high[at]}. Correct the row or delete it, and check the order of the columns."
+        )
+    return rows.assign(high=top, low=bottom), len(outside)
+
+
+def in_ticks(rows: pd.DataFrame, instrument: Instrument, where: Where) -> pd.DataFrame:
+    """Prices and shift as whole ticks."""
+    ticks = {name: _whole_ticks(rows, name, instrument, where) for name in PRICES}
+    starts = np.append(0, np.flatnonzero(rows["is_roll"]))
+    shifts = np.rint(rows["shift"].to_numpy()[starts] / instrument.tick_size)
+    if (is_huge := np.abs(shifts) > MAX_TICKS).any():
+        raise InputError(f"{where(rows.index[starts[is_huge.argmax()]])}: the roll gap is absurd. Check the prices.")
+    shift = np.repeat(shifts.astype(np.int32), np.diff(starts, append=len(rows)))
+    return with_columns(rows, **ticks, shift=shift)
+
+
+def _whole_ticks(rows: pd.DataFrame, name: str, instrument: Instrument, where: Where) -> NDArray[np.int32]:
+    price, ticks = rows[name].to_numpy(), np.empty(len(rows), np.int32)
+    for start in range(0, len(price), CHUNK):
+        exact = price[start : start + CHUNK] / instrument.tick_size
+        if (is_huge := np.abs(exact) > MAX_TICKS).any():
+            at = start + int(is_huge.argmax())
+            raise InputError(
+                f"{where(rows.index[at])}: {name} {price[at]} is more than {MAX_TICKS:,} ticks of "
+                f"{instrument.tick_size:g}. Check the instrument, and that prices are in points."
+            )
+        if (is_off := _is_off_grid(exact)).any():
+            at = start + int(is_off.argmax())
+            raise InputError(
+                f"{where(rows.index[at])}: {name} {price[at]} is off {instrument.symbol}'s grid of "
+                f"{_decimals(instrument.tick_size)}; {_tick_that_fits(rows)}. Use unadjusted or difference-adjusted "
+                "prices, not ratio-adjusted ones, or correct --instrument or instrument.tick_size."
+            )
+        ticks[start : start + CHUNK] = np.rint(exact)
+    return ticks
+
+
+def _is_off_grid(ticks: NDArray[np.float64]) -> NDArray[np.bool_]:
+    error = np.abs(ticks - np.rint(ticks))
+    is_off = error > PRINTING_ERROR
+    return is_off & (error > np.minimum(np.abs(ticks) * FLOAT32_ERROR, 0.1)) if is_off.any() else is_off
+
+
+def _tick_that_fits(rows: pd.DataFrame) -> str:
+    prices = pd.unique(rows[PRICES].to_numpy().ravel(order="K"))
+    fits = next((size for size in TICK_SIZES if not _is_off_grid(prices / size).any()), None)
+    return f"a tick size of {_decimals(fits)} would fit" if fits else "no tick size would fit"
+
+
+def _decimals(number: float) -> str:
+    return np.format_float_positional(number, precision=12, trim="-")

@@ -1,0 +1,152 @@
+"""Paths, folders, archives and frames to tables."""
+
+import bz2
+import contextlib
+import gzip
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.readers.formats.dbn import dbn_table
+from foxhunt_jax.readers.formats.table import Table, arrow_table, check_shape, frame_table
+from foxhunt_jax.readers.formats.text import text_table
+
+MAX_BYTES = 16 * 2**30
+MAX_LINE_BYTES = 2**20
+
+Opener = Callable[[], IO[bytes]]
+UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": partial(pa.CompressedInputStream, compression="zstd"),
+}
+DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".dbn", ".zip"}
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, UnicodeDecodeError)
+
+
+@contextlib.contextmanager
+def within_memory() -> Iterator[None]:
+    """Refuses input that the reader runs out of memory on."""
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            "There is not enough memory to read the files, which are read whole. Export a shorter span, longer bars "
+            "or fewer columns, or use a machine with more memory."
+        ) from None
+
+
+def read_tables(source: Any, decimal: str | None = None) -> Iterator[Table]:
+    """One table for each file or frame in `source`."""
+    if isinstance(source, str | os.PathLike):
+        yield from _path_tables(Path(source).expanduser(), decimal)
+    elif isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
+        yield frame_table(source)
+    elif isinstance(source, list | tuple | Iterator) and (parts := list(source)):
+        for part in parts:
+            yield from read_tables(part, decimal)
+    else:
+        raise InputError(f"There is nothing to read in {source!r:.60}. Give a path, several paths or a DataFrame.")
+
+
+def _path_tables(path: Path, decimal: str | None) -> Iterator[Table]:
+    if path.is_dir():
+        for name in _data_files(str(path), [str(x.relative_to(path)) for x in path.rglob("*") if x.is_file()]):
+            yield from _path_tables(path / name, decimal)
+        return
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        if path.suffix.lower() == ".zip":
+            yield from _archive_tables(path, decimal)
+        else:
+            yield _file_table(str(path), lambda: path.open("rb"), decimal)
+    except MemoryError:  # Arrow's is among its other errors, and is no sign of damage
+        raise
+    except DAMAGE as error:
+        reason = str(error).partition("\n")[0][:120]
+        raise InputError(f"{path} is cut off, damaged or unreadable ({reason}). Download or export it again.") from None
+
+
+def _archive_tables(path: Path, decimal: str | None) -> Iterator[Table]:
+    with zipfile.ZipFile(path) as archive:
+        _check_bytes(str(path), sum(member.file_size for member in archive.infolist()))
+        for name in _data_files(str(path), archive.namelist()):
+            try:
+                archive.open(name).close()
+            except RuntimeError as error:  # a password, or a method that Python lacks
+                raise InputError(f"{path} cannot be unpacked ({error}). Unzip it first.") from None
+            yield _file_table(f"{path}/{name}", partial(archive.open, name), decimal)
+
+
+def _data_files(folder: str, names: list[str]) -> list[str]:
+    if found := sorted(name for name in names if _holds_data(PurePath(name))):
+        return found
+    raise InputError(f"{folder} holds no {', '.join(sorted(DATA_SUFFIXES))} files. Name the files themselves.")
+
+
+def _holds_data(path: PurePath) -> bool:
+    """Vendors ship notes and symbol lists beside their bars, and operating systems add hidden files."""
+    inner = path.with_suffix("") if path.suffix.lower() in UNPACKERS else path
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    is_note = any(word in inner.stem.lower() for word in ("readme", "license", "symbology"))
+    return inner.suffix.lower() in DATA_SUFFIXES and not is_hidden and not is_note
+
+
+def _file_table(name: str, opener: Opener, decimal: str | None) -> Table:
+    unpack = UNPACKERS.get(PurePath(name).suffix.lower(), lambda stream: stream)
+    with opener() as packed:  # a first pass keeps nothing, so that a file past a limit cannot fill the memory
+        _check_size(name, unpack(packed))
+    with opener() as packed:
+        data = unpack(packed).read()
+    if data.startswith(b"PAR1"):
+        return _parquet_table(name, data)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or data.startswith(b"ustar", 257):
+        raise InputError(f"{name} is a workbook or an archive. Save it as CSV, or unpack it.")
+    return dbn_table(name, data) if data.startswith(b"DBN") else text_table(name, data, decimal)
+
+
+def _check_size(name: str, stream: IO[bytes]) -> None:
+    block = stream.read(MAX_LINE_BYTES)
+    is_text = not block.startswith((b"PAR1", b"DBN"))
+    newline = b"\n" if b"\n" in block else b"\r"
+    size = lines = unfinished = 0
+    while block:
+        _check_bytes(name, size := size + len(block))
+        if is_text:
+            if unfinished + block.find(newline) % (len(block) + 1) > MAX_LINE_BYTES:  # the whole block, if it has none
+                raise InputError(
+                    f"{name}, line {lines + 1}: longer than {MAX_LINE_BYTES:,} bytes, the limit. "
+                    "Give a file with one row to a line."
+                )
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(newline)))
+            check_shape(name, rows=lines)
+            unfinished = len(block) - 1 - block.rfind(newline) + (0 if newline in block else unfinished)
+        block = stream.read(MAX_LINE_BYTES)
+
+
+def _check_bytes(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} holds more than {MAX_BYTES:,} bytes unpacked, the limit. Export a shorter span.")
+
+
+def _parquet_table(name: str, data: bytes) -> Table:
+    metadata = pq.read_metadata(pa.BufferReader(data))
+    check_shape(name, metadata.num_rows, metadata.num_columns)
+    _check_bytes(name, 8 * metadata.num_rows * metadata.num_columns)
+    cells = pq.ParquetFile(pa.BufferReader(data), metadata=metadata).read()
+    cells.validate(full=True)
+    unnamed = ["" if name.startswith("__index_level_") else name for name in cells.column_names]
+    return arrow_table(name, cells.rename_columns(unnamed))

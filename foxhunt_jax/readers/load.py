@@ -1,0 +1,73 @@
+"""Files or frames to checked bars."""
+
+from typing import Any
+
+import numpy as np
+
+from foxhunt_jax.market import clock
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.instrument import Instrument, InstrumentConfig
+from foxhunt_jax.market.level import false_levels
+from foxhunt_jax.market.rows import EXTRA, PRICES
+from foxhunt_jax.readers.formats.files import within_memory
+from foxhunt_jax.readers.report import Report, describe, warnings
+from foxhunt_jax.readers.series import Series, read_series
+
+AnyInstrument = str | InstrumentConfig | Instrument | dict[str, Any] | None
+
+
+def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any) -> Bars:
+    """One continuous series from a path, several paths, a folder, or a pandas or polars frame.
+
+    `instrument` may be left out if the file has symbols. `keys` are those of `DataConfig`, and override `config`.
+    """
+    config = data_config(config, keys)
+    return to_bars(read_series(source, _instrument_config(instrument), config, to_trade=True), config)
+
+
+@within_memory()
+def to_bars(series: Series, config: DataConfig) -> Bars:
+    assert series.instrument is not None
+    rows, time = series.rows, series.rows["time"].to_numpy()
+    extras = [name for name in rows.columns if name.startswith(EXTRA)]  # copied, as they may be views of a user's frame
+    return Bars(
+        instrument=series.instrument,
+        bar_seconds=series.step // SECOND,
+        time=clock.index(time),
+        **{name: rows[name].to_numpy() for name in (*PRICES, "shift", "is_roll")},
+        volume=rows["volume"].to_numpy(np.float32),
+        contract=rows["contract"].array.remove_unused_categories(),
+        trading_day=rows["day"].to_numpy().view("M8[D]"),
+        second_of_day=series.calendar.exchange.second_of_day(time),
+        columns={name.removeprefix(EXTRA): rows[name].to_numpy(copy=True) for name in extras},
+        read_with=config,
+        warnings=tuple(warnings(series)),
+        inner_gap=rows["inner_gap"].to_numpy() if "inner_gap" in rows else None,
+        is_adjusted=series.is_adjusted,
+        is_level_false=false_levels(rows, series.is_adjusted),
+        are_days_in_doubt=series.calendar.are_days_in_doubt,
+    )
+
+
+@within_memory()
+def inspect_bars(
+    source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any
+) -> Report:
+    """What `load_bars` would read. It needs no zone and no instrument, and warns of hidden rolls without stopping."""
+    return describe(read_series(source, _instrument_config(instrument), data_config(config, keys), to_trade=False))
+
+
+def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:
+    """`config` with those of `keys` that are not None laid over it."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    return DataConfig.checked((config or DataConfig()).model_dump() | given)
+
+
+def _instrument_config(instrument: AnyInstrument) -> InstrumentConfig:
+    if isinstance(instrument, dict):
+        return InstrumentConfig.checked(instrument)
+    if isinstance(instrument, Instrument | InstrumentConfig):
+        return InstrumentConfig(**instrument.model_dump())
+    return InstrumentConfig(symbol=(instrument or "").strip() or None)

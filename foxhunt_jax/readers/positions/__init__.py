@@ -1,0 +1,1 @@
+"""A user's own positions, lined up with the bars."""

@@ -1,0 +1,1 @@
+"""A table's dates and times to instants."""

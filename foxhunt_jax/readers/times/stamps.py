@@ -1,0 +1,192 @@
+"""A table's time columns to instants."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.clock import DAY, SECOND, run_starts
+from foxhunt_jax.readers import vendors
+from foxhunt_jax.readers.formats.numbers import is_number, is_numeric, is_text, read_numbers
+from foxhunt_jax.readers.formats.table import Table, distinct_texts, plain
+from foxhunt_jax.readers.times.spellings import DATE, DATE_THEN_CLOCK, depends_on_order, parse_clock, parse_date
+
+NOT_A_TIME = 'which is not a date or a time. Correct the row; "2024-03-08 14:30:00" is always understood.'
+UNIT_NANOSECONDS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096: narrow enough that the size of a number tells its unit
+SPREADSHEET_DAYS, SPREADSHEET_1970 = (20_000, 80_000), 25_569
+QUARTER_HOUR = 900 * SECOND
+Codes = NDArray[np.int32]
+
+
+class Stamps(NamedTuple):
+    time: NDArray[np.int64]  # nanoseconds since 1970 on the clock of `zone`; arbitrary in rows that are not used
+    zone: str | None  # None where the file does not say
+    has_clock: bool  # False for bare dates
+
+
+def time_columns(table: Table) -> list[str]:
+    """The column of stamps, or that of dates and that of times of day; empty if there is none."""
+    name = table.find(*vendors.TIME)
+    if name is None:  # as pandas writes an index with no name
+        unnamed = [x for x in table.names if plain(x) in ("", "index", "unnamed0") and not is_numeric(table.cells[x])]
+        return [x for x in unnamed if table.cells[x].null_count < len(table.cells)][:1]
+    clock = table.find(*vendors.CLOCK) if plain(name) in vendors.DATE else None
+    if clock is None:
+        return [name]
+    return [clock] if _holds_dates(table.cells[clock]) else [name, clock]
+
+
+def read_stamps(table: Table, is_used: NDArray[np.bool_], date_order: str | None) -> Stamps:
+    """The stamps as written. Every row that `is_used` must have one."""
+    names = time_columns(table)
+    if not names:
+        raise InputError(f"{table.source} has no time column among {table.names[:12]}. Name it timestamp.")
+    for name in names:
+        if table.cells[name].null_count:
+            table.refuse_any(name, table.cells[name].is_null().to_numpy() & is_used, NOT_A_TIME)
+    stamps = _read_column(table, names[0], is_used, date_order)
+    if len(names) == 2:
+        clocks = _read_clocks(table, names[1], *_clock_texts(table.cells[names[1]]), is_used)
+        stamps = clocks._replace(time=stamps.time // DAY * DAY + clocks.time)
+    return stamps._replace(zone="UTC") if stamps.zone is None and plain(names[0]) in vendors.UTC_TIME else stamps
+
+
+def _first_text(column: pa.ChunkedArray) -> str:
+    first = column.slice(0, 1000).drop_null().slice(0, 1)
+    return first.cast(pa.string())[0].as_py() if len(first) else ""
+
+
+def _holds_dates(column: pa.ChunkedArray) -> bool:
+    text = _first_text(column).strip()
+    return len(text) > 8 and parse_clock(text) is None
+
+
+def _read_column(table: Table, name: str, is_used: NDArray[np.bool_], date_order: str | None) -> Stamps:
+    column = table.cells[name]
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return _read_typed(table, name, is_used)
+    if is_numeric(column) or (is_text(column) and is_number(_first_text(column).strip())):
+        numbers = read_numbers(table, name)
+        if stamps := _read_counted(table, name, numbers, is_used):
+            return stamps
+        column = pa.chunked_array([np.nan_to_num(numbers).clip(0, 1e18).astype(np.int64)])  # such as 20240308
+    elif not is_text(column):
+        table.refuse(name, 0, NOT_A_TIME)
+    dates, clocks = _split(column.cast(pa.large_string()).fill_null(""))
+    midnights = _read_dates(table, name, *distinct_texts(dates), is_used, date_order)
+    codes, texts = distinct_texts(clocks)
+    stamps = _read_clocks(table, name, codes, [text.lstrip("Tt,_- ") for text in texts], is_used)
+    return stamps._replace(time=midnights + stamps.time)
+
+
+def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
+    column = table.cells[name]
+    if is_date := pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    counts, unit = column.cast(pa.int64()).fill_null(0).to_numpy(), UNIT_NANOSECONDS[column.type.unit]
+    is_far = (counts < -22 * 10**17 // unit) | (counts > 72 * 10**17 // unit)
+    table.refuse_any(name, is_far & is_used, "which is not between the years 1900 and 2200. Correct the row.")
+    return Stamps(counts * unit, "UTC" if column.type.tz else None, has_clock=not is_date)
+
+
+def _read_counted(table: Table, name: str, numbers: NDArray[np.float64], is_used: NDArray[np.bool_]) -> Stamps | None:
+    """Times counted from 1970 or in a spreadsheet's days, or None if the numbers are not of that size."""
+    first = numbers[is_used.argmax()]
+    scales: list[tuple] = [(SPREADSHEET_DAYS, DAY, SPREADSHEET_1970, None)]
+    scales += [(np.multiply(EPOCH_SECONDS, SECOND / unit), unit, 0, "UTC") for unit in UNIT_NANOSECONDS.values()]
+    for (low, high), unit, zero, zone in scales:
+        if low <= first < high:
+            table.refuse_any(name, is_used & ~((low <= numbers) & (numbers < high)), NOT_A_TIME)
+            # A float is good to about a microsecond here, and a spreadsheet prints its days to about a second.
+            step = 10**6 if zone else SECOND
+            steps = np.rint((np.where(is_used, numbers, zero) - zero) * (unit / step)).astype(np.int64)
+            return Stamps(steps * step, zone, has_clock=True)
+    return None
+
+
+def _split(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Dates and times of day apart. Where they always part at one place, slicing is many times faster."""
+    first, raw = re.match(DATE_THEN_CLOCK, _first_text(column)), column.cast(pa.large_binary())
+    if first and pc.all(pc.string_is_ascii(column)).as_py():
+        with ThreadPoolExecutor() as pool:  # Arrow lets go of the GIL
+            dates, clocks = pool.map(partial(_encoded_slice, raw), (0, first.end("date")), (first.end("date"), 99))
+        if _all_match(dates, rf"(?i)(?:{DATE})?") and _all_match(clocks, r"(?:[ T].*)?"):
+            return dates, clocks
+    parts = pc.extract_regex(column, DATE_THEN_CLOCK)
+    return pc.struct_field(parts, "date"), pc.struct_field(parts, "clock")
+
+
+def _encoded_slice(raw: pa.ChunkedArray, start: int, stop: int) -> pa.ChunkedArray:
+    return pc.binary_slice(raw, start, stop).cast(pa.large_string()).dictionary_encode()
+
+
+def _all_match(encoded: pa.ChunkedArray, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(encoded.unify_dictionaries().chunk(0).dictionary, f"^{pattern}$")).as_py()
+
+
+def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
+    """A spreadsheet drops the leading zeros of 0930 and 093000."""
+    codes, texts = distinct_texts(column)
+    width = 6 if any(len(text) > 4 for text in texts) else 4
+    return codes, [text.zfill(width) if text.isdigit() else text for text in texts]
+
+
+def _rows_with(flags: list[bool], codes: Codes, is_used: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The used rows whose code is flagged."""
+    return np.isin(codes, np.flatnonzero(flags), kind="sort") & is_used if any(flags) else np.zeros_like(is_used)
+
+
+def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_]) -> Stamps:
+    clocks = [parse_clock(text or "00:00") for text in texts]  # spreadsheets leave midnight out
+    table.refuse_any(name, _rows_with([clock is None for clock in clocks], codes, is_used), NOT_A_TIME)
+    first = clocks[codes[is_used.argmax()]]
+    zone = first.zone if first else None
+    differs = _rows_with([clock is not None and clock.zone != zone for clock in clocks], codes, is_used)
+    table.refuse_any(name, differs, "whose zone is not written like the first row's. Use one form.")
+    return Stamps(np.array([clock.nanoseconds if clock else 0 for clock in clocks])[codes], zone, any(texts))
+
+
+def _read_dates(
+    table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_], date_order: str | None
+) -> NDArray[np.int64]:
+    """Day and month are settled by the whole column: the order in which fewer dates fail."""
+    orders = [date_order] if date_order else ["mdy", "dmy"] if any(map(depends_on_order, texts)) else ["mdy"]
+    readings = [[parse_date(text, order) for text in texts] for order in orders]
+    best, *others = sorted(readings, key=lambda dates: dates.count(None))
+    table.refuse_any(name, _rows_with([date is None for date in best], codes, is_used), NOT_A_TIME)
+    if others and others[0].count(None) == best.count(None):
+        differs = _rows_with([a != b for a, b in zip(best, others[0], strict=True)], codes, is_used)
+        cure = 'Set data.date_order to "dmy" or "mdy".'
+        table.refuse_any(name, differs, f"and no row shows if the day or the month is first. {cure}")
+    return np.array([date or 0 for date in best])[codes]
+
+
+def to_utc(table: Table, wall: NDArray[np.int64], zone: str, rows: NDArray[np.integer], series: Codes) -> NDArray:
+    """Times on `zone`'s clock as UTC. `rows` are their places in the table, and `series` tells contracts apart."""
+    if zone == "UTC":
+        return wall
+    clock = pd.DatetimeIndex(wall.view("M8[ns]"), copy=False)
+    starts = np.flatnonzero(run_starts(wall // QUARTER_HOUR))  # clocks change on one, so a row speaks for its own
+    local, lengths = (
+        clock[starts].tz_localize(zone, ambiguous="NaT", nonexistent="NaT"),
+        np.diff(starts, append=len(wall)),
+    )
+    utc = np.repeat(np.where(local.isna(), 0, local.asi8) - wall[starts], lengths) + wall
+    doubtful = np.flatnonzero(np.repeat(local.isna(), lengths))[:: 1 if wall[0] <= wall[-1] else -1]
+    for _, night in pd.Series(doubtful).groupby([series[doubtful], (wall[doubtful] + DAY // 2) // DAY]):
+        try:  # the hour that repeats in autumn is told apart by the order of its rows
+            utc[night] = clock[night].tz_localize(zone, ambiguous="infer").asi8
+        except Exception:  # its class depends on the version of pandas
+            raise InputError(
+                f"{table.place(int(rows[night.iloc[0]]))}: in {zone} the clocks skipped or repeated "
+                f"{clock[night.iloc[0]]}. Check --timezone, or write the times with their offsets."
+            ) from None
+    return utc

@@ -1,0 +1,1 @@
+"""All that reads the formats of earlier releases."""

@@ -1,0 +1,66 @@
+"""From `[tune]` to Optuna's distributions, and from a trial's values back to a config."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.training.search.config import Dimension
+
+TABLES = ("experience", "network", "learner", "normalizer", "regime", "inventory")  # and the agent's own
+# These decide which bars are traded, or with how much. Trials that differed in them could not be compared.
+FIXED = (
+    "learner.rollout_bars",
+    "network.tower",
+    "network.attention_bars",
+    "experience.initial_capital",
+    "experience.max_position",
+    "experience.exposure_levels",
+    "experience.trading_hours",
+)
+
+
+def distributions(config: Config) -> dict[str, BaseDistribution]:
+    """By dotted key. A space that reaches past what the config allows is refused."""
+    keys = [_key(each, config) for each in config.tune.space]
+    if twice := next((key for key in keys if keys.count(key) > 1), None):
+        raise InputError(f"tune.space has {twice} twice. Keep one.")
+    return {key: _distribution(key, each, config) for key, each in zip(keys, config.tune.space, strict=True)}
+
+
+def trial_config(config: Config, values: Mapping[str, Any]) -> Config:
+    config = config.override(values)
+    most = config.learner.episode_bars // 2
+    if "experience.min_hold_bars" in values and config.experience.min_hold_bars > most:
+        raise InputError(
+            f"experience.min_hold_bars cannot be {config.experience.min_hold_bars}: it is more than half an episode. "
+            f"The nearest valid value is {most}."
+        )
+    return config
+
+
+def _key(dimension: Dimension, config: Config) -> str:
+    agent = config.train.agent
+    key = f"{agent}.learning_rate" if dimension.key == "learning_rate" else dimension.key
+    table, dot, _ = key.partition(".")
+    if key in FIXED or not dot or table not in (*TABLES, agent):
+        raise InputError(
+            f"tune.space cannot vary {key}. Give a key of {', '.join(TABLES)} or {agent}, "
+            "other than those that choose the bars or size the account."
+        )
+    return key
+
+
+def _distribution(key: str, dimension: Dimension, config: Config) -> BaseDistribution:
+    try:
+        given = dimension.choices or (dimension.low, dimension.high)
+        values = [attrgetter(key)(trial_config(config, {key: value})) for value in given]
+    except InputError as error:
+        raise InputError(f"In tune.space, {error}") from None
+    if dimension.choices:
+        return CategoricalDistribution(values)
+    low, high = values
+    return (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high, log=dimension.log)
