@@ -8,7 +8,7 @@ import numpy as np
 
 import foxhunt_jax as fx
 from foxhunt_jax.deploy.feed import jumps
-from foxhunt_jax.features.market import NAMES, empty_memory, market_features
+from foxhunt_jax.features.prices import PriceFeatures
 from foxhunt_jax.market.clock import SECOND
 
 HISTORY_DAYS = 10
@@ -21,13 +21,11 @@ def refusals(bars: fx.Bars) -> tuple[np.ndarray, np.ndarray]:
     shifted_jumps = (bars.open - np.roll(bars.close, 1)).tolist()
     raw_jumps = (shifted_jumps + np.diff(bars.shift, prepend=0)).tolist()
     is_refused = np.zeros(len(bars), bool)
-    memory, latest, known = empty_memory(), jumps.Jumps(), 0
+    features = PriceFeatures(cost_ticks=0.0)
+    memory, latest, known = features.init(), jumps.Jumps(), 0
     for t, kind in enumerate(kinds.tolist()[1:], 1):
         if abs(raw_jumps[t]) > jumps.LEAST_TICKS:
-            rows = slice(known, t)
-            prices = (bars.high[rows], bars.low[rows], bars.close[rows])
-            values, volatility = np.empty((t - known, len(NAMES))), np.empty(t - known)
-            market_features(memory, prices, bars.volume[rows], bars.second_of_day[rows], 0.0, values, volatility)
+            memory = features.update(memory, bars[known:t], np.empty((t - known, len(features.names))))
             is_refused[t] = jumps.is_outsized(raw_jumps[t], kind, latest, memory.variances, step)
             known = t
         latest = jumps.with_jump(latest, kind, shifted_jumps[t])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config as Config
     from foxhunt_jax.deploy.export import export as export
-    from foxhunt_jax.deploy.policy import Policy as Policy
+    from foxhunt_jax.deploy.policy import LivePolicy as Policy  # noqa: F401
     from foxhunt_jax.deploy.predict import predict as predict
     from foxhunt_jax.errors import InputError as InputError
     from foxhunt_jax.evaluation.backtest import backtest as backtest
@@ -52,7 +52,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    return getattr(module, "LivePolicy" if name == "Policy" else name)
 
 
 def __dir__() -> list[str]:

@@ -8,7 +8,21 @@ import pytest
 from foxhunt_jax.config import Config
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["data", "env", "carry", "agents", "evaluation", "training", "deploy", "cli"]
+LAYERS = [
+    "market",
+    "readers",
+    "features",
+    "forecast",
+    "env",
+    "carry",
+    "agents",
+    "policy",
+    "storage",
+    "evaluation",
+    "training",
+    "deploy",
+    "cli",
+]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

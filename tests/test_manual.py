@@ -16,7 +16,7 @@ import foxhunt_jax as fx
 from foxhunt_jax.cli.app import app
 from foxhunt_jax.config import as_config
 from tests.conftest import IS_SLOW
-from tests.data.samples import dbn_bytes
+from tests.readers.samples import dbn_bytes
 from tests.test_layout import PAGES, ROOT
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)

@@ -6,16 +6,17 @@ import jax
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
+from foxhunt_jax.agents.towers import Tower
 from foxhunt_jax.carry.config import NormalizerConfig
 from foxhunt_jax.carry.popart import PopArt
 from foxhunt_jax.env.actions import Mask
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.observation import PortfolioFeatures
-from foxhunt_jax.env.policy import Decision, Transition
+from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
-from foxhunt_jax.env.step import Ledger
 from foxhunt_jax.tracing import trace_floats
+from foxhunt_kernels import Head
 
 trace_floats(LearnerConfig)
 jax.tree_util.register_static(NetworkConfig)
@@ -62,6 +63,23 @@ class UpdateResult(NamedTuple):
     metrics: dict[str, Array]  # scalars, among them `loss` and `entropy`
 
 
+class Network(Protocol):
+    """A learner's weights, as a policy reads them."""
+
+    @property
+    def tower(self) -> Tower: ...
+
+    @property
+    def fits_in_kernel(self) -> bool:
+        """Whether its head is one hidden layer, which the kernels can hold."""
+
+    def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
+        """What a greedy policy maximises in each branch, `[..., choices]`."""
+
+    def kernel_head(self, tower_output: Array) -> Head:
+        """The same scores as a kernel works them out. Only if it `fits_in_kernel`."""
+
+
 class Agent(Protocol):
     """A pytree of settings with pure methods. The learner's state has its network as `weights`."""
 
@@ -99,8 +117,3 @@ class Agent(Protocol):
         key: PRNGKey,
         backend: str,
     ) -> UpdateResult: ...
-
-    def decide(
-        self, weights: Any, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
-    ) -> tuple[Ledger, Decision]:
-        """Acts greedily, in float32, in one lane. `inputs` is `[window − 1 + bars, inputs]`; `steps` is `[bars]`."""

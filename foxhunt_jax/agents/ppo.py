@@ -20,11 +20,9 @@ from foxhunt_jax.carry.config import NormalizerConfig
 from foxhunt_jax.carry.popart import PopArt, preserve_outputs, update_popart
 from foxhunt_jax.env import policy
 from foxhunt_jax.env.actions import Action, Mask, branch_sizes, branch_slices
-from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.policy import Decision, Transition
+from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
-from foxhunt_jax.env.step import Ledger
 from foxhunt_jax.tracing import trace_floats
 
 trace_floats(PPOConfig)
@@ -43,8 +41,15 @@ class Weights(NamedTuple):
         basis = _exposure_basis(len(self.actor.output.bias) - EXPOSURE_TERMS)
         return self.actor._replace(output=Dense(*(jnp.dot(x, basis, precision="highest") for x in self.actor.output)))
 
-    def scores(self, tower: Array, features: Array) -> Array:
-        return self.policy(tower, features)
+    @property
+    def fits_in_kernel(self) -> bool:
+        return True
+
+    def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
+        return self.policy(tower_output, portfolio_features)
+
+    def kernel_head(self, tower_output: Array) -> kernels.Head:
+        return self.policy.for_kernel(tower_output)
 
     def scores_and_value(self, tower: Array, features: Array) -> tuple[Array, Array]:
         """For a tower's `[stretches, bars, width]` and features `[stretches, lanes, bars, features]`."""
@@ -92,12 +97,6 @@ def _dealt(batch: Batch, hands: int) -> Callable[[Array], Batch]:
     return hand
 
 
-@jax.jit
-def _greedy_head(weights: Weights, inputs: Array) -> kernels.Head:
-    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to TF32, and disagree with a CPU
-        return weights.policy.for_kernel(run_tower(weights.tower, inputs))
-
-
 class PPO(NamedTuple):
     network: NetworkConfig
     learner: LearnerConfig
@@ -139,12 +138,6 @@ class PPO(NamedTuple):
         head = head._replace(context=head.context.repeat(self.learner.lanes_per_stretch, axis=1))
         inputs = stretch.steps, tuple(jax.random.gumbel(key, (len(head.bias), *stretch.steps.open.shape)))
         return kernels.act(policy.observe_lane, policy.step_sampled, portfolios, inputs, rules, head, backend=backend)
-
-    def decide(
-        self, weights: Weights, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
-    ) -> tuple[Ledger, Decision]:
-        head = _greedy_head(weights, inputs)
-        return kernels.act(policy.observe_ledger, policy.step_greedy, ledger, steps, rules, head, backend=backend)
 
     def learn(
         self,

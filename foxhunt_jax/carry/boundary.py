@@ -27,14 +27,14 @@ class Carried(NamedTuple):
 
 
 def cross_boundary(carried: T, fresh: T) -> T:
-    """Keeps the normalization fields of `carried`, and takes the predictive ones from `fresh`."""
+    """Takes the predictive fields from `fresh`, and keeps the others of `carried`."""
     tree: Any = type(carried)
     hints = get_type_hints(tree, include_extras=True)
 
     def cross(name: str) -> Any:
         old, new = getattr(carried, name), getattr(fresh, name)
         if roles := [mark for mark in getattr(hints[name], "__metadata__", ()) if isinstance(mark, Role)]:
-            return old if roles[0] is Role.NORMALIZATION else new
+            return new if roles[0] is Role.PREDICTIVE else old
         if hasattr(old, "_fields"):
             return cross_boundary(old, new)
         raise TypeError(f"{tree.__name__}.{name} has no role. Annotate it as Normalization[...] or Predictive[...].")

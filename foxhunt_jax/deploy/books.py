@@ -12,14 +12,14 @@ from foxhunt_jax.env.books import record_bar, record_day
 from foxhunt_jax.env.limits import Reason, is_breached
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.orders import MARKET, NORMAL, Fill, Order, fill_order
+from foxhunt_jax.env.orders import MARKET, NORMAL, Execution, Order, fill_order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.step import Ledger, step_ledger
 from foxhunt_jax.policy.packing import pack, unpack
-from foxhunt_jax.policy.policy import BLANK_BAR, BLANK_LEDGER
+from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_LEDGER
 
 FLAT = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
-NO_FILL = Fill(np.int32(0), np.int32(0))
+NO_FILL = Execution(np.int32(0), np.int32(0))
 
 
 class Books(NamedTuple):
@@ -28,7 +28,7 @@ class Books(NamedTuple):
     before: Ledger
     bar: Bar
     ledger: Ledger
-    fill: Fill
+    fill: Execution
     breached: Array  # bool[]
     reason: Array  # i32[], the `Reason` that the rule had for an order in this bar
     missed_exit: Array = np.int32(Reason.SIGNAL)  # the `Reason` of an exit that fell due in bars that had no order
@@ -53,18 +53,18 @@ def equity_of(ledger: Ledger) -> float:
 
 
 @jax.jit
-def _step(given: Array, rules: Rules, fill: Fill | None) -> Array:
+def _step(given: Array, rules: Rules, fill: Execution | None) -> Array:
     ledger, outcome = step_ledger(*unpack(given, _STEP_INPUTS), rules, fill)
-    return pack((ledger, outcome.fill, outcome.breached, outcome.reason), jnp)
+    return pack((ledger, Execution(outcome.fill.contracts, outcome.fill.price), outcome.breached, outcome.reason), jnp)
 
 
-def book(ledger: Ledger, order: Order, bar: Bar, rules: Rules, fill: Fill | None = None) -> Books:
+def book(ledger: Ledger, order: Order, bar: Bar, rules: Rules, fill: Execution | None = None) -> Books:
     """With a `fill`, the order is not read."""
     results = np.asarray(_step(pack((ledger, order, bar)), rules, fill))
     return Books(ledger, bar, *unpack(results, _STEP_RESULTS))
 
 
-def fill_as_given(order: Order, ledger: Ledger, bar: Bar, rules: Rules) -> Fill:
+def fill_as_given(order: Order, ledger: Ledger, bar: Bar, rules: Rules) -> Execution:
     """What the bar fills of this very order, with no limit applied to it."""
     return jax.device_get(jax.jit(fill_order)(order, ledger.portfolio.account.position, bar, rules))
 
@@ -75,7 +75,7 @@ def without_liquidation(bar: Bar) -> Bar:
 
 
 @jax.jit
-def _revalued(before: Ledger, bar: Bar, fill: Fill, equity: Money, rules: Rules) -> Ledger:
+def _revalued(before: Ledger, bar: Bar, fill: Execution, equity: Money, rules: Rules) -> Ledger:
     """The ledger at the close, with the day's P&L, the peak and the limits all taken from `equity`."""
     without_floor = rules._replace(drawdown_share=None, max_drawdown=None)
     ledger, _ = step_ledger(before, FLAT, bar, without_floor, fill)

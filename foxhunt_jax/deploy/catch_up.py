@@ -22,7 +22,7 @@ from foxhunt_jax.deploy.books import (
 )
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.orders import Fill, Order
+from foxhunt_jax.env.orders import Execution, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.step import Ledger
 
@@ -111,8 +111,8 @@ def _histories(catch_up: CatchUp, rules: Rules) -> list[Books]:
     return histories
 
 
-def _fill(contracts: int, price: int | np.ndarray) -> Fill:
-    return Fill(np.int32(contracts), np.int32(price))
+def _fill(contracts: int, price: int | np.ndarray) -> Execution:
+    return Execution(np.int32(contracts), np.int32(price))
 
 
 def _nearest_bar(catch_up: CatchUp, price: int) -> int:
@@ -123,7 +123,7 @@ def _nearest_bar(catch_up: CatchUp, price: int) -> int:
     return int(np.abs(shifted - np.clip(shifted, lows, highs)).argmin())
 
 
-def _walk(ledger: Ledger, bars: Sequence[Bar], fills: dict[int, Fill], rules: Rules) -> Books:
+def _walk(ledger: Ledger, bars: Sequence[Bar], fills: dict[int, Execution], rules: Rules) -> Books:
     """Books `fills`, each in the bar of its number, and no others."""
     missed_exit = np.int32(Reason.SIGNAL)
     for number, bar in enumerate(bars):

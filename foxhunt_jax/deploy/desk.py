@@ -10,7 +10,6 @@ from foxhunt_jax.deploy.books import Books, book, equity_of, fill_as_given, posi
 from foxhunt_jax.deploy.catch_up import CatchUp, following
 from foxhunt_jax.deploy.feed import chain as chains
 from foxhunt_jax.deploy.feed.chain import Chain
-from foxhunt_jax.deploy.feed.hours import Hours
 from foxhunt_jax.deploy.feed.jumps import Jumps, kind_of, with_jump
 from foxhunt_jax.deploy.feed.quotes import Quote, stamp
 from foxhunt_jax.deploy.feed.seen import Seen, with_newest
@@ -24,14 +23,15 @@ from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import SECOND
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.liquidity import Sides, Tape, tradable_sides
 from foxhunt_jax.market.rows import PRICES
-from foxhunt_jax.policy.policy import BLANK_BAR, Choice, Greedy
+from foxhunt_jax.policy.actor import Choice
+from foxhunt_jax.policy.policy import Policy
+from foxhunt_jax.policy.stepwise import BLANK_BAR
 from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
-from foxhunt_jax.training.extensions import Extensions
-from foxhunt_jax.training.fit import TrainState
 
 _BLANK_STEP = Bar._make(np.array([field]) for field in BLANK_BAR)
 
@@ -41,10 +41,8 @@ class Desk(NamedTuple):
     instrument: Instrument
     experience: ExperienceConfig
     rules: Rules
-    trained: TrainState
-    greedy: Greedy
-    hours: Hours
-    extensions: Extensions
+    policy: Policy
+    hours: Calendar
     roll_times: tuple[int, ...]  # from `data.rolls`
 
 
@@ -122,7 +120,7 @@ def decide(desk: Desk, state: State, time: int) -> Plan:
     )
     known = np.array([[last.close], [abs(last.close + last.shift)], [size_cap]], np.int32)
     step = _BLANK_STEP._replace(previous_close=known[0], level=known[1], size_cap=known[2])
-    choice = desk.greedy.choose(state.books.ledger, state.view.window, step, state.steps)
+    choice = desk.policy.choose(state.books.ledger, state.view.window, step, state.steps)
     override, target = _override(desk, state.books, choice)
     if override:
         order = choice.permitted._replace(request=np.int32(target), order_type=np.int32(MARKET))
@@ -149,7 +147,7 @@ def take(desk: Desk, state: State, quote: Quote, chain: Chain, is_first: bool) -
     """
     mark = _mark(state.last, quote, chain.shift)
     bars = _as_bars(desk, mark)
-    view = moved_on(state.view, bars, quote.columns, desk.config.data.feature_columns, desk.extensions)
+    view = moved_on(state.view, desk.policy.features, bars, quote.columns)
     sides, tape = tradable_sides(bars, state.tape)
     step = _step_to(desk, state.last, mark, sides)
     check_exact(step, desk.instrument, desk.experience.contract_limit, 0)

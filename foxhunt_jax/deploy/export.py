@@ -6,7 +6,6 @@ from pathlib import Path
 from foxhunt_jax.deploy.policy import AnyRun, as_run
 from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.features.market import NAMES
 from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 from foxhunt_jax.storage.files import write_atomically
 from foxhunt_jax.training.problem import make_params
@@ -21,9 +20,10 @@ def export(run: AnyRun, out: str | Path) -> Path:
     run, out = as_run(run), Path(out)
     if out.suffix != ".onnx":
         raise InputError(f"{out} is not the name of an ONNX file. Give one that ends in .onnx.")
-    config, params = run.config, make_params(run.config, run.extensions)
+    config = run.config
+    policy = run.policy(config, make_params(config, run.extensions).rules)
     metadata = {
-        "features": [*NAMES, *config.data.feature_columns, *run.extensions.features],
+        "features": policy.features.names,
         "portfolio": PortfolioFeatures._fields,
         "order_types": ORDER_TYPES,
         "urgencies": URGENCIES,
@@ -31,6 +31,6 @@ def export(run: AnyRun, out: str | Path) -> Path:
         "instrument": config.instrument.model_dump(),
         "experience": config.experience.for_learner().model_dump(),
     }
-    model = make_model(run.final_state, params.rules, params.agent.network.window, metadata)
+    model = make_model(policy, metadata)
     write_atomically(out, lambda draft: draft.write_bytes(model.SerializeToString()))
     return out

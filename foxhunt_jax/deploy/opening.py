@@ -13,14 +13,13 @@ from foxhunt_jax.deploy.feed.quotes import Quote
 from foxhunt_jax.deploy.feed.seen import KEPT_BARS, seen_of
 from foxhunt_jax.deploy.view import View
 from foxhunt_jax.env.step import open_ledger
-from foxhunt_jax.features.causality import as_frame
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.liquidity import tradable_sides
 from foxhunt_jax.market.rows import UNADJUSTED
-from foxhunt_jax.policy.policy import rows_of, trade_span
+from foxhunt_jax.policy.stepwise import rows_of
 from foxhunt_jax.readers.series import Series
-from foxhunt_jax.training.evaluate import steps_after_boundary
+from foxhunt_jax.training.evaluate import steps_after_boundary, trade_span
 from foxhunt_jax.training.problem import Problem
 
 
@@ -50,22 +49,20 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
     """The account has traded as a backtest would from the first usable bar; or, if fresh, opens at the last."""
     bars, features, window = problem.bars, problem.features, problem.params.agent.network.window
     span = range(len(bars) - 1 if is_fresh else problem.first_bar, len(bars))
-    problem = problem._replace(params=problem.params._replace(rules=desk.rules))  # it stays flat after a breach
     ledger = open_ledger(jax.device_get(desk.rules.initial_capital))
     asked = permitted = FLAT
     step = rows_of(problem.steps, slice(-1, None))
     if len(span) > 2:
-        ledger, _ = trade_span(problem, desk.trained, span[:-1])
+        ledger, _ = trade_span(problem, desk.policy, span[:-1])
     if len(span) > 1:
         step = step._replace(size_cap=steps_after_boundary(problem, span).size_cap[-1:])
-        asked, permitted, *_ = desk.greedy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2)
+        asked, permitted, *_ = desk.policy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2)
     bar = rows_of(step, 0)._replace(is_last=np.False_)
-    own = list(desk.extensions.features)
     marks = _marks(bars[-KEPT_BARS:])
     last = marks[-1]
     return State(
         chain=_chain(desk, series, bars.read_with, bars),
-        view=View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None),
+        view=View(features.state, features.values[-window:]),
         books=book(ledger, asked, bar, desk.rules),
         last=last,
         steps=len(span) - 1,

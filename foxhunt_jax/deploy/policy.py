@@ -15,7 +15,6 @@ from foxhunt_jax.deploy import broker, state_file
 from foxhunt_jax.deploy.desk import Desk, State, decide, next_order, upcoming
 from foxhunt_jax.deploy.feed import intake, quotes
 from foxhunt_jax.deploy.feed.finished import check_finished
-from foxhunt_jax.deploy.feed.hours import usual_hours
 from foxhunt_jax.deploy.feed.quotes import Placeholder, Quote, stamp
 from foxhunt_jax.deploy.opening import opening_state
 from foxhunt_jax.deploy.order import NextOrder
@@ -25,7 +24,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market import clock
 from foxhunt_jax.market.clock import DAY, Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
-from foxhunt_jax.policy.policy import BLANK_BAR, Greedy, on_cpu
+from foxhunt_jax.policy.stepwise import BLANK_BAR, on_cpu
 from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
 from foxhunt_jax.readers.load import to_bars
 from foxhunt_jax.readers.series import UNFINISHED, Series, read_series
@@ -43,11 +42,8 @@ def _make_desk(run: Run, config: Config, exchange: Exchange) -> Desk:
     prepare_backend("xla")
     instrument, experience = resolve_instrument(config.instrument), config.experience.for_learner()
     rules = on_cpu(make_rules(instrument, experience)._replace(stops_on_breach=np.True_))
-    trained = run.final_state
-    times = np.unique(pd.DatetimeIndex(run.equity["timestamp"]).as_unit("ns").asi8)
-    hours = usual_hours(times, run.data["bar_seconds"], exchange, instrument.timezone)
-    greedy = Greedy(trained, rules)
-    return Desk(config, instrument, experience, rules, trained, greedy, hours, run.extensions, _rolls(config, exchange))
+    policy = run.policy(config, rules)
+    return Desk(config, instrument, experience, rules, policy, run.calendar(exchange), _rolls(config, exchange))
 
 
 def _rolls(config: Config, exchange: Exchange) -> tuple[int, ...]:
@@ -84,7 +80,7 @@ def _no_prices(bar: str) -> InputError:
     )
 
 
-class Policy:
+class LivePolicy:
     """Made by `start` or `load`. A call that raises leaves it as it was."""
 
     def __init__(self, run: Run, desk: Desk, state: State, warnings: tuple[str, ...] = ()) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from foxhunt_jax.config import Config
 from foxhunt_jax.deploy.broker import nothing_to_resume
 from foxhunt_jax.deploy.order import LIQUIDATED, NextOrder
-from foxhunt_jax.deploy.policy import AnyRun, Policy
+from foxhunt_jax.deploy.policy import AnyRun, LivePolicy
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage.folder import alone_with
 
@@ -36,7 +36,7 @@ def predict(
 ) -> NextOrder:
     """The order that follows `bars`. It goes on from the file `state` if that exists, and else replays them all.
 
-    `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `Policy`.
+    `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `LivePolicy`.
     """
     with contextlib.nullcontext() if state is None else alone_with(Path(state), Path(f"{state}.lock"), "--state"):
         if state is not None and Path(state).exists():
@@ -45,14 +45,14 @@ def predict(
                     f"--fresh opens a new account, but {state} holds one already. Leave --fresh out to go on with "
                     "it, or delete the file to start again."
                 )
-            policy = Policy.load(run, state, config)
+            policy = LivePolicy.load(run, state, config)
             if resume and policy.order.reason != LIQUIDATED:  # or it would pass over a liquidation in these bars
                 raise nothing_to_resume()
             policy.update(bars, allow_gap=allow_gap, accept=accept)
         else:
             if state is not None and not fresh:
                 _check_may_replay(state, position, equity)
-            policy = Policy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap, accept=accept)
+            policy = LivePolicy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap, accept=accept)
         for warning in policy.warnings:
             logger.warning("%s", warning)
         if max_age is not None:
@@ -79,7 +79,7 @@ def _check_may_replay(state: str | Path, position: int | None, equity: float | N
     logger.warning("%s does not exist, so a new account trades all these bars, as in a backtest.", state)
 
 
-def _check_age(policy: Policy, max_age: float) -> None:
+def _check_age(policy: LivePolicy, max_age: float) -> None:
     age = (pd.Timestamp.now("UTC") - policy.order.as_of).total_seconds() - policy.run.data["bar_seconds"]
     if not age <= max_age:
         raise InputError(

@@ -21,11 +21,10 @@ from foxhunt_jax.deploy.view import View
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.features.market import empty_memory
 from foxhunt_jax.market.clock import Exchange, index
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.liquidity import Tape
-from foxhunt_jax.policy.policy import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
+from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
 from foxhunt_jax.storage.files import write_text
 
 FORMAT = 2
@@ -47,7 +46,7 @@ def _filled(template: Any, listed: dict[str, Any]) -> Any:
 
 
 def _weights(desk: Desk) -> list[Any]:
-    return list(_listed((desk.trained.learner.weights, desk.trained.forecast, desk.trained.carried.scaler)).values())
+    return list(_listed((desk.policy.actor.weights, desk.policy.forecast, desk.policy.scaler)).values())
 
 
 def _terms(instrument: Instrument, experience: ExperienceConfig, warmup_bars: int) -> dict[str, Any]:
@@ -99,7 +98,10 @@ def _filled_catch_up(listed: dict[str, Any]) -> CatchUp:
 
 def write(path: Path, desk: Desk, state: State) -> None:
     assert state.plan is not None
-    history, latest = state.view.history, [quote._replace(columns={}) for quote in state.chain.latest.values()]
+    history, latest = (
+        state.view.state["functions"],
+        [quote._replace(columns={}) for quote in state.chain.latest.values()],
+    )
     body = {
         "weights": _digest(_weights(desk)),
         "terms": _terms_of(desk),
@@ -111,7 +113,7 @@ def write(path: Path, desk: Desk, state: State) -> None:
         "plan": state.plan._replace(choice=_listed(state.plan.choice))._asdict(),  # type: ignore[arg-type]
         "books": _listed(state.books),
         "chain": state.chain._asdict() | {"latest": latest},
-        "memory": _listed(state.view.memory),
+        "memory": _listed(state.view.state["prices"]),
         "window": state.view.window.tolist(),
         "history": None if history is None else [history.index.asi8.tolist(), history.to_dict("list")],
         "catch_up": _listed_catch_up(state.catch_up),
@@ -153,9 +155,11 @@ def restore(path: Path, body: dict[str, Any], desk: Desk) -> State:
         )
     latest = {quote.contract: quote for quote in starmap(Quote, body["chain"]["latest"])}
     history = body["history"] and pd.DataFrame(body["history"][1], index(np.array(body["history"][0])))
+    features = desk.policy.features.init()
+    features |= {"prices": _filled(features["prices"], body["memory"]), "functions": history}
     return State(
         chain=Chain(**body["chain"] | {"latest": latest}),
-        view=View(_filled(empty_memory(), body["memory"]), np.array(body["window"]), history),
+        view=View(features, np.array(body["window"])),
         books=_filled(BLANK_BOOKS, body["books"]),
         last=Mark(**body["last"]),
         steps=body["steps"],

@@ -18,7 +18,7 @@ from foxhunt_jax.env.observation import observe
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.env.state import Portfolio, fresh_portfolio
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.features.market import make_features
+from foxhunt_jax.features.feature_set import make_features
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.level import check_level
 

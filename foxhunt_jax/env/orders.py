@@ -22,7 +22,7 @@ class Order(NamedTuple):
     urgency: Array  # i32[], an index into URGENCIES
 
 
-class Fill(NamedTuple):
+class Execution(NamedTuple):
     contracts: Array  # i32[], bought; negative when sold, and 0 when the order did not fill
     price: Array  # i32[], ticks
 
@@ -35,7 +35,7 @@ def can_close(position: Array, bar: Bar) -> Array:
     return (position <= bar.max_sell) & (-position <= bar.max_buy)
 
 
-def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Fill:
+def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Execution:
     """A limit order needs the bar to trade through its price, since a touch may not reach it."""
     contracts = jnp.clip(order.request - position, -bar.max_sell, bar.max_buy)
     direction = sign(contracts)
@@ -46,4 +46,4 @@ def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Fill:
     fills = (order.order_type == MARKET) | jnp.where(is_limit, trades_through, opens_near)
     limit_slippage = jnp.minimum(direction * (limit - bar.open), rules.slippage_ticks)
     slippage = jnp.where(is_limit, limit_slippage, rules.slippage_ticks)
-    return Fill(jnp.where(fills, contracts, 0), bar.open + direction * slippage)
+    return Execution(jnp.where(fills, contracts, 0), bar.open + direction * slippage)

@@ -1,8 +1,11 @@
 """The rule with a policy's scores in place of an order: the functions that `foxhunt_kernels.act` runs."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
+import numpy as np
 from chex import Array
 
 from foxhunt_jax.env.actions import Action, Mask, best_action, hold_mask, to_order
@@ -12,8 +15,8 @@ from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules
-from foxhunt_jax.env.state import Portfolio
-from foxhunt_jax.env.step import Ledger, step, step_ledger
+from foxhunt_jax.env.state import Account, Portfolio
+from foxhunt_jax.env.step import Ledger, ledger_order, permitted_order, step, step_ledger
 
 
 class Transition(NamedTuple):
@@ -53,17 +56,27 @@ def observe_ledger(ledger: Ledger, bar: Bar, rules: Rules) -> PortfolioFeatures:
     return observe(ledger.portfolio, bar.previous_close, bar.level, rules)
 
 
-def greedy_order(portfolio: Portfolio, scores: Sequence[Array], rules: Rules) -> Order:
-    return to_order(best_action(scores, hold_mask(portfolio.account, rules)), portfolio.account.position, rules)
-
-
 class Decision(NamedTuple):
-    order: Order
+    """A field is None where its reader has no use for it."""
+
+    order: Order  # as the network asked for it
     kelly_cap: Array  # i32[], when the order was placed
     value: Money  # at the close of the bar that it worked in
+    permitted: Order | None = None  # as the caps, the hold and the forced exits left it
+    reason: Array | None = None  # i32[], the `Reason` for that
+    is_finite: Array | None = None  # bool[], whether every score was
+
+
+def greedy_action(account: Account, scores: Sequence[Array], rules: Rules) -> tuple[Action, Order]:
+    """The best action that the hold allows, and the order that it stands for."""
+    action = best_action(scores, hold_mask(account, rules))
+    return action, to_order(action, account.position, rules)
 
 
 def step_greedy(ledger: Ledger, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Ledger, Decision]:
-    order, cap = greedy_order(ledger.portfolio, scores, rules), kelly_cap(ledger.portfolio, rules)
+    portfolio = ledger.portfolio
+    _, order = greedy_action(portfolio.account, scores, rules)
+    permitted, reason = permitted_order(portfolio, ledger_order(ledger, order), bar, rules)
+    is_finite = functools.reduce(jnp.logical_and, (jnp.abs(score) < np.inf for score in scores))
     ledger, outcome = step_ledger(ledger, order, bar, rules)
-    return ledger, Decision(order, cap, outcome.value)
+    return ledger, Decision(order, kelly_cap(portfolio, rules), outcome.value, permitted, reason, is_finite)

@@ -11,7 +11,7 @@ from foxhunt_jax.env.arithmetic import sign
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.orders import MARKET, Fill, Order, can_close, fill_order
+from foxhunt_jax.env.orders import MARKET, Execution, Order, can_close, fill_order
 from foxhunt_jax.env.reward import ClosedTrade, step_reward
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account, Portfolio, fresh_portfolio
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     reward: Array  # f32[], dollars
     value: Money  # equity at the close, after any liquidation
     position: Array  # i32[], held from the fill to the close
-    fill: Fill
+    fill: Execution
     reason: Array  # i32[], the `Reason` for the fill
     exited: ClosedTrade
     liquidated: ClosedTrade
@@ -62,7 +62,9 @@ def _close_trade(portfolio: Portfolio, value: Money, slippage: Array, rules: Rul
     return portfolio.with_account(cash=cash), ClosedTrade(account.hold_time, money.subtract(cash, account.cash))
 
 
-def _trade(portfolio: Portfolio, at_open: Money, fill: Fill, bar: Bar, rules: Rules) -> tuple[Portfolio, ClosedTrade]:
+def _trade(
+    portfolio: Portfolio, at_open: Money, fill: Execution, bar: Bar, rules: Rules
+) -> tuple[Portfolio, ClosedTrade]:
     """Books a fill, and marks the account to the close."""
     before = portfolio.account
     position = before.position + fill.contracts
@@ -119,7 +121,7 @@ def advance(
     order: Order,
     bar: Bar,
     rules: Rules,
-    real_fill: Fill | None = None,
+    real_fill: Execution | None = None,
     was_trapped: Array = np.False_,
 ) -> tuple[Portfolio, Outcome]:
     """Takes one account through one bar. After a breach or the last bar it is flat, and the caller resets it.
@@ -168,7 +170,7 @@ def ledger_order(ledger: Ledger, order: Order) -> Order:
 
 
 def step_ledger(
-    ledger: Ledger, order: Order, bar: Bar, rules: Rules, real_fill: Fill | None = None
+    ledger: Ledger, order: Order, bar: Bar, rules: Rules, real_fill: Execution | None = None
 ) -> tuple[Ledger, Outcome]:
     """A backtest step: after a breach the liquidated equity is the new capital, and the breach is counted."""
     order = ledger_order(ledger, order)

@@ -18,7 +18,9 @@ CUTS = 16  # of each kind that is drawn at random
 def as_frame(bars: Bars) -> pd.DataFrame:
     """What such a function is given. Prices are in points, and shifted so that a roll makes no jump."""
     prices = {name: getattr(bars, name) * bars.instrument.tick_size for name in PRICES}
-    return pd.DataFrame(prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=bars.time)
+    return pd.DataFrame(
+        prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=pd.to_datetime(bars.time, utc=True)
+    )
 
 
 def values_of(subject: str, function: OfBars, frame: pd.DataFrame) -> NDArray[np.float64]:

@@ -4,7 +4,7 @@ An edge of 0.1 ticks a bar hides under 3 ticks of noise, and a network that pass
 learns the noise first. So the fitting of returns is left to a model that takes a term only on strong evidence.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,12 +31,25 @@ class Factors(NamedTuple):
         return Factors(*(field[indices] for field in self))
 
 
-class Forecast(NamedTuple):
+class SparseForecast(NamedTuple):
     """A sum of products of two factors. Unused terms have weights of 0."""
 
     factors: Factors  # [MAX_TERMS, 2]
     weights: np.ndarray  # f32[MAX_TERMS, 2], for the gap to the open and the move from there, in volatilities
     spread: np.ndarray  # f32[], the root mean square of the whole forecast over the bars that it was fitted on
+
+    def moves(self, x: np.ndarray) -> np.ndarray:
+        factors = Factors(*map(np.asarray, self.factors))
+        weights = np.asarray(self.weights)
+        moves = np.zeros((len(x), 2), np.float32)
+        for term in np.flatnonzero(weights.any(axis=1)):  # not a matrix product, whose rounding depends on its size
+            moves += _terms(factors.take(term), x)[:, None] * weights[term]
+        return moves
+
+    def signals(self, x: Any) -> Any:
+        """One: the whole expected move, in units of its usual size."""
+        spread = np.maximum(np.asarray(self.spread), np.float32(1e-12))
+        return (self.moves(x).sum(axis=1) / spread).clip(-CLIP, CLIP)[:, None]
 
 
 def _candidates(features: int) -> Factors:
@@ -69,7 +82,7 @@ def _terms(factors: Factors, x: np.ndarray) -> np.ndarray:
     return values[..., 0] * values[..., 1]
 
 
-def fit_forecast(x: np.ndarray, moves: np.ndarray) -> Forecast:
+def fit_forecast(x: np.ndarray, moves: np.ndarray) -> SparseForecast:
     """Forward selection on the standardised `x`. `moves[t]` is the gap and the body of bar t+1, in volatilities."""
     candidates, moves = _candidates(x.shape[1]), moves.clip(-CLIP, CLIP).astype(np.float32)
     hurdles = _hurdles(x.shape[1] + 1, len(candidates.feature))
@@ -82,19 +95,4 @@ def fit_forecast(x: np.ndarray, moves: np.ndarray) -> Forecast:
         terms = _terms(candidates.take(pairs[:count]), x)
         weights[:count] = np.linalg.lstsq(terms, moves)[0]
         fitted = terms @ weights[:count]
-    return Forecast(candidates.take(pairs), weights, np.sqrt(np.mean(fitted.sum(axis=1) ** 2)))
-
-
-def predict_moves(forecast: Forecast, x: np.ndarray) -> np.ndarray:
-    """The expected gap and body of each next bar, in volatilities: `[bars, 2]`."""
-    factors, weights = Factors(*map(np.asarray, forecast.factors)), np.asarray(forecast.weights)
-    moves = np.zeros((len(x), 2), np.float32)
-    for term in np.flatnonzero(weights.any(axis=1)):  # not a matrix product, whose rounding depends on its size
-        moves += _terms(factors.take(term), x)[:, None] * weights[term]
-    return moves
-
-
-def with_forecast(forecast: Forecast, x: np.ndarray) -> np.ndarray:
-    """A network's inputs: the standardised features, and last the forecast itself."""
-    expected = predict_moves(forecast, x).sum(axis=1) / np.maximum(np.asarray(forecast.spread), np.float32(1e-12))
-    return x.__array_namespace__().column_stack([x, expected.clip(-CLIP, CLIP)])  # the export traces this with JAX
+    return SparseForecast(candidates.take(pairs), weights, np.sqrt(np.mean(fitted.sum(axis=1) ** 2)))

@@ -23,12 +23,12 @@ MARKETS: dict[str, dict[str, Any]] = {
 }
 
 
-class Market(NamedTuple):
+class SyntheticMarket(NamedTuple):
     bars: pd.DataFrame  # timestamp, open, high, low, close, volume, signal, decoy
     reference: pd.DataFrame  # timestamp, position: the trades of someone who knows how the bars are made
 
 
-def named_market(name: str, seed: int = 0, length: int = 200_000) -> Market:
+def named_market(name: str, seed: int = 0, length: int = 200_000) -> SyntheticMarket:
     """One of `MARKETS`."""
     if name not in MARKETS:
         raise InputError(f"There is no synthetic market {name!r}; the nearest is {nearest(name, MARKETS)!r}.")
@@ -37,7 +37,7 @@ def named_market(name: str, seed: int = 0, length: int = 200_000) -> Market:
 
 def market(
     seed: int = 0, length: int = 200_000, *, drift: float = 0, dwell: int = 40, pull: float = 0, span: int = 60
-) -> Market:
+) -> SyntheticMarket:
     """Bars whose next move is expected to be `drift × signal + pull × (average − close)` ticks.
 
     `signal` and `decoy` are −1, 0 or 1, and are drawn again every `dwell` bars on average. The average is
@@ -51,7 +51,7 @@ def market(
     time = pd.date_range("2024-01-01", periods=length, freq="min", tz="UTC")
     extras = {"volume": rng.integers(100, 900, length), "signal": signal, "decoy": decoy}
     position = REFERENCE_CONTRACTS * (np.sign(expected).astype(int) if drift else _patient_side(expected))
-    return Market(
+    return SyntheticMarket(
         pd.DataFrame({"timestamp": time, **prices, **extras}), pd.DataFrame({"timestamp": time, "position": position})
     )
 

@@ -31,7 +31,7 @@ OUTRIGHTS = [
 ]
 CONTINUOUS = re.compile(r"(?P<root>\d?[A-Z][A-Z0-9]{0,7}?)(?:=F|\d!|#C?|\.[CVN]\.\d+|\.FUT|\.D|=\d+\w*| ##-##)?")
 _LEG = rf"[{MONTH_CODES}]\d{{1,4}}"
-# Calendar spreads, the exchange's strategies such as CL:BF F5-G5-H5 and UD:1V: GN 123, and options.
+# TimeZones spreads, the exchange's strategies such as CL:BF F5-G5-H5 and UD:1V: GN 123, and options.
 NOT_OUTRIGHT = re.compile(rf".*{_LEG} ?[-/] ?\w*{_LEG}.*|\w+:\w\w[ :].*|\w+ \d\d-\d\d {_LEG}|\w+{_LEG} [CP]\d+")
 
 

@@ -34,7 +34,7 @@ _IF_JUMPS_ARE_LONE = (
 
 
 @dataclass(frozen=True)
-class Calendar:
+class TimeZones:
     """How to read and write the series' times."""
 
     exchange: Exchange
@@ -52,7 +52,7 @@ class Series:
     root: str | None
     instrument: Instrument | None
     step: int  # nanoseconds
-    calendar: Calendar
+    calendar: TimeZones
     journal: Journal
     every_contract: pd.DataFrame  # the rows before any was chosen, cut, shifted or resampled; in points
     is_adjusted: bool  # the file's prices have no roll gaps
@@ -103,19 +103,19 @@ def _instrument(wanted: InstrumentConfig, root: str | None, journal: Journal, to
         return None
 
 
-def _calendar(wanted: InstrumentConfig, config: DataConfig, journal: Journal, to_trade: bool) -> Calendar:
+def _calendar(wanted: InstrumentConfig, config: DataConfig, journal: Journal, to_trade: bool) -> TimeZones:
     exchange = Exchange(wanted.timezone or CME["timezone"], wanted.day_start or CME["day_start"])
     if all(about.is_dates for about in journal.sources):
-        return Calendar(clock.DATES, "UTC", is_zoned=True)
+        return TimeZones(clock.DATES, "UTC", is_zoned=True)
     if journal.sources[0].zone is not None:
-        return Calendar(exchange, config.timezone or "UTC", is_zoned=True)
+        return TimeZones(exchange, config.timezone or "UTC", is_zoned=True)
     if to_trade:
         raise ask_for_zone(journal)
     journal.warnings.append(f"{ask_for_zone(journal)} For this report they were taken as the exchange's.")
-    return Calendar(exchange._replace(zone="UTC"), "UTC", is_zoned=False)
+    return TimeZones(exchange._replace(zone="UTC"), "UTC", is_zoned=False)
 
 
-def _for_daily_bars(calendar: Calendar, rows: pd.DataFrame, config: DataConfig, journal: Journal) -> Calendar:
+def _for_daily_bars(calendar: TimeZones, rows: pd.DataFrame, config: DataConfig, journal: Journal) -> TimeZones:
     sources, time = journal.sources, rows["time"].to_numpy()
     if not any(about.has_clock for about in sources):
         return calendar
@@ -148,7 +148,7 @@ def _check_spikes(
         journal.warnings.append(f"{problem} It was kept, by data.spikes.")
 
 
-def _between(rows: pd.DataFrame, config: DataConfig, calendar: Calendar, journal: Journal) -> pd.DataFrame:
+def _between(rows: pd.DataFrame, config: DataConfig, calendar: TimeZones, journal: Journal) -> pd.DataFrame:
     """Cut after the contracts are chosen, so that the first day kept still follows the day before it."""
     if not config.start and not config.end:
         return rows

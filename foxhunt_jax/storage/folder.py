@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import platform
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -19,10 +20,10 @@ from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.section import difference
 from foxhunt_jax.storage import files
 from foxhunt_jax.storage.migrations import runs as migrations
-from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 
 FORMAT = 2
 MANIFEST = "run.json"
+NO_EXTENSIONS: dict[str, Any] = {"features": [], "tower": None, "reward": False}  # as `Extensions.record` has it
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numba", "numpy", "pandas")
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def _stored_manifest(folder: Path) -> dict[str, Any]:
 
 
 def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest.get("extensions", NO_EXTENSIONS.record)
+    return manifest.get("extensions", NO_EXTENSIONS)
 
 
 def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> AbstractContextManager[Any]:
@@ -78,14 +79,14 @@ def config_to_go_on(folder: Path, config: Config) -> Config:
     return meant
 
 
-def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions = NO_EXTENSIONS) -> None:
+def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any] = NO_EXTENSIONS) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
     _check_is_ours(folder)
     with briefly(folder):
         if (folder / MANIFEST).exists():
             _check_same(folder, bars, config, job, extensions)
         else:
-            files.write_json(folder / MANIFEST, _manifest(bars, config, job) | {"extensions": extensions.record})
+            files.write_json(folder / MANIFEST, _manifest(bars, config, job) | {"extensions": extensions})
         if not (folder / "config.toml").exists():  # its user may have edited it since
             files.write_text(folder / "config.toml", config.to_toml())
 
@@ -149,13 +150,13 @@ def _behaviour(config: Config) -> dict[str, Any]:
     return keys
 
 
-def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: Extensions) -> None:
+def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> None:
     manifest, cure = read_manifest(folder), "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:
         raise InputError(f"{folder} holds the results of `{manifest['job']}`, not of `{job}`. {cure}")
     if change := difference(_behaviour(Config.checked(manifest["config"])), _behaviour(config)):
         raise InputError(f"{folder} was started with another config: {change}. {cure}")
-    if change := difference(recorded_extensions(manifest), extensions.record):
+    if change := difference(recorded_extensions(manifest), extensions):
         raise InputError(f"{folder} was started with other extensions: {change}. {cure}")
     if change := difference(manifest["data"], _describe(bars)):
         raise InputError(f"{folder} was started on other bars: {change}. {cure}")

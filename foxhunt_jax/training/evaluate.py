@@ -21,6 +21,8 @@ from foxhunt_jax.env.step import Ledger, open_ledger
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.backtest import replay_orders
 from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.policy.actor import Actor, Choice
+from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.fit import TrainState, past_boundary
 from foxhunt_jax.training.problem import Problem
 
@@ -67,7 +69,7 @@ def _decide(problem: Problem, weights: Any, ledger: Ledger, market: Market, firs
         market.inputs, first + 1 - agent.network.window, len(steps.open) + agent.network.window - 1
     )
     check_finite(weights, inputs)
-    _, decisions = agent.decide(weights, ledger, inputs, steps, rules, problem.terms.backend)
+    _, decisions = Actor(weights, rules).trade(ledger, inputs, steps, problem.terms.backend)
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
 
 
@@ -95,7 +97,7 @@ def _walk_online(
     def walk(carry: tuple[Any, Carried, Ledger], rollout: tuple[Array, Bar]) -> tuple[Any, Evaluation]:
         (learner, carried, ledger), (bar, steps) = carry, rollout
         inputs = market.inputs_at(bar, bars, agent.network.window)
-        ledger, decisions = agent.decide(learner.weights, ledger, inputs, steps, params.rules, backend)
+        ledger, decisions = Actor(learner.weights, params.rules).trade(ledger, inputs, steps, backend)
         stretch = stretch_from(market, jnp.full(lanes, bar), bars, jnp.zeros(lanes, bool))
         stretch = stretch._replace(steps=stretch.steps._replace(size_cap=steps.size_cap[:, None].repeat(lanes, 1)))
         schedule = Schedule(np.float32(1), np.True_, carried.regime.boost)
@@ -119,6 +121,14 @@ def evaluate_online(problem: Problem, state: TrainState, market: Market, span: r
     rest = jax.tree.map(lambda field: field[learned:], steps)
     decisions = _decide(problem, learner.weights, ledger, market, span.start + learned, rest)
     return jax.tree.map(np.append, walked, Evaluation(decisions, _steady(carried, len(rest.open))))
+
+
+def trade_span(problem: Problem, policy: Policy, span: range) -> tuple[Ledger, Choice]:
+    """A fresh account through the bars of `span`, exactly as it would trade them live. It stays open after the last."""
+    steps = steps_after_boundary(problem, span)
+    steps = steps._replace(is_last=np.zeros_like(steps.is_last))
+    features = problem.features.values[span.start + 1 - policy.window : span.stop - 1]
+    return policy.walk(open_ledger(jax.device_get(policy.actor.rules.initial_capital)), features, steps)
 
 
 def pnl_by_step(problem: Problem, evaluation: Evaluation) -> np.ndarray:

@@ -1,13 +1,11 @@
 """The user's own features, tower and reward term. A run records that it had them, and never where they came from."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 from chex import Array
 from flax import nnx
 
@@ -17,8 +15,7 @@ from foxhunt_jax.agents.update import RewardTerm
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.features.causality import OfBars, as_frame, causal_values_of, values_of
-from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.features.causality import OfBars
 
 TRIAL_BARS = 7  # that a tower is tried on
 
@@ -54,19 +51,6 @@ class Extensions:
 
     def network(self, config: NetworkConfig) -> NetworkConfig:
         return config if self.tower is None else OwnNetwork(**dict(config), build=self.tower, bars=self.window)
-
-    def columns(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-        return {name: values_of(f"The feature {name!r}", feature, frame) for name, feature in self.features.items()}
-
-    def with_features(self, bars: Bars) -> Bars:
-        """`bars`, with a column for each feature. One that looks ahead is refused."""
-        if not self.features:
-            return bars
-        if taken := sorted(self.features.keys() & bars.columns.keys()):
-            raise InputError(f"The bars have a column {taken[0]!r} already. Give the feature another name.")
-        frame = as_frame(bars)
-        columns = {name: causal_values_of(f"The feature {name!r}", each, frame) for name, each in self.features.items()}
-        return dataclasses.replace(bars, columns=bars.columns | columns)
 
 
 NO_EXTENSIONS = Extensions()

@@ -17,7 +17,8 @@ from foxhunt_jax.carry.popart import init_popart
 from foxhunt_jax.carry.regime import init_inventory, init_regime
 from foxhunt_jax.env.state import fresh_portfolio, in_lanes
 from foxhunt_jax.features.scaling import Scaler
-from foxhunt_jax.forecast.sparse import Forecast
+from foxhunt_jax.forecast.protocol import Forecast
+from foxhunt_jax.roles import Learned, Predictive
 
 
 class Plan(NamedTuple):
@@ -35,11 +36,11 @@ class Episodes(NamedTuple):
 
 
 class TrainState(NamedTuple):
-    learner: Any
-    forecast: Forecast
+    learner: Learned[Any]
+    forecast: Predictive[Forecast]
     carried: Carried
-    episodes: Episodes
-    updates: Array  # i32[], done in this fold
+    episodes: Predictive[Episodes]
+    updates: Predictive[Array]  # i32[], done in this fold
 
 
 def fresh_carried(params: Params, scaler: Scaler) -> Carried:
@@ -60,10 +61,12 @@ def _draw_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:
     return Episodes(bar.repeat(config.lanes_per_stretch), jnp.full(config.lanes, rollouts))
 
 
-@partial(jax.jit, static_argnames="exposure_levels")
-def init_state(params: Params, plan: Plan, scaler: Scaler, forecast: Forecast, exposure_levels: int) -> TrainState:
+@partial(jax.jit, static_argnames=("inputs", "exposure_levels"))
+def init_state(
+    params: Params, plan: Plan, scaler: Scaler, forecast: Forecast, inputs: int, exposure_levels: int
+) -> TrainState:
     weights, starts = jax.random.split(jax.random.fold_in(plan.key, 0))
-    learner = params.agent.init(weights, len(scaler.spread) + 1, exposure_levels)
+    learner = params.agent.init(weights, inputs, exposure_levels)
     bar, rollouts = _draw_episodes(starts, plan, params.agent.learner)
     # The first episodes are cut to all lengths, so that the lanes never all start afresh together.
     episodes = Episodes(bar, 1 + jnp.arange(len(bar)) // params.agent.learner.lanes_per_stretch % rollouts)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,20 +12,24 @@ from foxhunt_jax.agents.agent import Agent, Market
 from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.ppo import PPO
 from foxhunt_jax.agents.update import Params
+from foxhunt_jax.carry.boundary import cross_boundary
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
-from foxhunt_jax.env.rules import make_rules
+from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
 from foxhunt_jax.evaluation.terms import Terms, make_terms
-from foxhunt_jax.features.market import NAMES, Features, make_features
+from foxhunt_jax.features.feature_set import NAMES, Features, FeatureSet, make_feature_set
 from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize
-from foxhunt_jax.forecast.sparse import fit_forecast, predict_moves, with_forecast
+from foxhunt_jax.forecast.protocol import Forecast, Forecaster, network_inputs
+from foxhunt_jax.forecast.sparse import fit_forecast
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.instrument import resolve_instrument
+from foxhunt_jax.policy.actor import Actor
+from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions, check_tower
-from foxhunt_jax.training.fit import Plan, TrainState, init_state, past_boundary
+from foxhunt_jax.training.fit import Plan, TrainState, init_state
 
 MOST_UPDATES = 2**31 - 2  # they are counted in int32
 LARGEST_FEATURE = 1e30  # float32 must hold it, and its distance from a mean
@@ -62,6 +67,34 @@ def make_agent(config: Config) -> Agent:
     return PPO(config.network, config.learner, config.normalizer, config.ppo)
 
 
+def make_forecaster(config: Config) -> Forecaster:
+    """The one place where the model of coming moves is chosen."""
+    return fit_forecast
+
+
+def feature_set_of(config: Config, extensions: Extensions) -> FeatureSet:
+    return make_feature_set(resolve_instrument(config.instrument), config.data.feature_columns, extensions.features)
+
+
+def make_policy(config: Config, extensions: Extensions, state: TrainState, rules: Rules) -> Policy:
+    scaler, forecast = jax.device_get((state.carried.scaler, state.forecast))
+    window = extensions.network(config.network).window
+    return Policy(feature_set_of(config, extensions), scaler, forecast, Actor(state.learner.weights, rules), window)
+
+
+def policy_of(problem: Problem, state: TrainState) -> Policy:
+    return make_policy(problem.config, problem.extensions, state, problem.params.rules)
+
+
+def _blank_forecast(config: Config, features: int) -> Forecast:
+    return make_forecaster(config)(np.zeros((1, features), np.float32), np.zeros((1, 2)))
+
+
+def count_inputs(config: Config, features: int) -> int:
+    """That the network reads of each bar."""
+    return network_inputs(_blank_forecast(config, features), np.zeros((1, features), np.float32)).shape[1]
+
+
 def check_read_with(bars: Bars, config: Config) -> None:
     """Refuses a config that chooses other bars than these, such as one that holds the last months back."""
     for key in ("start", "end", "resample"):
@@ -80,11 +113,12 @@ def make_problem(bars: Bars, config: Config, backend: str, extensions: Extension
     count_updates(config)
     steps = make_steps(bars, terms.experience)
     check_exact(steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
-    bars, params = extensions.with_features(bars), make_params(config, extensions)
-    features = make_features(bars, terms.instrument, (*data.feature_columns, *extensions.features))
+    params = make_params(config, extensions)
+    features = feature_set_of(config, extensions).over(bars)
+    bars = replace(bars, columns=bars.columns | features.computed)  # so that their hash covers what the functions gave
     if np.abs(features.values[:, len(NAMES) :]).max(initial=0) > LARGEST_FEATURE:
         raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
-    check_tower(params.agent.network, features.values.shape[1] + 1)
+    check_tower(params.agent.network, count_inputs(config, features.values.shape[1]))
     return Problem(bars, config, terms, params, features, steps, extensions)
 
 
@@ -109,10 +143,13 @@ def make_params(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Param
 
 def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
     """The shapes of a state, for a checkpoint to fill."""
-    values = np.zeros((1, len(NAMES) + len(config.data.feature_columns) + len(extensions.features)), np.float32)
-    fitted = fit_scaler(values), fit_forecast(values, np.zeros((1, 2)))
+    features = len(NAMES) + len(config.data.feature_columns) + len(extensions.features)
+    scaler = fit_scaler(np.zeros((1, features), np.float32))
     plan = make_plan(config, range(1), 0, 0)
-    return init_state.eval_shape(make_params(config, extensions), plan, *fitted, config.experience.exposure_levels)
+    sizes = count_inputs(config, features), config.experience.exposure_levels
+    return init_state.eval_shape(
+        make_params(config, extensions), plan, scaler, _blank_forecast(config, features), *sizes
+    )
 
 
 def count_updates(config: Config) -> int:
@@ -133,15 +170,16 @@ def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> T
     scaler: Scaler = fit_scaler(problem.features.values[rows]) if previous is None else previous.carried.scaler
     moves = np.column_stack([(steps.open - steps.previous_close)[rows], (steps.close - steps.open)[rows]])
     x = standardize(scaler, problem.features.values[rows])
-    forecast = fit_forecast(x, moves / problem.features.volatility[rows, None])
-    state = init_state(problem.params, plan, scaler, forecast, problem.config.experience.exposure_levels)
-    if previous is None:
-        return state
-    return state._replace(learner=previous.learner, carried=past_boundary(problem.params, previous.carried))
+    forecast = make_forecaster(problem.config)(x, moves / problem.features.volatility[rows, None])
+    sizes = count_inputs(problem.config, x.shape[1]), problem.config.experience.exposure_levels
+    fresh = init_state(problem.params, plan, scaler, forecast, *sizes)
+    return fresh if previous is None else cross_boundary(previous, fresh)
 
 
 def make_market(problem: Problem, state: TrainState) -> Market:
-    """All the bars, as seen through this state's scaler and forecast."""
-    x = standardize(state.carried.scaler, problem.features.values)
-    expected = predict_moves(state.forecast, x) * problem.features.volatility[:, None].astype(np.float32)
-    return jax.device_put(Market(with_forecast(state.forecast, x), problem.steps, expected))
+    """All the bars, as this state's policy sees them."""
+    policy = policy_of(problem, state)
+    inputs = policy.inputs(problem.features.values)
+    standardized = inputs[:, : problem.features.values.shape[1]]
+    expected = policy.forecast.moves(standardized) * problem.features.volatility[:, None].astype(np.float32)
+    return jax.device_put(Market(inputs, problem.steps, expected))

@@ -8,19 +8,23 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
+from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.calendar import Calendar, usual_calendar
+from foxhunt_jax.market.clock import Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
-from foxhunt_jax.policy.policy import trade_span
+from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.storage import checkpoints, files, folder
-from foxhunt_jax.training.evaluate import backtest_of, check_finite
+from foxhunt_jax.training.evaluate import backtest_of, check_finite, trade_span
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.problem import Problem, blank_state, count_updates, feature_leaks, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, count_updates, feature_leaks, make_policy, make_problem
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -92,6 +96,17 @@ class Run:
         check_finite((state.learner.weights, state.forecast))
         return state
 
+    def policy(self, config: Config, rules: Rules) -> Policy:
+        """The final fit's, under the costs and limits of a `checked` config."""
+        return make_policy(config, self.extensions, self.final_state, rules)
+
+    def calendar(self, exchange: Exchange) -> Calendar:
+        """When this market's bars are due."""
+        times = np.unique(pd.DatetimeIndex(self.equity["timestamp"]).as_unit("ns").asi8)
+        return usual_calendar(
+            times, self.data["bar_seconds"], exchange, resolve_instrument(self.config.instrument).timezone
+        )
+
     def check_fits(self, bars: Bars) -> None:
         """Refuses bars of another instrument or size."""
         if bars.instrument.symbol != (symbol := self.config.instrument.symbol):
@@ -132,7 +147,8 @@ class Run:
         if out is not None:
             files.check_backtest_folder(out)
         problem = self.problem(bars, config, backend, least=2)
-        _, choices = trade_span(problem, self.final_state, span := range(problem.first_bar, len(bars)))
+        span = range(problem.first_bar, len(bars))
+        _, choices = trade_span(problem, self.policy(problem.config, problem.params.rules), span)
         segment = Segment(0, self.config.train.seed, backtest_of(problem, choices.asked, span))
         study = Study(
             [segment],

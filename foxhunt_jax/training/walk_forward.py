@@ -51,7 +51,7 @@ def train(
     with contextlib.ExitStack() as held:
         with sharding.together():
             _check_fits(problem, jobs)
-            folder.join(out, problem.bars, problem.config, "train", extensions)
+            folder.join(out, problem.bars, problem.config, "train", extensions.record)
             if sharding.is_lead():
                 held.enter_context(folder.alone_with(out, out / ".lock"))
         with sharding.together():

@@ -4,14 +4,14 @@ The function is written once, for one lane, as branch-free JAX over scalars. Not
 """
 
 from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, cores, traceable
-from foxhunt_kernels.loops import Head, Policy, act, replay, scan, steer, step_once
+from foxhunt_kernels.loops import Head, Scorer, act, replay, scan, steer, step_once
 from foxhunt_kernels.program import rarely, sometimes
 
 __all__ = [
     "BACKENDS",
     "BackendUnavailableError",
     "Head",
-    "Policy",
+    "Scorer",
     "act",
     "choose_backend",
     "cores",

@@ -14,7 +14,7 @@ import jax
 
 from foxhunt_kernels import table_loops, xla_loops
 from foxhunt_kernels.llvm_function import VECTOR_LANES, Function, assembly, compile_assembly
-from foxhunt_kernels.loops import Head, Policy
+from foxhunt_kernels.loops import Head, Scorer
 from foxhunt_kernels.program import Program
 
 # The structures are those of xla/ffi/api/c_api.h, as far as they are read. XLA first calls a handler with an extension
@@ -75,7 +75,7 @@ def _in_place(program: Program, carried: int, first_output: int, table: jax.Arra
 replay = xla_loops.replay  # in a jitted function these are short recursions over a few scalars, which XLA does well
 
 
-def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy) -> tuple[Any, Any]:
+def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer) -> tuple[Any, Any]:
     lanes = len(jax.tree.leaves(state)[0])
     columns = 1 if lanes == 1 else VECTOR_LANES * math.ceil(lanes / VECTOR_LANES)
     return table_loops.steer(_in_place, columns, observe, step, state, inputs, params, policy)

@@ -24,7 +24,7 @@ class Head(NamedTuple):
     bias: Any  # f32[scores]
 
 
-class Policy(NamedTuple):
+class Scorer(NamedTuple):
     """Any network: `score(context_t, features)` takes `[features, lanes]` to `[scores, lanes]`, both float32."""
 
     score: Callable[[Any, jax.Array], jax.Array]
@@ -90,7 +90,7 @@ def act(
 
 
 def steer(
-    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy, *, backend: str
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer, *, backend: str
 ) -> tuple[Any, Any]:
     """`act` with a network that no kernel holds. Call it in a jitted function, with a `traceable` back end."""
     return _loops(backend).steer(observe, step, state, inputs, params, policy)

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from foxhunt_kernels.loops import Policy, everything
+from foxhunt_kernels.loops import Scorer, everything
 from foxhunt_kernels.program import Program
 from foxhunt_kernels.signature import flatten, from_words, scalar_type, to_words, trace_observe, trace_step
 
@@ -23,7 +23,7 @@ def _rows(leaves: Sequence[Any], shape: tuple[int, ...]) -> list[jax.Array]:
 
 
 def steer(
-    run: InPlace, columns: int, observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy
+    run: InPlace, columns: int, observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer
 ) -> tuple[Any, Any]:
     """The table has `columns` columns, of which those past the lanes repeat the last."""
     arguments, signature = flatten(state, inputs, params)

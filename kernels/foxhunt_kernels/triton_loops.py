@@ -10,7 +10,7 @@ import jax_triton
 import triton
 
 from foxhunt_kernels import table_loops, triton_kernels
-from foxhunt_kernels.loops import Head, Policy, everything
+from foxhunt_kernels.loops import Head, Scorer, everything
 from foxhunt_kernels.program import Program
 from foxhunt_kernels.signature import Arguments, Traced, flatten, to_words, trace_observe, trace_step
 from foxhunt_kernels.speculation import flagged, hopeful
@@ -121,6 +121,6 @@ def _in_place(program: Program, carried: int, first_output: int, table: jax.Arra
     return jax.freeze(words)
 
 
-def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy) -> tuple[Any, Any]:
+def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer) -> tuple[Any, Any]:
     lanes = len(jax.tree.leaves(state)[0])
     return table_loops.steer(_in_place, lanes, observe, step, state, inputs, params, policy)

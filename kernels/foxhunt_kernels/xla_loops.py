@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from foxhunt_kernels.loops import Head, Policy
+from foxhunt_kernels.loops import Head, Scorer
 from foxhunt_kernels.signature import scalar_type
 
 
@@ -42,15 +42,15 @@ def _dot(x: jax.Array, weights: jax.Array) -> jax.Array:
     return jnp.dot(x.astype(weights.dtype), weights, precision="highest", preferred_element_type=jnp.float32)
 
 
-def as_policy(head: Head) -> Policy:
+def as_policy(head: Head) -> Scorer:
     def score(context: jax.Array, features: jax.Array) -> jax.Array:
         return (_dot(jax.nn.relu(context + _dot(features.T, head.mixing)), head.scoring) + head.bias).T
 
-    return Policy(score, head.context, len(head.bias))
+    return Scorer(score, head.context, len(head.bias))
 
 
 def steer(
-    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Policy, unroll: int = 1
+    observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer, unroll: int = 1
 ) -> tuple[Any, Any]:
     def advance(state: Any, inputs_and_context: Any) -> tuple[Any, Any]:
         inputs_t, context = inputs_and_context

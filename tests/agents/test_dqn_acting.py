@@ -15,6 +15,7 @@ from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.env.orders import LIMIT
 from foxhunt_jax.env.state import fresh_portfolio, in_lanes
 from foxhunt_jax.env.step import open_ledger
+from foxhunt_jax.policy.actor import Actor
 from foxhunt_jax.training.problem import make_params
 
 KEY, BARS, LANES, INPUTS = jax.random.key(0), 16, 64, 3
@@ -59,9 +60,9 @@ def explore(boost=0.0, change=lambda learner: learner, **dqn):
 
 
 def decide(weights, backend="xla"):
-    agent, rules, *_ = make_params(config_with())
+    rules = make_params(config_with()).rules
     ledger = in_lanes(open_ledger(rules.initial_capital), 1)
-    return agent.decide(weights, ledger, market().inputs[:-1], market().steps, rules, backend)[1]
+    return Actor(weights, rules).trade(ledger, market().inputs[:-1], market().steps, backend)[1]
 
 
 def fresh_weights():
@@ -105,10 +106,10 @@ def test_a_limit_order_must_overcome_its_handicap():
 
 
 def test_a_thousand_inference_calls_change_nothing():
-    agent, rules, *_ = make_params(config_with())
+    rules = make_params(config_with()).rules
     weights, ledger = fresh_weights(), in_lanes(open_ledger(rules.initial_capital), 1)
     saved, inputs = jax.tree.map(np.array, weights), market().inputs[:-1]
-    calls = [agent.decide(weights, ledger, inputs, market().steps, rules, "xla")[1].order for _ in range(1000)]
+    calls = [Actor(weights, rules).trade(ledger, inputs, market().steps, "xla")[1].order for _ in range(1000)]
     assert np.all(np.array(calls) == np.array(calls[0]))
     chex.assert_trees_all_equal(weights, saved)
 

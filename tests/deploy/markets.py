@@ -34,7 +34,7 @@ def untrained_run(path, rows, settings=(), extensions=NO_EXTENSIONS, noise=0.3):
         "smoketest", {"data.feature_columns": ["signal"], "eval.warmup_bars": 100, **dict(settings)}
     )
     problem = make_problem(fx.load_bars(rows, "ES", config=config.data), config, "xla", extensions)
-    folder.join(path, problem.bars, problem.config, "train", extensions)
+    folder.join(path, problem.bars, problem.config, "train", extensions.record)
     state = begin(problem, make_plan(problem.config, range(problem.first_bar, len(problem.bars)), 0, 0))
     rng = np.random.default_rng(1)
     weights = jax.tree.map(

@@ -14,7 +14,7 @@ import foxhunt_kernels as kernels
 from foxhunt_jax.env import policy
 from foxhunt_jax.env.actions import Action, branch_slices, hold_mask, to_order
 from foxhunt_jax.env.limits import kelly_cap
-from foxhunt_jax.env.step import step_ledger
+from foxhunt_jax.env.step import ledger_order, permitted_order, step_ledger
 from tests.conftest import IS_SLOW
 from tests.kernels.fleet import HIDDEN, LANES, SCORES, assert_same, make_fleet, random_head, replay_on_cpu
 
@@ -90,8 +90,9 @@ def test_a_rollout_in_a_jitted_function_on_a_cpu_follows_the_rule():
 def replay_order(ledger, inputs, rules):
     (order, bar), portfolio = inputs, ledger.portfolio
     seen = {"features": policy.observe_ledger(ledger, bar, rules), "mask": hold_mask(portfolio.account, rules)}
+    permitted = permitted_order(portfolio, ledger_order(ledger, order), bar, rules)
     ledger, outcome = step_ledger(ledger, order, bar, rules)
-    decision = policy.Decision(order, kelly_cap(portfolio, rules), outcome.value)
+    decision = policy.Decision(order, kelly_cap(portfolio, rules), outcome.value, *permitted, is_finite=np.True_)
     return ledger, (decision, seen | {"position": portfolio.account.position})
 
 

@@ -131,7 +131,7 @@ def test_any_network_steers_the_lanes_inside_a_jitted_function(backend, lanes):
 
     @jax.jit
     def run(state):
-        policy = kernels.Policy(score, np.float32([2, 4]), 2)
+        policy = kernels.Scorer(score, np.float32([2, 4]), 2)
         return kernels.steer(
             halves, add_score, state, BARS[:2], jnp.int32(10), policy, backend=kernels.traceable(backend)
         )

@@ -1,7 +1,6 @@
 """DQN in the loop. Its head is too large for the rollout kernel, so XLA scores each bar and the kernel steps it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,15 +10,13 @@ from chex import Array, PRNGKey
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.dqn.categorical import HeadNoise
 from foxhunt_jax.agents.dqn.heads import Weights
-from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.env import policy
 from foxhunt_jax.env.actions import best_action, branch_slices, hold_mask
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.observation import PortfolioFeatures, observe
-from foxhunt_jax.env.policy import Decision, Transition
+from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
-from foxhunt_jax.env.step import Ledger
 
 OVERRULING = 1e6  # beyond any score
 
@@ -59,17 +56,5 @@ def explore(
     def score(context: tuple[Array, Array], features: Array) -> Array:
         return weights.noisy_scores(context[0].T, features.T, exploration.noise) + context[1]
 
-    network = kernels.Policy(score, (tower.mT, exploration.offsets.mT), weights.categorical.choices)
+    network = kernels.Scorer(score, (tower.mT, exploration.offsets.mT), weights.categorical.choices)
     return kernels.steer(_observe, _step_best, portfolios, steps, rules, network, backend=backend)
-
-
-@partial(jax.jit, static_argnames="backend")
-def decide(
-    weights: Weights, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
-) -> tuple[Ledger, Decision]:
-    def score(tower: Array, features: Array) -> Array:
-        return weights.scores(tower[None], features.T).T
-
-    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to TF32, and disagree with a CPU
-        network = kernels.Policy(score, run_tower(weights.tower, inputs), weights.categorical.choices)
-        return kernels.steer(policy.observe_ledger, policy.step_greedy, ledger, steps, rules, network, backend=backend)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from chex import Array, PRNGKey
 
-import foxhunt_kernels as kernels
 from foxhunt_jax.agents import replay
 from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
@@ -23,11 +22,9 @@ from foxhunt_jax.agents.replay import Replay
 from foxhunt_jax.agents.towers import Dropout, run_tower, scheduled_dropout
 from foxhunt_jax.carry.config import NormalizerConfig
 from foxhunt_jax.carry.popart import LEAST_SIGMA, PopArt, update_popart
-from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.policy import Decision, Transition
+from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
-from foxhunt_jax.env.step import Ledger
 from foxhunt_jax.tracing import trace_floats
 
 trace_floats(DQNConfig)
@@ -76,11 +73,6 @@ class DQN(NamedTuple):
         offsets += self.config.count_bonus * jax.lax.rsqrt(1 + counts)
         exploration = acting.Exploration(weights.categorical.draw_noise(noising, lanes), offsets)
         return acting.explore(weights, portfolios, tower, stretch.steps, rules, exploration, backend)
-
-    def decide(
-        self, weights: Weights, ledger: Ledger, inputs: Array, steps: Bar, rules: Rules, backend: str
-    ) -> tuple[Ledger, Decision]:
-        return acting.decide(weights, ledger, inputs, steps, rules, kernels.traceable(backend))
 
     def learn(
         self,

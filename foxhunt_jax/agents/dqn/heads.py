@@ -54,6 +54,10 @@ class Weights(NamedTuple):
     ensemble: PortfolioHead | None  # [members]
     preferences: Preferences
 
+    @property
+    def fits_in_kernel(self) -> bool:
+        return False
+
     def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
         """What a greedy policy maximises in each branch, `[..., choices]`."""
         handicaps, tail_levels = self.preferences

@@ -4,9 +4,9 @@ from time import time_ns
 
 import numpy as np
 
-from foxhunt_jax.deploy.feed.hours import Hours
 from foxhunt_jax.deploy.feed.quotes import stamp
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import DAY, SECOND, Exchange
 from foxhunt_jax.market.instrument import CME, Instrument
 
@@ -14,7 +14,7 @@ MOST_SKEW = 5 * SECOND  # by which the clock may be behind the exchange's; at mo
 CME_BREAK = 3600 * SECOND  # before each trading day
 
 
-def check_finished(time: int, hours: Hours, instrument: Instrument, is_vouched_for: bool) -> None:
+def check_finished(time: int, hours: Calendar, instrument: Instrument, is_vouched_for: bool) -> None:
     """Refuses the bar that opens at `time` until it has closed, or, if the user vouches for it, until it has opened."""
     now = time_ns()
     skew = min(MOST_SKEW, hours.step // 10)
@@ -34,7 +34,7 @@ def check_finished(time: int, hours: Hours, instrument: Instrument, is_vouched_f
         )
 
 
-def _span(time: int, hours: Hours, instrument: Instrument) -> tuple[int, int]:
+def _span(time: int, hours: Calendar, instrument: Instrument) -> tuple[int, int]:
     """When a bar opens and closes. A daily bar's stamp only names its day, and no bar outlasts its day's session."""
     exchange = Exchange(instrument.timezone, instrument.day_start)
     day = hours.locate(time)[0]

@@ -94,7 +94,7 @@ def _check_follows(desk: Desk, state: State, time: int, contract: str, allow_gap
 
 def _usual_move(state: State) -> float:
     """Ticks a bar."""
-    return math.sqrt(state.view.memory.variances[1])
+    return math.sqrt(state.view.state["prices"].variances[1])
 
 
 def has_no_prices(desk: Desk, state: State, prices: list[float], volume: float) -> bool:
@@ -129,7 +129,7 @@ def _may_hide_a_roll(desk: Desk, state: State, quote: Quote, shift: int, is_acce
     """Whether a bar that names no contract opens with an outsized jump, which is refused unless it is accepted."""
     if quote.contract or quote.is_roll or desk.config.data.rolls == "none":
         return False
-    step, variances = desk.hours.step, state.view.memory.variances
+    step, variances = desk.hours.step, state.view.state["prices"].variances
     if jumps.is_outsized(quote.inner_gap, jumps.IN_SESSION, jumps.Jumps(), variances, step):
         raise InputError(
             f"{_jump(desk, quote.inner_gap)} between the short bars of the one at {stamp(quote.time)}, and no "

@@ -12,15 +12,14 @@ import onnx
 from chex import Array
 from onnx import helper
 
-from foxhunt_jax.env.actions import best_action, hold_mask, to_order
 from foxhunt_jax.env.observation import PortfolioFeatures
-from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.policy import greedy_action
 from foxhunt_jax.env.state import fresh_portfolio
 from foxhunt_jax.features.scaling import standardize
-from foxhunt_jax.forecast.sparse import with_forecast
+from foxhunt_jax.forecast.protocol import network_inputs
+from foxhunt_jax.policy.actor import Actor
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor, onnx_type
-from foxhunt_jax.policy.policy import scores_of
-from foxhunt_jax.training.fit import TrainState
+from foxhunt_jax.policy.policy import Policy
 
 OPSET, IR_VERSION = 18, 8  # onnxruntime has read both since 1.14
 MEANINGS = {
@@ -34,15 +33,13 @@ MEANINGS = {
 }
 
 
-def act(
-    state: TrainState, rules: Rules, scaled: Array, portfolio: Array, position: Array, hold_time: Array
-) -> tuple[Array, Array, Array]:
+def _act(policy: Policy, scaled: Array, portfolio: Array, position: Array, hold_time: Array) -> tuple[Array, ...]:
+    weights = jax.tree.map(jnp.asarray, policy.actor.weights)
+    rules = policy.actor.rules
     account = fresh_portfolio(rules.initial_capital).with_account(position=position, hold_time=hold_time).account
-    scores = scores_of(
-        jax.tree.map(jnp.asarray, state.learner.weights), with_forecast(state.forecast, scaled), portfolio
-    )
-    action = best_action(tuple(scores), hold_mask(account, rules))
-    return jnp.stack(action), to_order(action, position, rules).request, scores
+    scores = Actor(weights, rules).scores(network_inputs(policy.forecast, scaled), portfolio)
+    action, order = greedy_action(account, tuple(scores), rules)
+    return jnp.stack(action), order.request, scores
 
 
 def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx.ValueInfoProto]:
@@ -52,18 +49,16 @@ def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx
     ]
 
 
-def make_model(state: TrainState, rules: Rules, window: int, metadata: Mapping[str, Any]) -> onnx.ModelProto:
-    features = np.zeros((window, len(state.carried.scaler.spread)))
+def make_model(policy: Policy, metadata: Mapping[str, Any]) -> onnx.ModelProto:
+    features = np.zeros((policy.window, len(policy.features.names)))
     account = {"portfolio": np.zeros(len(PortfolioFeatures._fields), np.float32)}
     account |= {"position": np.zeros((), np.int32), "hold_time": np.zeros((), np.int32)}
     graph, examples = Graph(), (features.astype(np.float32), *account.values())
     with jax.enable_x64():  # the mean comes off in float64, as in training
-        scaled = graph.call(partial(standardize, state.carried.scaler), [features], [Tensor("one_features")])
-    results = graph.call(partial(act, state, rules), examples, [*scaled, *(Tensor(f"one_{x}") for x in account)])
+        scaled = graph.call(partial(standardize, policy.scaler), [features], [Tensor("one_features")])
+    results = graph.call(partial(_act, policy), examples, [*scaled, *(Tensor(f"one_{x}") for x in account)])
     inputs = {"features": features} | account
-    outputs = dict(
-        zip(("action", "request", "scores"), jax.eval_shape(partial(act, state, rules), *examples), strict=True)
-    )
+    outputs = dict(zip(("action", "request", "scores"), jax.eval_shape(partial(_act, policy), *examples), strict=True))
     for name, result in zip(outputs, results, strict=True):
         graph.add("Identity", result)
         graph.nodes[-1].output[0] = f"one_{name}"

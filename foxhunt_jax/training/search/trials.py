@@ -19,7 +19,8 @@ from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.features.scaling import Scaler
-from foxhunt_jax.forecast.sparse import Forecast
+from foxhunt_jax.forecast.protocol import Forecast
+from foxhunt_jax.policy.actor import Actor
 from foxhunt_jax.training import memory
 from foxhunt_jax.training.evaluate import check_finite, steps_after_boundary
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, train_until
@@ -99,7 +100,7 @@ def _side_by_side(bench: Bench, trials: Sequence[Params], width: int) -> tuple[T
 
 
 def _start(params: Params, course: Course, levels: int) -> TrainState:
-    return init_state(params, course.plan, course.scaler, course.forecast, levels)
+    return init_state(params, course.plan, course.scaler, course.forecast, course.inputs.shape[1], levels)
 
 
 def _advance(
@@ -107,9 +108,7 @@ def _advance(
 ) -> tuple[TrainState, money.Money, Array]:
     state, _ = train_until(params, state, course.market, course.plan, updates, kernels.traceable(backend))
     ledger = in_lanes(open_ledger(params.rules.initial_capital), 1)
-    _, decisions = params.agent.decide(
-        state.learner.weights, ledger, course.inputs, course.steps, params.rules, backend
-    )
+    _, decisions = Actor(state.learner.weights, params.rules).trade(ledger, course.inputs, course.steps, backend)
     return state, decisions.value, _is_sound(state.learner, state.carried.popart)
 
 

@@ -51,7 +51,7 @@ def tune(
     distributions(config)  # so that a bad space is refused before the folder is made
     check_no_leaks(problem)
     memory.check_state_fits(problem.params.agent, blank_state(config, extensions), width)
-    folder.join(out, problem.bars, config, "tune", extensions)
+    folder.join(out, problem.bars, config, "tune", extensions.record)
     used = problem.terms.backend if width == 1 else "xla"
     folder.note_machine(out, used)
     with _quiet_optuna(), memory.within_memory(problem.params.agent, width), progress_bars(progress) as shown:

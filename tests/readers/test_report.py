@@ -4,7 +4,7 @@ from rich.console import Console
 
 from foxhunt_jax.cli.inspect_view import show
 from foxhunt_jax.readers.load import inspect_bars
-from tests.data.samples import CLEAN, flat_bars, minutes, write
+from tests.readers.samples import CLEAN, flat_bars, minutes, write
 
 STITCHED = flat_bars(minutes(9).delete([2, 3, 4, 5]), [100, 101, 102, 150, 151], contract=["YMH4"] * 3 + ["YMM4"] * 2)
 

@@ -6,7 +6,7 @@ import pytest
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.readers.load import load_bars
 from foxhunt_jax.readers.positions.load import load_positions
-from tests.data.samples import flat_bars, minutes, write
+from tests.readers.samples import flat_bars, minutes, write
 
 BARS = load_bars(flat_bars(minutes(5)), "ES")
 CLEAN = "timestamp,position\n2024-01-16 14:31:00Z,2\n2024-01-16 14:33:00Z,-1\n"

@@ -5,7 +5,7 @@ import pytest
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.readers.load import load_bars
 from foxhunt_jax.readers.positions.load import load_positions
-from tests.data.samples import random_walk
+from tests.readers.samples import random_walk
 
 DATES = pd.bdate_range("2024-02-26", periods=30)  # through both changes of the clocks
 SIZES = list(range(1, 31))

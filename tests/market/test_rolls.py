@@ -6,7 +6,7 @@ from foxhunt_jax.market.rolls import front_contracts
 from foxhunt_jax.market.synthetic import market
 from foxhunt_jax.readers.contracts import contracts_in_names, parse_label
 from foxhunt_jax.readers.load import inspect_bars, load_bars
-from tests.data.samples import flat_bars, minutes, refusal, times
+from tests.readers.samples import flat_bars, minutes, refusal, times
 
 JANUARY_2024 = 2024 * 12
 STAMPS = pd.to_datetime([f"2024-03-{day} {hour}:00Z" for day in (11, 12, 13) for hour in (14, 15)])

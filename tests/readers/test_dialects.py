@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from foxhunt_jax.market.synthetic import market
 from foxhunt_jax.readers.load import load_bars
-from tests.data.samples import contents, minutes, write
+from tests.readers.samples import contents, minutes, write
 
 DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%y", "%d-%b-%Y", "%B %d, %Y"]
 CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.000", "%I:%M %p", "%H:%M:%S%z"]

@@ -48,7 +48,7 @@ def _on_the_wall(time: int, zone: str) -> int:
     return time + int(offset.total_seconds()) * SECOND
 
 
-class Hours(NamedTuple):
+class Calendar(NamedTuple):
     exchange: Exchange
     lead: int  # the exchange's, which is slow to work out
     step: int  # the bar size, in nanoseconds
@@ -85,7 +85,7 @@ class Hours(NamedTuple):
         return int(self.exchange.day_open(np.array([day]))[0]) + self.opens[0]
 
 
-def usual_hours(time: np.ndarray, bar_seconds: int, exchange: Exchange, zone: str) -> Hours:
+def usual_calendar(time: np.ndarray, bar_seconds: int, exchange: Exchange, zone: str) -> Calendar:
     """A time of day is due if it has a bar on half of the days. Under three days show nothing, so then all are."""
     days, step = np.unique(exchange.day(time)), bar_seconds * SECOND
     since = (exchange.second_of_day(time).astype(np.int64) * SECOND + exchange.lead) % DAY
@@ -94,4 +94,4 @@ def usual_hours(time: np.ndarray, bar_seconds: int, exchange: Exchange, zone: st
     opens = usual if len(days) > 2 and len(usual) else np.arange(opens[0] % step, DAY, step)
     by_weekday = np.bincount(_weekday(days), minlength=7)  # type: ignore[arg-type]
     weekdays = {*range(5), *np.flatnonzero(2 * by_weekday >= by_weekday.max()).tolist()}
-    return Hours(exchange, exchange.lead, step, opens.tolist(), weekdays, zone in _AMERICAN_ZONES)
+    return Calendar(exchange, exchange.lead, step, opens.tolist(), weekdays, zone in _AMERICAN_ZONES)

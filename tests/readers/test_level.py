@@ -4,7 +4,7 @@ import pytest
 import foxhunt_jax as fx
 from foxhunt_jax.env.functional import make_world
 from foxhunt_jax.market.rows import PRICES
-from tests.data.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal
+from tests.readers.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal
 
 DAYS = pd.bdate_range("2024-01-02", periods=100)
 RAW = random_walk(DAYS, 75.0, 0.01, ticks_a_bar=15)

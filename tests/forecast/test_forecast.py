@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from foxhunt_jax.features.scaling import fit_scaler, standardize
-from foxhunt_jax.forecast.sparse import fit_forecast, predict_moves
+from foxhunt_jax.forecast.sparse import fit_forecast
 
 RNG = np.random.default_rng(0)
 X = np.float32(RNG.normal(size=(40_000, 6)))
@@ -26,7 +26,7 @@ def test_noise_gives_no_forecast(noise):
 def test_a_faint_effect_is_found_with_one_term(expected):
     forecast = fitted(expected)
 
-    gap, body = predict_moves(forecast, X).T
+    gap, body = forecast.moves(X).T
     assert forecast.weights.any(axis=1).sum() == 1
     assert not gap.any() and np.mean((body - expected) ** 2) < 0.1 * np.mean(expected**2)
 
@@ -55,7 +55,7 @@ def test_wild_values_do_not_blind_a_column(is_discrete, wild):
     column = np.append(wild, signal[len(wild) :])[:, None]
     x = standardize(fit_scaler(column), column)
     assert x[len(wild) :].std() == pytest.approx(1, abs=0.001)
-    predicted = predict_moves(fit_forecast(x, moves), x).sum(axis=1)
+    predicted = fit_forecast(x, moves).moves(x).sum(axis=1)
     assert np.corrcoef(predicted[len(wild) :], signal[len(wild) :])[0, 1] > 0.8
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from foxhunt_jax.readers.load import load_bars
-from tests.data.samples import flat_bars, minutes, refusal
+from tests.readers.samples import flat_bars, minutes, refusal
 
 DATES = ["2024-01-16", "2024-01-17"]
 

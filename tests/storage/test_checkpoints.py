@@ -128,7 +128,7 @@ def test_threads_save_and_load_side_by_side(tmp_path):
 def test_orbax_is_imported_only_for_a_checkpoint_and_leaves_logging_to_the_user(tmp_path):
     program = """
 import logging, pathlib, sys
-import foxhunt_jax.cli.app, foxhunt_jax.data.load
+import foxhunt_jax.cli.app, foxhunt_jax.readers.load
 from foxhunt_jax.training import checkpoints
 assert "orbax" not in sys.modules
 checkpoints.save(pathlib.Path(sys.argv[1]), 1, {"step": 1})

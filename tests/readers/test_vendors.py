@@ -10,7 +10,7 @@ from foxhunt_jax.market.config import DataConfig, duration_seconds
 from foxhunt_jax.readers.formats.files import read_tables
 from foxhunt_jax.readers.load import inspect_bars, load_bars
 from foxhunt_jax.readers.rows import read_rows
-from tests.data.samples import EXPECTED, contents, dbn_bytes, write
+from tests.readers.samples import EXPECTED, contents, dbn_bytes, write
 
 NEW_YORK, CHICAGO = "America/New_York", "America/Chicago"
 # The header, a row, and the zone to give. `t` is a bar's open on the vendor's clock and `end` its close.

@@ -3,7 +3,7 @@ import pytest
 
 from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.readers.load import inspect_bars, load_bars
-from tests.data.samples import flat_bars, minutes, refusal, times, write
+from tests.readers.samples import flat_bars, minutes, refusal, times, write
 
 CHICAGO = "America/Chicago"
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.readers.formats import files, table
 from foxhunt_jax.readers.load import inspect_bars, load_bars
-from tests.data.samples import CLEAN, EXPECTED, HEADER, NO_PRICE, ROWS, contents, dbn_bytes, refusal, write
+from tests.readers.samples import CLEAN, EXPECTED, HEADER, NO_PRICE, ROWS, contents, dbn_bytes, refusal, write
 
 FRAME = pd.read_csv(io.StringIO(CLEAN), parse_dates=["timestamp"])
 

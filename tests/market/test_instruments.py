@@ -81,8 +81,8 @@ def test_a_bad_key_is_refused_with_a_good_one(keys, message):
 
 def test_the_config_needs_no_pandas_and_the_reader_no_jax():
     code = (
-        "import sys, foxhunt_jax.data.config; assert 'pandas' not in sys.modules;"
-        "import foxhunt_jax.data.positions; assert not {'jax', 'numba'} & set(sys.modules)"
+        "import sys, foxhunt_jax.market.config; assert 'pandas' not in sys.modules;"
+        "import foxhunt_jax.readers.positions.load; assert not {'jax', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

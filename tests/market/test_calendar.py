@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.deploy.feed.hours import usual_hours
+from foxhunt_jax.market.calendar import usual_calendar
 from foxhunt_jax.market.clock import DATES, Exchange
 from tests.deploy.markets import chicago
 
@@ -10,7 +10,7 @@ CME = Exchange("America/Chicago", "17:00")
 
 
 def hours_of(rows):
-    return usual_hours(np.unique(pd.DatetimeIndex(rows["timestamp"]).as_unit("ns").asi8), 900, CME, CME.zone)
+    return usual_calendar(np.unique(pd.DatetimeIndex(rows["timestamp"]).as_unit("ns").asi8), 900, CME, CME.zone)
 
 
 def missing(hours, last, time):
@@ -43,7 +43,7 @@ def test_a_run_on_day_sessions_expects_no_night_bars(rows):
 
 
 def test_the_daily_bar_after_friday_is_mondays():
-    hours = usual_hours(pd.bdate_range("2024-01-01", "2024-03-01", unit="ns").asi8, 86_400, DATES, CME.zone)
+    hours = usual_calendar(pd.bdate_range("2024-01-01", "2024-03-01", unit="ns").asi8, 86_400, DATES, CME.zone)
     assert hours.after(pd.Timestamp("2024-04-05").value) == pd.Timestamp("2024-04-08").value
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from foxhunt_jax.market.rows import PRICES
 from foxhunt_jax.readers.load import inspect_bars, load_bars
-from tests.data.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal, write
+from tests.readers.samples import crude_of_april_2020, flat_bars, minutes, random_walk, refusal, write
 
 MINUTES = random_walk(minutes(40))
 DAYS = random_walk(pd.bdate_range("2024-01-02", periods=40), ticks_a_bar=200)

@@ -1,7 +1,7 @@
 import pytest
 
 from foxhunt_jax.readers.load import inspect_bars, load_bars
-from tests.data.samples import CLEAN, EXPECTED, HEADER, ROWS, contents, refusal, write
+from tests.readers.samples import CLEAN, EXPECTED, HEADER, ROWS, contents, refusal, write
 
 BODY = "\n".join(ROWS)
 SAVED = {

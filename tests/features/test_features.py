@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 
 import foxhunt_jax as fx
-from foxhunt_jax.features.market import NAMES, make_features
+from foxhunt_jax.features import prices
+from foxhunt_jax.features.feature_set import NAMES, make_features
 
 FRAME = fx.named_market("signal", length=600).bars
 PRICES = ["open", "high", "low", "close"]
@@ -60,4 +61,4 @@ def test_a_missing_column_is_refused_with_the_nearest_named():
 def test_the_features_load_where_numba_has_no_folder_to_write_to(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
 
-    assert runpy.run_path(make_features.__code__.co_filename)["market_features"].stats.cache_path is None
+    assert runpy.run_path(prices.__file__)["_fill"].stats.cache_path is None
