@@ -13,8 +13,10 @@ from inputs import forget_compiled_code, in_a_new_process, in_a_scratch_folder, 
 
 import foxhunt_jax as fx
 
-FEATURES = "import foxhunt_jax as fx, foxhunt_jax.features.feature_set as f; "
+FEATURES = (
+    "import foxhunt_jax as fx, foxhunt_jax.features.feature_set as f; "
     "b = fx.load_bars('nq'); f.make_features(b, b.instrument)"
+)
 LEARNING = [
     "demo --out out",
     "train small --config smoketest --out out",
