@@ -11,20 +11,69 @@ INTRODUCTION = """\
 
 <!-- Written by make_config_page.py, from the docstrings of the config's fields. -->
 
-`--config` takes a profile or a TOML file, and each `--set section.key=value` changes one key. A key that is left out
-has the default below, or with `--run` the run's value. An unknown key or a value out of range is refused, with the
-nearest valid one named.
+Every setting has a name of the form `section.key`. You can change settings on the command line, in a TOML file or from
+Python. This command starts from the `production` profile, which is a named set of settings, and changes two keys:
+
+```sh
+foxhunt train es.parquet --instrument ES --out runs/es \\
+  --config production --set train.folds=6 --set experience.max_position=2
+```
+
+Python takes the same profile and keys:
 
 ```python
 import foxhunt_jax as fx
 
 config = fx.Config.load("production", {"train.folds": 6, "experience.max_position": 2})
 ```
+
+`--config` also takes a TOML file, with a table for each section:
+
+```toml
+[train]
+folds = 6
+
+[experience]
+max_position = 2
+```
+
+A key that you leave out has the default that is listed below, with two exceptions. A backtest of your own positions
+starts from the `plain` profile, and a command with `--run` starts from the settings that the run was trained with. An
+unknown key or a value out of range is refused, and the message names the nearest valid one.
+
+The [glossary](glossary.md) defines the terms that this page uses. In the names of the `[normalizer]` keys, `margin`
+stands for the clamp multiple and has nothing to do with an exchange's margin. In `dqn.cooldown_span`, `cooldown` stands
+for the annealing of the learning rate.
 """
+
+PROFILES_HEADER = """\
+## Profiles
+
+`default` suits a CPU, and `production` is a larger job for a GPU. `smoketest` trains in seconds, to try a set-up.
+`plain` keeps the trading costs and turns every risk limit off.
+
+| profile | what it changes |
+|---|---|"""
+
+PURPOSES = {
+    "instrument": "The contract's size, its trading costs and its exchange's clock. See [Data](data.md#instruments).",
+    "data": "How files of bars and of positions are read. See [Data](data.md).",
+    "experience": "The account, its risk limits and the learner's reward. See [The trading rule](rule.md).",
+    "network": "The size and shape of the policy's network. See [The learners](learners.md#the-network).",
+    "learner": "Training settings that PPO and DQN share. See [The learners](learners.md).",
+    "normalizer": "How rewards are clipped and values are scaled. See [The learners](learners.md#the-normaliser).",
+    "regime": "Extra exploration for a policy that has stopped trading. See [The learners](learners.md#optional-aids).",
+    "inventory": "An optional training penalty on large positions. See [The learners](learners.md#optional-aids).",
+    "ppo": "The default learner. See [The learners](learners.md#ppo).",
+    "dqn": "The other learner. See [DQN](dqn.md).",
+    "train": "The walk-forward schedule: folds, seeds and steps. See [Training](training.md#walk-forward).",
+    "eval": "How a result is evaluated and judged. See [The verdict](verdict.md).",
+    "tune": "The hyperparameter search. See [Search](search.md).",
+}
 
 
 def profiles() -> Iterator[str]:
-    yield "## Profiles\n\n| profile | what it changes |\n|---|---|"
+    yield PROFILES_HEADER
     for name in PROFILES:
         tables = Config.load(name).model_dump(exclude_defaults=True)
         changes = (f"`{table}.{key} = {json.dumps(value)}`" for table in tables for key, value in tables[table].items())
@@ -33,7 +82,7 @@ def profiles() -> Iterator[str]:
 
 def sections() -> Iterator[str]:
     for table, section in Config():
-        yield f"\n## `[{table}]`\n\n| key | default | meaning |\n|---|---|---|"
+        yield f"\n## `[{table}]`\n\n{PURPOSES[table]}\n\n| key | default | meaning |\n|---|---|---|"
         for key, default in section.model_dump(mode="json").items():
             meaning = " ".join(type(section).model_fields[key].description.split())
             yield f"| `{key}` | {'' if default is None else f'`{json.dumps(default)}`'} | {meaning} |"

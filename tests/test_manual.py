@@ -67,6 +67,7 @@ def names(smoke_frame, smoke_bars):
     """What a page may take for granted."""
     reference = fx.named_market("signal", length=len(smoke_frame)).reference
     return {
+        "__name__": "example",
         "fx": fx,
         "frame": smoke_frame,
         "bars": smoke_bars,
@@ -105,5 +106,5 @@ def test_a_pages_examples_run(page, files, names, small_training, request, tmp_p
     runners = {"python": lambda code: exec(code, names), "toml": run_toml, "sh": run_shell, "": run_shell}
 
     for language, code in EXAMPLES[page]:
-        if "import triton" not in code or importlib.util.find_spec("triton"):
+        if language != "text" and ("import triton" not in code or importlib.util.find_spec("triton")):
             runners[language](code)
