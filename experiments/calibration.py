@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
+from foxhunt_jax.evaluation.analysis import Segment
 from foxhunt_jax.evaluation.checks.baselines import moving_average_cross, random_sides
-from foxhunt_jax.evaluation.study import Segment, Study
+from foxhunt_jax.evaluation.study import Study
 
 LENGTHS = (15_000, 24_000, 48_000)  # one-minute bars: 11, 17 and 34 trading days
 DRIFTS = {"level": 0.0, "rising": 0.1}  # ticks a bar; rising, buying and holding has a Sharpe ratio of 17

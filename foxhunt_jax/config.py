@@ -25,6 +25,8 @@ PROFILES = ("default", "smoketest", "production", "plain")
 
 
 class Config(Section):
+    """Every setting, by table. It is immutable: make one with `load`, and another from it with `override`."""
+
     instrument: InstrumentConfig = InstrumentConfig()
     data: DataConfig = DataConfig()
     experience: ExperienceConfig = ExperienceConfig()
@@ -56,7 +58,8 @@ class Config(Section):
     def under(self, other: "Config") -> "Config":
         """A copy with the keys that `other` was given. Those that it left to their defaults stay as they are here."""
         given = other.model_dump(exclude_unset=True)
-        return self.override({f"{name}.{key}": value for name, keys in given.items() for key, value in keys.items()})
+        dotted = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
+        return self.override(dotted)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
@@ -87,12 +90,13 @@ def _read_toml(source: str | Path) -> dict[str, Any]:
 
 
 def _overridden(tables: dict[str, Any], overrides: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
-    for name, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+    assignments = overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides)
+    for name, value in assignments:
         section, dot, key = name.partition(".")
         if not dot:
             tables[section] = value
-        elif isinstance(table := tables.setdefault(section, {}), dict):
-            table[key] = value
+        elif isinstance(tables.setdefault(section, {}), dict):  # if it is no table, validation says so
+            tables[section][key] = value
     return tables
 
 

@@ -57,31 +57,43 @@ def without_float_noise(dollars: float) -> float:
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any], *, prefix: str = "") -> str:
     """Names each key of nested tables whose value has changed. Empty if none has."""
-    changes = (
-        difference(old[key], value, prefix=f"{prefix}{key}.")
-        if isinstance(value, dict) and isinstance(old.get(key), dict)
-        else f"{prefix}{key} was {_shown(old.get(key))} and is now {_shown(value)}"
-        for key, value in new.items()
-        if old.get(key) != value
-    )
+    changes = []
+    for key, value in new.items():
+        was = old.get(key)
+        if was == value:
+            continue
+        if isinstance(value, dict) and isinstance(was, dict):
+            changes.append(difference(was, value, prefix=f"{prefix}{key}."))
+        else:
+            changes.append(f"{prefix}{key} was {_shown(was)} and is now {_shown(value)}")
     return "; ".join(changes)
 
 
 def _shown(value: Any) -> str:
-    return "unset" if value is None else repr(value) if isinstance(value, str) else str(value)
+    if value is None:
+        return "unset"
+    return repr(value) if isinstance(value, str) else str(value)
 
 
-def _explain(problem: Mapping[str, Any], keys: list[str]) -> str:
-    name, value = ".".join(map(str, problem["loc"])), problem["input"]
-    if problem["type"] == "extra_forbidden":
-        name += f".{next(iter(value))}" if isinstance(value, dict) and value else ""
-        moved = [key for key in keys if key.rpartition(".")[2] == name.rpartition(".")[2]]
-        return f"{name} is not a key of the config. The nearest is {nearest(name, moved or keys)}."
-    name = next((key for key in keys if f"{name}.".startswith(f"{key}.")), name)
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
-    if isinstance(value, dict):
+def _explain(error: Mapping[str, Any], keys: list[str]) -> str:
+    """One of pydantic's errors, in the config's own words."""
+    name = ".".join(map(str, error["loc"]))
+    value = error["input"]
+    if error["type"] == "extra_forbidden":
+        return _explain_unknown_key(name, value, keys)
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
+    if isinstance(value, dict):  # a check of a whole table names its keys itself
         return f"{message}."
-    bound = next((limit for kind, limit in problem.get("ctx", {}).items() if kind in ("ge", "le")), None)
-    return f"{name} cannot be {value!r}: {message}." + (
-        "" if bound is None else f" The nearest valid value is {bound}."
-    )
+    # Pydantic's location goes on into the members of a union or a list.
+    key = next((key for key in keys if f"{name}.".startswith(f"{key}.")), name)
+    explanation = f"{key} cannot be {value!r}: {message}."
+    context = error.get("ctx", {})
+    bound = context.get("ge", context.get("le"))
+    return explanation if bound is None else f"{explanation} The nearest valid value is {bound}."
+
+
+def _explain_unknown_key(name: str, value: Any, keys: list[str]) -> str:
+    if isinstance(value, dict) and value:  # an unknown table is named by its first key
+        name += f".{next(iter(value))}"
+    in_other_tables = [key for key in keys if key.rpartition(".")[2] == name.rpartition(".")[2]]
+    return f"{name} is not a key of the config. The nearest is {nearest(name, in_other_tables or keys)}."

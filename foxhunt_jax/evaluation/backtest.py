@@ -1,8 +1,9 @@
 """One strategy through the rule, bar by bar."""
 
-import dataclasses
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,43 @@ from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation import wording
+from foxhunt_jax.evaluation.analysis import Segment
 from foxhunt_jax.evaluation.replay import replay_outcomes
 from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.study import Candidates, Study
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.evaluation.trades import trade_log
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+class BacktestResult(Backtest):
+    """What `backtest` returns: the account, and on request its verdict and report."""
+
+    @cached_property
+    def study(self) -> Study:
+        """The full statistics, the verdict and the report, which cost thousands of backtests more."""
+        config = self.config.override({"instrument": self.terms.instrument.model_dump()})
+        config = config.model_copy(update={"experience": self.terms.experience})
+        return Study([Segment(fold=0, seed=0, backtest=self)], config)
+
+    def save(self, out: str | Path, candidates: Candidates | None = None) -> None:
+        """Writes the report and its files. From then on, `study` counts what the folder has seen as trials."""
+        self.study = self.study.save(out, candidates)
+
+    def plot(self) -> "Figure":
+        """The P&L against the baselines."""
+        return self.study.plot()
+
+    def __repr__(self) -> str:
+        return wording.as_table(self.summary).to_string(header=False)
+
+    def _repr_html_(self) -> str:
+        return wording.as_table(self.summary).to_html(header=False)
 
 
 def backtest(
@@ -26,10 +58,11 @@ def backtest(
     *,
     backend: str = "auto",
     out: str | Path | None = None,
-) -> Backtest:
+) -> BacktestResult:
     """Trades `positions`, the contracts requested at each bar's close.
 
-    They are a file, a frame, a series or an array; or a function from a frame of bars to one for each bar.
+    They are a file, a frame, a series or an array; or a function from a frame of bars to a number for each bar.
+    With `out`, the report and its files are written to that folder.
     """
     config = as_config(config, "plain")
     terms = make_terms(bars, config, backend)
@@ -38,22 +71,23 @@ def backtest(
         raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep or fx.best_of.")
     orders = Order(in_int32(given.request[:, 0]), given.order_type, given.urgency)
     result = replay_orders(bars, orders, make_steps(bars, terms.experience), terms)
-    result = dataclasses.replace(result, config=config, column=given.names[0], first=given.first)
+    result = replace(result, config=config, column=given.names[0], first=given.first)
     if out is not None:
         result.save(out)
     return result
 
 
-def replay_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> Backtest:
+def replay_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> BacktestResult:
     """The backtest of one order for each bar. The last has no bar to work in."""
     outcomes, equity = replay_outcomes(orders, steps, terms)
+    position_at_close = np.where(outcomes.liquidated.bars_held, 0, outcomes.position)
     by_bar = {
         "timestamp": bars.time,
         "request": orders.request,
         "order_type": pd.Categorical.from_codes(orders.order_type, ORDER_TYPES, validate=False),
         "urgency": pd.Categorical.from_codes(orders.urgency, URGENCIES, validate=False),
-        "position": np.append(np.int32(0), np.where(outcomes.liquidated.bars_held, 0, outcomes.position)),
+        "position": np.append(np.int32(0), position_at_close),
         "equity": equity,
     }
     trades = trade_log(bars, outcomes, terms.instrument)
-    return Backtest(bars, terms, orders, steps, outcomes, trades, pd.DataFrame(by_bar, copy=False))
+    return BacktestResult(bars, terms, orders, steps, outcomes, trades, pd.DataFrame(by_bar, copy=False))

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.evaluation.backtest import backtest
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.backtest import BacktestResult, backtest
 from foxhunt_jax.evaluation.significance import overfitting_probability
-from foxhunt_jax.evaluation.study import Entrants
+from foxhunt_jax.evaluation.study import Candidates
 from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep
 from foxhunt_jax.evaluation.terms import given_positions
 from foxhunt_jax.evaluation.variants import NO_GRID
@@ -17,10 +16,16 @@ from foxhunt_jax.market.bars import Bars
 
 
 class Contest(NamedTuple):
-    table: pd.DataFrame  # that of `sweep`, with each strategy's deflated Sharpe ratio
-    winner: str  # by P&L
-    backtest: Backtest  # the winner's; its verdict counts every strategy as a trial
+    """What `best_of` returns."""
+
+    table: pd.DataFrame
+    """That of `sweep`, with each strategy's deflated Sharpe ratio."""
+    winner: str
+    """The name of the strategy with the highest P&L."""
+    backtest: BacktestResult
+    """The winner's. Its verdict counts every strategy as a trial."""
     overfitting_probability: float
+    """How often the best on half of the days is no better than the median on the rest."""
 
 
 def best_of(
@@ -35,13 +40,18 @@ def best_of(
     config = as_config(config, "plain")
     given = given_positions(positions, bars, config)
     config = config.override({"eval.trials": max(config.eval.trials, len(given.names))})
-    terms, names, batches = run_sweep(bars, given, config, NO_GRID, backend)
-    results = list(batches)
-    days = daily_pnl_table(results, names, terms, bars)
-    entrants = Entrants(results_table(results, names, terms, config.eval.min_days), days)
-    best = int(entrants.results["total_pnl_usd"].argmax())
+    swept = run_sweep(bars, given, config, NO_GRID, backend)
+    swept = swept._replace(batches=list(swept.batches))  # both tables read them
+    candidates = Candidates(results_table(swept, config.eval.min_days), daily_pnl_table(swept, bars))
+
+    best = int(candidates.results["total_pnl_usd"].argmax())
     winner = given._replace(names=given.names[best : best + 1], request=given.request[:, best : best + 1])
     result = backtest(bars, winner, config, backend=backend)
     if out is not None:
-        result.save(out, entrants)
-    return Contest(entrants.table(result.study.config.eval), given.names[best], result, overfitting_probability(days))
+        result.save(out, candidates)
+    return Contest(
+        table=candidates.table(result.study.config.eval),
+        winner=given.names[best],
+        backtest=result,
+        overfitting_probability=overfitting_probability(candidates.daily_pnl),
+    )

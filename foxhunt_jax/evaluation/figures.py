@@ -1,10 +1,12 @@
-"""The figures that describe one seed's record. One that is undefined is NaN."""
+"""The figures that describe a seed's record. One that is undefined is NaN."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from foxhunt_jax.evaluation import intrabar, statistics
+from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.track import Track
 
@@ -17,63 +19,75 @@ def track_figures(track: Track, min_days: int) -> Figures:
     return totals | _risk(track, min_days) | _trading(track) | _costs(track) | _between_closes(track)
 
 
-def mean_figures(figures: Sequence[Figures]) -> Figures:
-    """What is undefined for one seed is undefined for their mean, which would otherwise be of the survivors."""
-    columns = {name: [each[name] for each in figures] for name in figures[0]}
-    return {name: values[0] if len(set(values)) == 1 else float(np.mean(values)) for name, values in columns.items()}
+def figures_over_seeds(by_seed: Sequence[Figures], tracks: Sequence[Track]) -> Figures:
+    """Their means. What is undefined for one seed is undefined for all, or the mean would be of the survivors."""
+    means = {name: _mean([figures[name] for figures in by_seed]) for name in by_seed[0]}
+    # A seed with no profit has no share of it, so this is the share of the means.
+    means["limit_fill_share"] = ratio(means["limit_fill_pnl_usd"], means["total_pnl_usd"])
 
-
-def mean_ratios(tracks: Sequence[Track], means: Figures) -> Figures:
-    """The seeds' mean ratios, unless one has another sign than their mean P&L; then their mean P&L over mean risk."""
+    # The mean of the seeds' ratios can have the other sign than their mean P&L. It is then that P&L over the mean risk.
     pnl = np.array([track.daily_pnl for track in tracks])
-    risks = {"sharpe": lambda: pnl.std(axis=1, ddof=1), "sortino": lambda: np.sqrt((pnl.clip(max=0) ** 2).mean(axis=1))}
     yearly = np.sqrt(statistics.TRADING_DAYS) * pnl.mean()
-    return {
-        name: ratio(yearly, risk().mean()) if means[name] * yearly < 0 else means[name] for name, risk in risks.items()
-    }
+    if means["sharpe"] * yearly < 0:
+        means["sharpe"] = ratio(yearly, pnl.std(axis=1, ddof=1).mean())
+    if means["sortino"] * yearly < 0:
+        means["sortino"] = ratio(yearly, np.mean([statistics.downside_deviation(days) for days in pnl]))
+    return means
 
 
-def spread(values: Sequence[float] | np.ndarray) -> Figures:
-    deviation = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
-    return {"min": float(np.min(values)), "max": float(np.max(values)), "std": deviation}
+def _mean(values: Sequence[float]) -> float:
+    """A count that all seeds share stays whole."""
+    return values[0] if len(set(values)) == 1 else float(np.mean(values))
+
+
+def dispersion(values: ArrayLike) -> Figures:
+    values = np.asarray(values, np.float64)
+    deviation = float(values.std(ddof=1)) if len(values) > 1 else np.nan
+    return {"min": float(values.min()), "max": float(values.max()), "std": deviation}
 
 
 def _risk(track: Track, min_days: int) -> Figures:
+    drawdown_usd = np.maximum.accumulate(track.pnl) - track.pnl
+    day_number = np.cumsum(track.ends_day) - track.ends_day
     return {
         "sharpe": float(statistics.sharpe(track.daily_returns, min_days)),
         "sortino": statistics.sortino(track.daily_returns, min_days),
         "max_drawdown": statistics.max_drawdown(track.compounded),
-        "max_drawdown_usd": round(float(np.max(np.maximum.accumulate(track.pnl) - track.pnl)), 4),
-        "longest_drawdown_days": statistics.longest_drawdown(track.pnl, np.cumsum(track.ends_day) - track.ends_day),
+        "max_drawdown_usd": round(float(drawdown_usd.max()), 4),
+        "longest_drawdown_days": statistics.longest_drawdown(track.pnl, day_number),
         "trading_days": len(track.daily_pnl),
     }
 
 
 def _trading(track: Track) -> Figures:
-    trades, pnl = track.trades, track.trades["pnl_usd"].to_numpy()
-    held = np.concatenate([account.outcomes.position for account in track.accounts])
+    pnl = track.trades["pnl_usd"].to_numpy()
+    position = np.concatenate([account.outcomes.position for account in track.accounts])
     return {
         "profit_factor": statistics.profit_factor(pnl),
         "win_rate": ratio((pnl > 0).sum(), len(pnl)),
-        "exposure": float(np.mean(held != 0)),
-        "turnover": ratio(trades["contracts_traded"].sum(), len(track.daily_pnl)),
-        "bars_per_trade": ratio(trades["bars_held"].sum(), len(pnl)),
+        "exposure": float(np.mean(position != 0)),
+        "turnover": ratio(track.trades["contracts_traded"].sum(), len(track.daily_pnl)),
+        "bars_per_trade": ratio(track.trades["bars_held"].sum(), len(pnl)),
     }
 
 
 def _costs(track: Track) -> Figures:
     costs = {name: round(float(track.trades[name].sum()), 4) for name in ("commission_usd", "slippage_usd")}
-    return {"gross_pnl_usd": round(float(track.pnl[-1]) + sum(costs.values()), 4), **costs}
+    gross = round(float(track.pnl[-1]) + sum(costs.values()), 4)
+    return {"gross_pnl_usd": gross, **costs}
 
 
 def _between_closes(track: Track) -> Figures:
-    limit_pnl = round(sum(map(intrabar.limit_fill_pnl, track.accounts)), 4)
+    def total(figure: Callable[[Backtest], float]) -> float:
+        return sum(figure(account) for account in track.accounts)
+
+    limit_pnl = round(total(intrabar.limit_fill_pnl), 4)
     return {
         "limit_fill_pnl_usd": limit_pnl,
         "limit_fill_share": ratio(limit_pnl, track.pnl[-1]),
-        "conditional_orders": sum(map(intrabar.conditional_orders, track.accounts)),
-        "untradable_orders": sum(map(intrabar.untradable_orders, track.accounts)),
-        "ruined_accounts": sum(map(intrabar.is_ruined, track.accounts)),
-        "intrabar_floor_breaches": sum(map(intrabar.hidden_floor_breaches, track.accounts)),
-        "intrabar_daily_breaches": sum(map(intrabar.hidden_daily_breaches, track.accounts)),
+        "conditional_orders": total(intrabar.conditional_orders),
+        "untradable_orders": total(intrabar.untradable_orders),
+        "ruined_accounts": total(intrabar.is_ruined),
+        "intrabar_floor_breaches": total(intrabar.hidden_floor_breaches),
+        "intrabar_daily_breaches": total(intrabar.hidden_daily_breaches),
     }

@@ -1,20 +1,22 @@
 """How much of a result could be luck: tests on a series of days, and on a matrix of days by trials."""
 
+import math
 from itertools import combinations
 
 import numpy as np
 import scipy  # it imports `special` at first use, which `predict` and `export` never come to
 from numpy.typing import ArrayLike
 
-from foxhunt_jax.evaluation.statistics import TRADING_DAYS, sharpe
+from foxhunt_jax.evaluation.statistics import TRADING_DAYS, positive_or_nan, sharpe
 
 
 def block_bootstrap(days: np.ndarray, draws: int = 2000, seed: int = 0) -> np.ndarray:
     """Resamples of `days`, `[days, draws]`, in circular blocks, so that runs of good and bad days survive."""
-    count, block = len(days), _block_days(len(days))
-    starts = np.random.default_rng(seed).integers(count, size=(-(-count // block), 1, draws), dtype=np.int32)
-    rows = (starts + np.arange(block, dtype=np.int32)[:, None]).reshape(-1, draws)[:count]
-    return np.take(days, rows, mode="wrap")
+    block = _block_days(len(days))
+    blocks = math.ceil(len(days) / block)
+    starts = np.random.default_rng(seed).integers(len(days), size=(blocks, 1, draws), dtype=np.int32)
+    rows = starts + np.arange(block, dtype=np.int32)[:, None]
+    return np.take(days, rows.reshape(-1, draws)[: len(days)], mode="wrap")
 
 
 def bootstrap_interval(draws: np.ndarray, days: int, tail: float) -> tuple[float, float]:
@@ -26,7 +28,8 @@ def bootstrap_interval(draws: np.ndarray, days: int, tail: float) -> tuple[float
     if days < 3:
         return np.nan, np.nan
     blocks = days / _block_days(days)
-    widened = scipy.special.ndtr(scipy.special.stdtrit(1.5 * (blocks - 1), tail) / np.sqrt(1 - 1 / blocks))
+    t_score = scipy.special.stdtrit(1.5 * (blocks - 1), tail)
+    widened = scipy.special.ndtr(t_score / np.sqrt(1 - 1 / blocks))
     low, high = np.quantile(draws, [widened, 1 - widened])
     return float(low), float(high)
 
@@ -51,19 +54,20 @@ def deflated_sharpe(daily: ArrayLike, trials: int | None = None, min_days: int =
     """The confidence, 0 to 1, that each column of `[days, ...]` beats the luckiest of `trials` with no skill.
 
     The days are returns or P&L. `trials` is the number of columns unless given. They count as independent, which errs
-    toward doubt. Luck's spread is that of a Sharpe ratio measured on this many days, so it needs no record of the
-    trials that were thrown away.
+    toward doubt. The spread of chance results is that of a Sharpe ratio measured on this many days, so it needs no
+    record of the trials that were thrown away.
     """
     returns = np.asarray(daily, np.float64)
     if len(returns) < min_days:
         return np.full(returns.shape[1:], np.nan)
-    ratio, root_days = sharpe(returns) / np.sqrt(TRADING_DAYS), np.sqrt(len(returns) - 1)
-    spread = returns.std(axis=0)
-    scores = (returns - returns.mean(axis=0)) / np.where(spread > 0, spread, np.nan)
-    skew, kurtosis = (scores**3).mean(axis=0), (scores**4).mean(axis=0)
-    variance = 1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2
-    luck = expected_best(returns[0].size if trials is None else trials)
-    return scipy.special.ndtr((ratio * root_days - luck) / np.sqrt(np.where(variance > 0, variance, np.nan)))
+    daily_sharpe = sharpe(returns) / np.sqrt(TRADING_DAYS)
+    scores = (returns - returns.mean(axis=0)) / positive_or_nan(returns.std(axis=0))
+    skew = (scores**3).mean(axis=0)
+    kurtosis = (scores**4).mean(axis=0)
+    variance = 1 - skew * daily_sharpe + (kurtosis - 1) / 4 * daily_sharpe**2
+    best_by_chance = expected_best(returns[0].size if trials is None else trials)
+    excess = daily_sharpe * np.sqrt(len(returns) - 1) - best_by_chance
+    return scipy.special.ndtr(excess / np.sqrt(positive_or_nan(variance)))
 
 
 def overfitting_probability(daily: ArrayLike, blocks: int = 12) -> float:
@@ -75,11 +79,15 @@ def overfitting_probability(daily: ArrayLike, blocks: int = 12) -> float:
     blocks = min(blocks, len(returns) // 2) // 2 * 2
     if blocks < 4 or returns.shape[1] < 2 or np.isnan(returns).any():
         return np.nan
-    moments = np.array([[(part**power).sum(axis=0) for power in range(3)] for part in np.array_split(returns, blocks)])
+    moments = np.array([_moments(part) for part in np.array_split(returns, blocks)])
     halves = [np.isin(range(blocks), half) for half in combinations(range(blocks), blocks // 2)]
-    return float(
-        np.mean([_best_falls_behind(moments[half].sum(axis=0), moments[~half].sum(axis=0)) for half in halves])
-    )
+    falls_behind = [_best_falls_behind(moments[half].sum(axis=0), moments[~half].sum(axis=0)) for half in halves]
+    return float(np.mean(falls_behind))
+
+
+def _moments(returns: np.ndarray) -> list[np.ndarray]:
+    """Each trial's count, sum and sum of squares, which add up over blocks of days."""
+    return [(returns**power).sum(axis=0) for power in range(3)]
 
 
 def _best_falls_behind(chosen_on: np.ndarray, tested_on: np.ndarray) -> bool:

@@ -6,48 +6,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from chex import Array
 
-import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.env import money
 from foxhunt_jax.env.exactness import check_exact
-from foxhunt_jax.env.market import Bar, make_steps
-from foxhunt_jax.env.money import Money
+from foxhunt_jax.env.market import make_steps
 from foxhunt_jax.env.orders import Order
-from foxhunt_jax.env.rules import Rules, stack_rules
-from foxhunt_jax.env.state import in_lanes
-from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
+from foxhunt_jax.env.rules import stack_rules
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
+from foxhunt_jax.evaluation.lanes import LaneResults, lanes_per_batch, trade_lanes
+from foxhunt_jax.evaluation.terms import Terms, given_positions, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.readers.positions.load import Positions
 
-# A sweep takes its lanes in batches, so that its memory does not grow with bars × strategies.
-MAX_DAILY_RECORDS = 2**22
-MAX_COPIED_REQUESTS = 2**26
-MAX_DEVICE_REQUESTS = 2**28
-
-
-class Tally(NamedTuple):
-    trades: Array  # i32[]
-    peak: Array  # f32[], equity in units of money, across restarts
-    trough: Array  # f32[], the least share of its peak that equity has been
-    deepest_debt: Array  # f32[], the lowest equity
-    largest_position: Array  # i32[]
-
 
 class Sweep(NamedTuple):
-    """The results of a sweep, as arrays whose last axis is the lanes."""
-
-    closing_equity: np.ndarray  # [days, lanes], dollars
-    trades: np.ndarray
-    breaches: np.ndarray
-    max_drawdown: np.ndarray
+    terms: Terms
+    names: pd.Index  # of the lanes
+    batches: Iterable[LaneResults]  # each is traded only when it is reached, so that memory stays bounded
 
 
 def sweep(
@@ -57,131 +35,85 @@ def sweep(
 
     `over` maps keys of the rule to lists of values. Each column is then traded under every combination of them.
     """
-    terms, names, batches = run_sweep(bars, positions, config := as_config(config, "plain"), over, backend)
-    return results_table(batches, names, terms, config.eval.min_days)
+    config = as_config(config, "plain")
+    return results_table(run_sweep(bars, positions, config, over, backend), config.eval.min_days)
 
 
 def sweep_daily_pnl(
     bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
-    terms, names, batches = run_sweep(bars, positions, as_config(config, "plain"), over, backend)
-    return daily_pnl_table(batches, names, terms, bars)
+    config = as_config(config, "plain")
+    return daily_pnl_table(run_sweep(bars, positions, config, over, backend), bars)
 
 
-def results_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, min_days: int) -> pd.DataFrame:
-    table = pd.concat([_table(batch, terms.experience.initial_capital, min_days) for batch in batches]).set_axis(names)
-    table.attrs["backend"] = terms.backend
-    return table
-
-
-def daily_pnl_table(batches: Iterable[Sweep], names: pd.Index, terms: Terms, bars: Bars) -> pd.DataFrame:
-    equity = np.hstack([batch.closing_equity for batch in batches])
-    pnl = np.diff(equity, axis=0, prepend=terms.experience.initial_capital).round(4)
-    days = bars.trading_day[statistics.ends_day(bars)][-len(pnl) :]
-    return pd.DataFrame(pnl, pd.Index(days, name="trading_day"), names)
-
-
-def lanes_per_batch(trading_day: np.ndarray, backend: str, is_copied: bool = False) -> int:
-    lanes = MAX_DAILY_RECORDS // (1 + int(np.count_nonzero(trading_day[1:] != trading_day[:-1])))
-    if backend != "numba" or is_copied:
-        lanes = min(lanes, (MAX_COPIED_REQUESTS if backend == "numba" else MAX_DEVICE_REQUESTS) // len(trading_day))
-    return max(lanes, 1)
-
-
-def run_sweep(
-    bars: Bars, positions: Any, config: Config, over: Grid, backend: str
-) -> tuple[Terms, pd.Index, Iterator[Sweep]]:
+def run_sweep(bars: Bars, positions: Any, config: Config, over: Grid, backend: str) -> Sweep:
     """The days before the positions begin are left out."""
-    terms, given = make_terms(bars, config, backend), given_positions(positions, bars, config)
-    first_day = np.count_nonzero(statistics.ends_day(bars)[: min(given.first, len(bars) - 2)])
-
-    def judged(results: Sweep) -> Sweep:
-        return results._replace(closing_equity=results.closing_equity[first_day:])
-
+    terms = make_terms(bars, config, backend)
+    given = given_positions(positions, bars, config)
     if over:
         variants = vary(terms, config, over)
         names = pd.MultiIndex.from_product([given.names, *variants.values], names=["strategy", *over])
-        return terms, names, map(judged, _sweep_variants(bars, given, variants))
+        batches = _batches_of_variants(bars, given, variants)
+    else:
+        names = pd.Index(given.names, name="strategy")
+        batches = _batches_of_strategies(bars, given, terms)
+    first_bar = min(given.first, len(bars) - 2)
+    first_day = np.count_nonzero(statistics.ends_day(bars)[:first_bar])
+    return Sweep(terms, names, (batch._replace(closing_equity=batch.closing_equity[first_day:]) for batch in batches))
+
+
+def _batches_of_strategies(bars: Bars, given: Positions, terms: Terms) -> Iterator[LaneResults]:
     steps = make_steps(bars, terms.experience)
-    lanes = lanes_per_batch(bars.trading_day, terms.backend, is_copied=not isinstance(given.request, np.ndarray))
-
-    def batch(start: int) -> Sweep:
-        orders = Order(given.request[:, start : start + lanes], given.order_type, given.urgency)
-        return judged(sweep_orders(bars, orders, steps, terms))
-
-    return terms, pd.Index(given.names, name="strategy"), map(batch, range(0, len(given.names), lanes))
+    size = lanes_per_batch(bars.trading_day, terms.backend, is_copied=not isinstance(given.request, np.ndarray))
+    for start in range(0, len(given.names), size):
+        orders = Order(given.request[:, start : start + size], given.order_type, given.urgency)
+        yield trade_lanes(bars, orders, steps, terms)
 
 
-def _sweep_variants(bars: Bars, given: Positions, variants: Variants) -> Iterator[Sweep]:
-    """A lane for each strategy under each variant. Lanes of one strategy share its column, and others copy theirs."""
-    terms, count = variants.widest, len(variants.terms)
-    steps, lanes = make_steps(bars, terms.experience), np.arange(len(given.names) * count)
+def _batches_of_variants(bars: Bars, given: Positions, variants: Variants) -> Iterator[LaneResults]:
+    """A lane for each strategy under each variant."""
+    terms = variants.widest
+    steps = make_steps(bars, terms.experience)
     check_exact(steps, terms.instrument, 1, terms.experience.initial_capital)
-    rules = stack_rules([each.rules for each in variants.terms])
+    rules = stack_rules([variant.rules for variant in variants.terms])
+    lanes = np.arange(len(given.names) * len(variants.terms))
     size = lanes_per_batch(bars.trading_day, terms.backend, is_copied=len(given.names) > 1)
-    for strategy, variant in (np.divmod(lanes[start : start + size], count) for start in lanes[::size]):
-        request = given.request[:, strategy[0] : strategy[-1] + 1]
-        request = request[:, 0] if request.shape[1] == 1 else request.take(strategy - strategy[0], 1)
-        orders = Order(request, given.order_type, given.urgency)
-        yield sweep_orders(bars, orders, steps, terms, jax.tree.map(itemgetter(variant), rules))
+    for start in range(0, len(lanes), size):
+        strategies, variant = np.divmod(lanes[start : start + size], len(variants.terms))
+        orders = Order(_requests_of(given, strategies), given.order_type, given.urgency)
+        yield trade_lanes(bars, orders, steps, terms, jax.tree.map(itemgetter(variant), rules))
 
 
-def _table(results: Sweep, capital: float, min_days: int) -> pd.DataFrame:
+def _requests_of(given: Positions, strategies: np.ndarray) -> np.ndarray:
+    """For lanes with these strategies, in rising order. Lanes that all have the same one share its column."""
+    columns = given.request[:, strategies[0] : strategies[-1] + 1]
+    if columns.shape[1] == 1:
+        return columns[:, 0]
+    return columns.take(strategies - strategies[0], axis=1)
+
+
+def results_table(swept: Sweep, min_days: int) -> pd.DataFrame:
+    capital = swept.terms.experience.initial_capital
+    table = pd.concat([_rows_of(batch, capital, min_days) for batch in swept.batches]).set_axis(swept.names)
+    table.attrs["backend"] = swept.terms.backend
+    return table
+
+
+def _rows_of(batch: LaneResults, capital: float, min_days: int) -> pd.DataFrame:
+    returns = statistics.daily_returns(batch.closing_equity, capital)
     columns = {
-        "total_pnl_usd": (results.closing_equity[-1] - capital).round(4),
-        "sharpe": statistics.sharpe(statistics.daily_returns(results.closing_equity, capital), min_days),
-        "max_drawdown": results.max_drawdown,
-        "n_trades": results.trades,
-        "floor_breaches": results.breaches,
+        "total_pnl_usd": (batch.closing_equity[-1] - capital).round(4),
+        "sharpe": statistics.sharpe(returns, min_days),
+        "max_drawdown": batch.max_drawdown,
+        "n_trades": batch.trades,
+        "floor_breaches": batch.breaches,
     }
     return pd.DataFrame(columns)
 
 
-def _step(state: tuple[Ledger, Tally], inputs: tuple[Order, Bar], rules: Rules) -> tuple[tuple[Ledger, Tally], Money]:
-    (ledger, tally), (order, bar) = state, inputs
-    ledger, outcome = step_ledger(ledger, order, bar, rules)
-    equity = money.approximate(outcome.value)
-    peak = jnp.maximum(tally.peak, equity)
-    tally = Tally(
-        trades=tally.trades + jnp.minimum(outcome.exited.bars_held, 1) + jnp.minimum(outcome.liquidated.bars_held, 1),
-        peak=peak,
-        trough=jnp.minimum(tally.trough, equity / peak),
-        deepest_debt=jnp.minimum(tally.deepest_debt, equity),
-        largest_position=jnp.maximum(tally.largest_position, jnp.abs(outcome.position)),
-    )
-    return (ledger, tally), outcome.value
-
-
-def _totals(state: tuple[Ledger, Tally]) -> tuple[Array, Tally]:
-    return state[0].breaches, state[1]
-
-
-def sweep_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms, by_lane: Rules | None = None) -> Sweep:
-    """The leaves of `orders` are `[bars, lanes]`, or `[bars]` where all lanes share them.
-
-    `by_lane` replaces the rules of `terms`, which must have the same capital and costs at least as high.
-    """
-    rules, ends_day = terms.rules, statistics.ends_day(bars)
-    lanes = max(leaf.shape[1] for leaf in orders if leaf.ndim == 2) if by_lane is None else len(by_lane.max_position)
-    if terms.backend != "numba" and orders.request.dtype.itemsize > 2:  # JAX would wrap an int64 as it narrows it
-        orders = orders._replace(request=in_int32(orders.request))
-    capital = np.float32(money.to_units(rules.initial_capital))
-    start = open_ledger(rules.initial_capital), Tally(np.int32(0), capital, np.float32(1), capital, np.int32(0))
-    inputs = jax.tree.map(lambda leaf: leaf[:-1], orders), steps
-    totals, closing = kernels.replay(
-        _step,
-        in_lanes(start, lanes),
-        inputs,
-        by_lane or rules,
-        backend=terms.backend,
-        record_at=ends_day[1:],
-        keep=_totals,
-    )
-    breaches, tally = jax.device_get(totals)
-    extreme = max(tally.peak.max(), -tally.deepest_debt.min()) / money.UNITS_PER_DOLLAR
-    check_exact(steps, terms.instrument, int(tally.largest_position.max()), extreme)
-    equity = money.to_units(closing) / money.UNITS_PER_DOLLAR
-    if ends_day[0]:  # a first day of one bar has no step
-        equity = np.insert(equity, 0, terms.experience.initial_capital, axis=0)
-    return Sweep(equity, tally.trades, breaches, 1 - tally.trough.astype(np.float64))
+def daily_pnl_table(swept: Sweep, bars: Bars) -> pd.DataFrame:
+    equity = np.hstack([batch.closing_equity for batch in swept.batches])
+    pnl = np.diff(equity, axis=0, prepend=swept.terms.experience.initial_capital).round(4)
+    days = bars.trading_day[statistics.ends_day(bars)][-len(pnl) :]
+    return pd.DataFrame(pnl, pd.Index(days, name="trading_day"), swept.names)

@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class Terms(NamedTuple):
+    """What is traded, under which limits, and on which back end. All of it is static; `rules` is its traced form."""
+
     instrument: Instrument
     experience: ExperienceConfig
     backend: str
@@ -69,6 +71,7 @@ def _positions_of(strategy: OfBars, bars: Bars) -> Positions:
 
 def in_int32(request: np.ndarray) -> np.ndarray:
     """Requests of any integer type. One that is far too large stays too large, where a cast would wrap it."""
-    kind, limit = np.iinfo(request.dtype), 2 * MAX_CONTRACTS
-    narrow = np.empty(request.shape, np.int32)
-    return request.clip(max(kind.min, -limit), min(kind.max, limit), out=narrow, casting="unsafe")
+    bounds = np.iinfo(request.dtype)
+    lowest = max(bounds.min, -2 * MAX_CONTRACTS)
+    highest = min(bounds.max, 2 * MAX_CONTRACTS)
+    return request.clip(lowest, highest, out=np.empty(request.shape, np.int32), casting="unsafe")

@@ -49,7 +49,8 @@ class Track:
         """By bar, the equity of one account that earned each fold's returns in turn. Nothing follows ruin."""
         curves = [self.accounts[0].curve]
         for account in self.accounts[1:]:
-            curves.append(account.curve * (max(curves[-1][-1], 0) / self.capital))
+            growth_so_far = max(curves[-1][-1], 0) / self.capital
+            curves.append(account.curve * growth_so_far)
         return np.concatenate(curves)
 
     @cached_property
@@ -59,7 +60,7 @@ class Track:
     @cached_property
     def daily_returns(self) -> np.ndarray:
         returns = statistics.compounding_returns(self.compounded[self.ends_day], self.capital)
-        return statistics.true_to_pnl(returns, self.daily_pnl / self.capital)
+        return statistics.with_the_sign_of_pnl(returns, self.daily_pnl / self.capital)
 
     def by_day(self, parts: Iterable[Any]) -> Any:
         """The sum of series or frames that are indexed by trading day, with a row for each of `days`."""

@@ -37,14 +37,18 @@ class Variants(NamedTuple):
 def vary(terms: Terms, config: Config, grid: Grid) -> Variants:
     """Each value is checked as it would be in the config."""
     values = [_listed(key, each) for key, each in grid.items()]
-    configs = (config.override(dict(zip(grid, chosen, strict=True))) for chosen in itertools.product(*values))
-    varied = [Terms(terms.instrument.overridden(each.instrument), each.experience, terms.backend) for each in configs]
+    varied = []
+    for combination in itertools.product(*values):
+        variant = config.override(dict(zip(grid, combination, strict=True)))
+        varied.append(Terms(terms.instrument.overridden(variant.instrument), variant.experience, terms.backend))
     return Variants(values, varied)
 
 
 def _listed(key: str, values: Iterable[Any]) -> list[Any]:
     if key not in KEYS:
         raise InputError(f"A sweep cannot vary {key}. The nearest key that it can vary is {nearest(key, KEYS)}.")
-    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
+    is_a_list = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = list(values) if is_a_list else []
+    if not listed:
         raise InputError(f"A sweep over {key} was given {values!r}. Give a list of one or more values.")
     return [value.item() if isinstance(value, np.generic) else value for value in listed]

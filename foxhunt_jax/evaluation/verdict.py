@@ -44,64 +44,73 @@ def judge(
     figures: Figures, evidence: Evidence, config: Config, hurdles: Sequence[Hurdle] = (), leaks: Sequence[str] = ()
 ) -> Verdict:
     """A false edge must get past every check, so its chance is no more than the level of any one."""
-    checks = [_has_enough(figures, config.eval)]
-    if checks[0].passed:
-        tests = _beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence)
-        survivals = (_clears(hurdle, evidence) for hurdle in hurdles)
-        checks = [*tests, *_without_limit_fills(figures, evidence), *survivals, *checks]
-    checks = [*(Check(False, leak) for leak in leaks), *checks, *lost_accounts(figures, config.experience)]
+    checks = [Check(False, leak) for leak in leaks]
+    has_enough = _has_enough(figures, config.eval)
+    if has_enough.passed:
+        checks += [_beats_zero(figures, evidence), _beats_null(evidence), _beats_luck(evidence)]
+        checks += _without_limit_fills(figures, evidence)
+        checks += [_clears(hurdle, evidence) for hurdle in hurdles]
+    checks += [has_enough, *lost_accounts(figures, config.experience)]
     return Verdict("edge" if all(check.passed for check in checks) else "no_edge", checks)
 
 
+def _interval(ends: tuple[float, float], evidence: Evidence) -> str:
+    low, high = ends
+    return f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}"
+
+
 def _has_enough(figures: Figures, config: EvalConfig) -> Check:
-    days, trades = figures["trading_days"], figures["n_trades"]
+    days = figures["trading_days"]
+    trades = figures["n_trades"]
     sample = f"{counted(days, 'trading day')} and {counted(trades, 'trade')}"
-    if days >= config.min_days and trades >= config.min_trades:
+    is_scarce = {"days": days < config.min_days, "trades": trades < config.min_trades}
+    scarce = " and ".join(noun for noun, is_so in is_scarce.items() if is_so)
+    if not scarce:
         return Check(True, f"That rests on {sample}.")
-    scarce = " and ".join(["days"] * (days < config.min_days) + ["trades"] * (trades < config.min_trades))
     needed = f"{counted(config.min_days, 'day')} and {counted(config.min_trades, 'trade')}"
     return Check(False, f"There are too few {scarce} to tell: {sample}, where it takes at least {needed}.")
 
 
 def _beats_zero(figures: Figures, evidence: Evidence) -> Check:
-    pnl, (low, high) = figures["total_pnl_usd"], evidence.pnl_interval_usd
-    passed = pnl > 0 and low > 0
+    pnl = figures["total_pnl_usd"]
+    passed = pnl > 0 and evidence.pnl_interval_usd[0] > 0
     outcome = f"It {'made' if pnl >= 0 else 'lost'} {dollars(abs(pnl))} after costs"
-    finding = "" if pnl <= 0 else ", which beats zero" if passed else ", which cannot be told from zero"
-    interval = f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}"
-    return Check(passed, f"{outcome}{finding}: {interval}.")
+    if passed:
+        outcome += ", which beats zero"
+    elif pnl > 0:
+        outcome += ", which cannot be told from zero"
+    return Check(passed, f"{outcome}: {_interval(evidence.pnl_interval_usd, evidence)}.")
 
 
 def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check]:
     """A bar cannot show that an order was in the queue in time, nor on which side of the spread its prices traded."""
-    if figures["conditional_orders"] and figures["total_pnl_usd"] > 0:
-        low, high = evidence.market_orders_interval_usd
-        if low > 0:
-            finding = "The profit does not rest on simulated limit or ioc fills"
-        elif evidence.pnl_interval_usd[0] > 0:
-            finding = "The profit rests on simulated limit or ioc fills"
-        else:
-            finding = "It does not beat zero without simulated limit or ioc fills either"
-        yield Check(
-            low > 0,
-            f"{finding}: with market orders only, "
-            f"the {interval_level(evidence.significance)} interval is {dollars(low)} to {dollars(high)}.",
-        )
+    if not figures["conditional_orders"] or figures["total_pnl_usd"] <= 0:
+        return
+    passed = evidence.market_orders_interval_usd[0] > 0
+    if passed:
+        finding = "The profit does not rest on simulated limit or ioc fills"
+    elif evidence.pnl_interval_usd[0] > 0:
+        finding = "The profit rests on simulated limit or ioc fills"
+    else:
+        finding = "It does not beat zero without simulated limit or ioc fills either"
+    interval = _interval(evidence.market_orders_interval_usd, evidence)
+    yield Check(passed, f"{finding}: with market orders only, {interval}.")
 
 
 def _clears(hurdle: Hurdle, evidence: Evidence) -> Check:
-    low, high = hurdle.pnl_interval_usd
-    needed = 1 - evidence.significance
-    is_profit = low > 0 and hurdle.profit_confidence >= needed
-    passed = is_profit and hurdle.timing_confidence >= needed
     condition, cure = HURDLES[hurdle.name]
-    shortfall = " That does not beat the shifted orders." if is_profit else " That could be luck." * (low > 0)
-    return Check(
-        passed,
-        f"It {'survives' if passed else 'does not survive'} {condition.format(hurdle.size)}: the P&L is then "
-        f"{dollars(hurdle.pnl_usd)}, and the {interval_level(evidence.significance)} interval is {dollars(low)} to "
-        f"{dollars(high)}.{'' if passed else f'{shortfall} {cure}'}",
+    result = (
+        f"{condition.format(hurdle.size)}: the P&L is then {dollars(hurdle.pnl_usd)}, "
+        f"and {_interval(hurdle.pnl_interval_usd, evidence)}."
     )
+    needed = 1 - evidence.significance
+    if not hurdle.pnl_interval_usd[0] > 0:
+        return Check(False, f"It does not survive {result} {cure}")
+    if not hurdle.profit_confidence >= needed:
+        return Check(False, f"It does not survive {result} That could be luck. {cure}")
+    if not hurdle.timing_confidence >= needed:
+        return Check(False, f"It does not survive {result} That does not beat the shifted orders. {cure}")
+    return Check(True, f"It survives {result}")
 
 
 def lost_accounts(figures: Figures, limits: ExperienceConfig) -> Iterator[Check]:
@@ -150,7 +159,8 @@ def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.
     yield from _account_caveats(figures)
     if figures["total_pnl_usd"] > 0:
         yield from _profit_caveats(figures, stress, fold_pnl)
-        if baselines[best := max(baselines, key=baselines.__getitem__)] > figures["total_pnl_usd"]:
+        best = max(baselines, key=baselines.__getitem__)
+        if baselines[best] > figures["total_pnl_usd"]:
             yield f"The {LABELS[best][0].lower()} baseline made more: {dollars(baselines[best])}."
 
 

@@ -10,12 +10,17 @@ UNDEFINED = "undefined"
 
 
 def number(value: float | None, pattern: str = ",.2f") -> str:
-    return UNDEFINED if value is None or not math.isfinite(value) else format(value, pattern).replace("-", "−")
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    return format(value, pattern).replace("-", "−")
 
 
 def dollars(value: float | None) -> str:
-    text = number(value, "z,.0f" if value and abs(value) >= 1000 else "z,.2f")
-    return text if text == UNDEFINED else f"${text}".replace("$−", "−$")
+    """With cents only under $1,000."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    amount = number(value, "z,.0f" if abs(value) >= 1000 else "z,.2f")
+    return f"${amount}".replace("$−", "−$")
 
 
 def count(value: float | None) -> str:
@@ -29,7 +34,10 @@ def counted(value: float, noun: str) -> str:
 
 def chance(value: float | None) -> str:
     """Rounded down, so that it never shows as certain, nor as meeting a level that it missed."""
-    return UNDEFINED if value is None or math.isnan(value) else percent(min(math.floor(1000 * value), 999) / 1000)
+    if value is None or math.isnan(value):
+        return UNDEFINED
+    thousandths = min(math.floor(1000 * value), 999)
+    return percent(thousandths / 1000)
 
 
 def interval_level(significance: float) -> str:
@@ -79,7 +87,13 @@ KEY_FIGURES = tuple(LABELS)[:6]
 
 
 def labelled(figures: dict, names: tuple[str, ...] = tuple(LABELS)) -> dict[str, str]:
-    return {LABELS[name][0]: LABELS[name][1](figures[name]) for name in names if name in figures}
+    """Those of `names` that `figures` has, by their labels and as text."""
+    rows = {}
+    for name in names:
+        if name in figures:
+            label, show = LABELS[name]
+            rows[label] = show(figures[name])
+    return rows
 
 
 def as_table(figures: dict) -> pd.DataFrame:

@@ -13,8 +13,6 @@ import pandas as pd
 
 from foxhunt_jax.errors import InputError
 
-BACKTEST_MARK = "# The config of a Foxhunt backtest.\n"
-_TRAINING_FILES = ("checkpoints", "train_diag.jsonl")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
@@ -63,31 +61,34 @@ def write_text(path: Path, text: str) -> None:
 def csv_writer(table: pd.DataFrame) -> Writer:
     """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text. A named index stays."""
     table = table.reset_index(drop=table.index.name is None)
-    texts = [name for name, kind in table.dtypes.items() if kind.kind == "O"]
-    table = table.assign(**{name: _inert(table[name].astype("string")) for name in texts})
-    return lambda draft: table.to_csv(draft, index=False, header=list(_inert(table.columns)))
+    texts = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+    table = table.assign(**{name: _as_text(table[name].astype("string")) for name in texts})
+    return lambda draft: table.to_csv(draft, index=False, header=list(_as_text(table.columns)))
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_atomically(path, csv_writer(table))
 
 
-def _inert(texts: Any) -> Any:
+def _as_text(texts: Any) -> Any:
     return texts.str.replace(_FORMULA, "'", regex=True)
 
 
-def strict(value: Any) -> Any:
+def as_json_values(value: Any) -> Any:
     """`value` in plain Python types, with None for a number that JSON cannot hold."""
     if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
+        return {key: as_json_values(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [as_json_values(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def json_writer(value: Any) -> Writer:
-    return text_writer(json.dumps(strict(value), indent=2, allow_nan=False) + "\n")
+    return text_writer(json.dumps(as_json_values(value), indent=2, allow_nan=False) + "\n")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -104,13 +105,10 @@ def lock(path: Path, option: str = "--out") -> filelock.BaseFileLock:
     return filelock.FileLock(path)
 
 
-def check_backtest_folder(out: str | Path) -> None:
-    """Refuses any folder but a new one, an empty one, or an earlier backtest's."""
-    out, cure = Path(out), "Give a new or empty folder for the backtest."
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. {cure}")
-    if any((out / name).exists() for name in _TRAINING_FILES):
-        raise InputError(f"{out} holds a training run, whose results would be overwritten. {cure}")
-    names, config = sorted(path.name for path in out.glob("[!.]*")), out / "config.toml"
-    if names and not (config.is_file() and config.read_text("utf-8", "replace").startswith(BACKTEST_MARK)):
-        raise InputError(f"{out} holds files that no backtest wrote, such as {names[0]}. {cure}")
+strict = as_json_values  # TEMP
+
+
+def check_backtest_folder(out: str | Path) -> None:  # TEMP
+    from foxhunt_jax.storage.backtests import check_folder
+
+    check_folder(out)

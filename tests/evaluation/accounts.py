@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation.study import Segment, Study
+from foxhunt_jax.evaluation.analysis import Segment
+from foxhunt_jax.evaluation.study import Study
 
 FREE = {"instrument.commission": 0, "instrument.slippage_ticks": 0}
 

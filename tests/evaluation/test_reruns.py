@@ -11,7 +11,7 @@ from foxhunt_jax.evaluation.checks import null
 from foxhunt_jax.evaluation.checks.baselines import market_move_usd, moving_average_cross
 from foxhunt_jax.evaluation.checks.stress import first_zero
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.rerun import rerun
+from foxhunt_jax.evaluation.lanes import rerun
 from tests.evaluation.accounts import FREE, bars_of, market, plain, walk_forward
 
 LIMITED = fx.Config.load("default", {"eval.null_shifts": 19})
@@ -65,7 +65,7 @@ def test_batches_of_shifts_give_the_same_null(monkeypatch):
 def test_leaving_out_the_closed_hours_changes_no_days_pnl():
     hours = {"experience.trading_hours": "08:30-15:00", "experience.loss_streak_limit": 1}
     account = with_mixed_orders(LIMITED.override(hours), 12_000)
-    codes, *rest = null.make_wheel(account)
+    codes, *rest = null.orders_to_shift(account)
     assert len(codes) < 4000
     assert rerun(np.column_stack([codes, codes]), *rest)[0].to_numpy() == approx(account.study.tracks[0].daily_pnl)
 

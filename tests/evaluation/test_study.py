@@ -120,7 +120,7 @@ def test_a_notebook_gets_tables_and_a_plot(study, backtest):
     assert backtest.plot().data[-1].y[-1] == 20.5
 
 
-def test_backtests_and_sweeps_import_neither_the_study_nor_plotly():
+def test_backtests_and_sweeps_import_neither_the_report_nor_plotly():
     code = "import sys, foxhunt_jax as fx; fx.backtest, fx.sweep; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"plotly", "foxhunt_jax.evaluation.study"} & set(modules)
+    assert not {"plotly", "foxhunt_jax.evaluation.report", "scipy.signal", "orbax"} & set(modules)

@@ -4,28 +4,43 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.rerun import pack, rerun
+from foxhunt_jax.evaluation.lanes import pack_orders, rerun
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.track import Track
 
-BASELINES = ("flat", "buy_and_hold", "moving_average_cross", "random")
-FAST_BARS, SLOW_BARS = 20, 100
+FAST_BARS = 20
+SLOW_BARS = 100
 
 
 def baseline_pnl(tracks: Sequence[Track]) -> pd.DataFrame:
-    """Each trading day's P&L, a column for each of `BASELINES`. Like the strategy, they start afresh in each fold."""
-    size, rng = usual_size(tracks), np.random.default_rng(0)
+    """Each trading day's P&L, with a column for each baseline. Like the strategy, they start afresh in each fold."""
+    size = usual_size(tracks)
     bars_held = np.concatenate([track.trades["bars_held"] for track in tracks])
-    dwell = bars_held.mean() if len(bars_held) else SLOW_BARS
-    by_fold = [_trade(account, size * _sides(account.bars.close[:-1], dwell, rng)) for account in tracks[0].accounts]
-    return tracks[0].by_day(by_fold)
+    bars_per_trade = bars_held.mean() if len(bars_held) else SLOW_BARS
+    rng = np.random.default_rng(0)
+    return tracks[0].by_day(_trade_baselines(account, size, bars_per_trade, rng) for account in tracks[0].accounts)
+
+
+def _trade_baselines(account: Backtest, size: int, bars_per_trade: float, rng: np.random.Generator) -> pd.DataFrame:
+    close = account.bars.close[:-1]
+    sides = {
+        "flat": np.zeros(len(close), np.int32),
+        "buy_and_hold": np.ones(len(close), np.int32),
+        "moving_average_cross": moving_average_cross(close),
+        "random": random_sides(len(close), bars_per_trade, rng),
+    }
+    orders = pack_orders(size * np.column_stack(list(sides.values())))
+    return rerun(orders, account.steps, account.step_days, account.terms).set_axis(list(sides), axis=1)
 
 
 def usual_size(tracks: Sequence[Track]) -> int:
     """The mean number of contracts over the bars with a position; one if there were none."""
-    held = np.concatenate([account.outcomes.position for track in tracks for account in track.accounts])
-    return round(np.abs(held).sum() / np.count_nonzero(held)) if held.any() else 1
+    position = np.concatenate([account.outcomes.position for track in tracks for account in track.accounts])
+    if not position.any():
+        return 1
+    return round(np.abs(position).sum() / np.count_nonzero(position))
 
 
 def market_move_usd(tracks: Sequence[Track]) -> float:
@@ -35,23 +50,15 @@ def market_move_usd(tracks: Sequence[Track]) -> float:
     return usual_size(tracks) * ticks * accounts[0].terms.instrument.tick_value
 
 
-def moving_average_cross(close: np.ndarray, fast: int = FAST_BARS, slow: int = SLOW_BARS) -> np.ndarray:
+def moving_average_cross(close: NDArray, fast: int = FAST_BARS, slow: int = SLOW_BARS) -> NDArray[np.int32]:
     """Long while the fast mean is above the slow one, short while below, and flat until both exist."""
     prices = pd.Series(close)
-    return np.sign(prices.rolling(fast).mean() - prices.rolling(slow).mean()).fillna(0).to_numpy(np.int32)
+    lead = prices.rolling(fast).mean() - prices.rolling(slow).mean()
+    return np.sign(lead).fillna(0).to_numpy(np.int32)
 
 
-def random_sides(length: int, dwell: float, rng: np.random.Generator) -> np.ndarray:
-    """Long or short, turning round every `dwell` bars on average."""
-    turns = np.cumsum(rng.random(length) * dwell < 1, dtype=np.int32) + int(rng.integers(2))
-    return 1 - 2 * (turns & 1)
-
-
-def _sides(close: np.ndarray, dwell: float, rng: np.random.Generator) -> np.ndarray:
-    always = np.ones(len(close), np.int32)
-    return np.column_stack([0 * always, always, moving_average_cross(close), random_sides(len(close), dwell, rng)])
-
-
-def _trade(account: Backtest, requests: np.ndarray) -> pd.DataFrame:
-    pnl = rerun(pack(requests), account.steps, account.bars.trading_day[1:], account.terms)
-    return pnl.set_axis(BASELINES, axis=1)
+def random_sides(length: int, bars_per_trade: float, rng: np.random.Generator) -> NDArray[np.int32]:
+    """Long or short, reversing every `bars_per_trade` bars on average."""
+    reverses = rng.random(length) * bars_per_trade < 1
+    reversals = np.cumsum(reverses, dtype=np.int32) + int(rng.integers(2))
+    return 1 - 2 * (reversals & 1)

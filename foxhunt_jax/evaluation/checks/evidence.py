@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foxhunt_jax.evaluation.checks.null import Null
+from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
@@ -27,12 +27,14 @@ class Evidence(NamedTuple):
     timing_confidence: float  # and of what they made beyond the null
 
 
-def gather_evidence(tracks: Sequence[Track], null: Null, stress: Stress, config: EvalConfig) -> Evidence:
+def gather_evidence(tracks: Sequence[Track], null: NullDistribution, stress: Stress, config: EvalConfig) -> Evidence:
     """Tests dollars, not returns: the mean return of an account that shrinks and recovers is above 0 at a loss."""
-    trials, significance = config.trials, config.significance
+    trials = config.trials
+    significance = config.significance
     daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
     # The draws are seeded, so every seed's resamples are of the same days.
-    sharpes = np.mean([sharpe(block_bootstrap(track.daily_returns), config.min_days) for track in tracks], axis=0)
+    sharpes_by_seed = [sharpe(block_bootstrap(track.daily_returns), config.min_days) for track in tracks]
+    gain_over_null = (daily_pnl - null.daily_pnl).round(4)
     return Evidence(
         significance=significance,
         trials=trials,
@@ -42,7 +44,7 @@ def gather_evidence(tracks: Sequence[Track], null: Null, stress: Stress, config:
         null_mean_pnl_usd=float(null.daily_pnl.sum()),
         pnl_interval_usd=total_interval(daily_pnl, significance),
         market_orders_interval_usd=total_interval(stress.market_daily_pnl, significance),
-        sharpe_interval=bootstrap_interval(sharpes, len(daily_pnl), significance),
+        sharpe_interval=bootstrap_interval(np.mean(sharpes_by_seed, axis=0), len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
-        timing_confidence=float(deflated_sharpe((daily_pnl - null.daily_pnl).round(4), trials)),
+        timing_confidence=float(deflated_sharpe(gain_over_null, trials)),
     )

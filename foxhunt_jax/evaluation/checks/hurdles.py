@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from foxhunt_jax.env.market import ANY_SIZE
 from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.evaluation.checks.gaps import doubtful_gaps, opens_at_last_close
-from foxhunt_jax.evaluation.checks.null import Null
+from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.evaluation.lanes import pack_orders, rerun
 from foxhunt_jax.evaluation.replay import replay_outcomes
-from foxhunt_jax.evaluation.rerun import pack, rerun
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
 from foxhunt_jax.evaluation.track import Track
@@ -34,7 +34,7 @@ class Hurdle(NamedTuple):
     timing_confidence: float
 
 
-def find_hurdles(tracks: Sequence[Track], null: Null, config: EvalConfig) -> Iterator[Hurdle]:
+def find_hurdles(tracks: Sequence[Track], null: NullDistribution, config: EvalConfig) -> Iterator[Hurdle]:
     """Only those that change the P&L."""
 
     def tested(name: str, size: float, daily_pnl: NDArray, daily_null: NDArray = null.daily_pnl) -> Hurdle:
@@ -67,7 +67,7 @@ def _by_day(tracks: Sequence[Track], daily: Callable[[Backtest], pd.Series]) -> 
 
 
 def _summed_by_day(account: Backtest, by_step: NDArray) -> pd.Series:
-    return pd.Series(by_step).groupby(account.bars.trading_day[1:]).sum()
+    return pd.Series(by_step).groupby(account.step_days).sum()
 
 
 def _widest_spread(tracks: Sequence[Track]) -> float:
@@ -103,14 +103,14 @@ def _within_the_volume(account: Backtest, share: float) -> pd.Series:
     """What a bar cannot fill is asked for again in the next."""
     steps, depth = account.steps, _depth(account, share)
     steps = steps._replace(max_buy=np.minimum(steps.max_buy, depth), max_sell=np.minimum(steps.max_sell, depth))
-    return rerun(pack(*account.orders)[:-1, None], steps, account.bars.trading_day[1:], account.terms)[0]
+    return rerun(pack_orders(*account.orders)[:-1, None], steps, account.step_days, account.terms)[0]
 
 
 def _every_gap(account: Backtest, gains: NDArray) -> pd.Series:
     """Where whole bars stand for the gaps, only those of the week of the month that made most, since rolls recur."""
     gains = gains.sum(axis=0)
     if opens_at_last_close(account.bars):
-        day_of_month = pd.DatetimeIndex(account.bars.trading_day[1:]).day.to_numpy()
+        day_of_month = pd.DatetimeIndex(account.step_days).day.to_numpy()
         weeks = [(day_of_month - first) % 31 <= ROLL_WEEK for first in range(1, 32)]
         gains = gains * max(weeks, key=lambda week: gains @ week)
     return _summed_by_day(account, gains)
@@ -121,7 +121,7 @@ def _best_gap_between_rolls(account: Backtest, gains: NDArray) -> pd.Series:
     season = SEASONS.get(account.terms.instrument.symbol)
     days_apart = 60 if season and len(season.months) == 4 else 20  # which two rolls never come within
     best = pd.Series(gains.max(axis=0).clip(min=0))
-    picked = best.groupby(account.bars.trading_day[1:].astype("M8[D]").astype(np.int64) // days_apart).idxmax()
+    picked = best.groupby(account.step_days.astype("M8[D]").astype(np.int64) // days_apart).idxmax()
     return _summed_by_day(account, best.where(best.index.isin(picked), 0).to_numpy())
 
 

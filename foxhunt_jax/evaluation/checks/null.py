@@ -7,90 +7,109 @@ import jax
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.rerun import pack, rerun
+from foxhunt_jax.evaluation.lanes import lanes_per_batch, pack_orders, rerun
 from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.sweep import lanes_per_batch
 from foxhunt_jax.evaluation.terms import Terms
 from foxhunt_jax.evaluation.track import Track
 
 SHIFTS = 2000
 # Seconds of a laptop's time. It is the same on every back end, so that they all reach the same verdict.
 STEP_BUDGET = 700_000_000
+HALF_A_CENT = 0.005
 
 
-class Null(NamedTuple):
+class NullDistribution(NamedTuple):
     """What the shifted orders made, summed over the folds and averaged over the seeds."""
 
-    totals: np.ndarray  # [shifts], dollars
-    daily_pnl: np.ndarray  # [days], the mean over the shifts
+    totals: NDArray[np.float64]  # [shifts], dollars
+    daily_pnl: NDArray[np.float64]  # [days], the mean over the shifts
 
     def p_value(self, pnl: float) -> float:
         """The real timing counts as one of the shifts, so this is never 0. Ties count against it."""
-        return (1 + self.as_good_as(pnl)) / (1 + len(self.totals)) if len(self.totals) else np.nan
+        if not len(self.totals):
+            return np.nan
+        return (1 + self.as_good_as(pnl)) / (1 + len(self.totals))
 
     def as_good_as(self, pnl: float) -> int:
-        return int(np.count_nonzero(self.totals >= pnl - 0.005))
+        return int(np.count_nonzero(self.totals >= pnl - HALF_A_CENT))
 
 
-class Wheel(NamedTuple):
-    """The steps in which an account can trade, and its orders for them, which a shift turns round."""
+class ShiftedOrders(NamedTuple):
+    """An account's orders, to be shifted in time over the steps in which it can trade, wrapping around at the end."""
 
-    codes: np.ndarray
+    packed: NDArray[np.int32]
     steps: Bar
-    day: np.ndarray
+    day: NDArray[np.datetime64]
     terms: Terms
 
 
-def null_test(tracks: Sequence[Track], config: EvalConfig) -> Null:
-    """A shift moves all seeds alike. They learned from the same bars, so their luck is shared, and must stay so."""
-    wheels = [make_wheel(account) for track in tracks for account in track.accounts]
-    shifts = shift_count([len(wheel.codes) for wheel in wheels], config)
+def null_test(tracks: Sequence[Track], config: EvalConfig) -> NullDistribution:
+    """A shift moves all seeds alike. They learned from the same bars, so their chance gains are shared."""
+    accounts = [orders_to_shift(account) for track in tracks for account in track.accounts]
+    shifts = shift_count([len(orders.packed) for orders in accounts], config)
     if not shifts:
-        return Null(np.empty(0), np.full(len(tracks[0].days), np.nan))
-    totals, by_day = zip(*(_turn(wheel, shifts) for wheel in wheels), strict=True)
-    return Null(np.sum(totals, axis=0) / len(tracks), tracks[0].by_day(by_day).to_numpy() / len(tracks))
+        return NullDistribution(np.empty(0), np.full(len(tracks[0].days), np.nan))
+    totals, daily_pnl = zip(*(_trade_shifts(orders, shifts) for orders in accounts), strict=True)
+    return NullDistribution(
+        totals=np.sum(totals, axis=0) / len(tracks),
+        daily_pnl=tracks[0].by_day(daily_pnl).to_numpy() / len(tracks),
+    )
 
 
 def shift_count(lengths: Sequence[int], config: EvalConfig) -> int:
-    """Rounded up so that evenly spaced shifts go all the way round. A short account gets every shift there is."""
-    affordable = max(min(SHIFTS, STEP_BUDGET // sum(lengths)), int(10 / config.significance))
-    wanted = affordable if config.null_shifts == "auto" else config.null_shifts
-    return min(lengths) // max(1, min(lengths) // (wanted + 1)) - 1
+    """Rounded up so that evenly spaced shifts cover the whole account. A short account gets every shift there is."""
+    if config.null_shifts == "auto":
+        affordable = min(SHIFTS, STEP_BUDGET // sum(lengths))
+        wanted = max(affordable, int(10 / config.significance))
+    else:
+        wanted = config.null_shifts
+    spacing = max(1, min(lengths) // (wanted + 1))
+    return min(lengths) // spacing - 1
 
 
-def make_wheel(account: Backtest) -> Wheel:
-    """Leaves out the closed hours. Orders shifted into them would not trade, and the null would lose its exposure.
+def orders_to_shift(account: Backtest) -> ShiftedOrders:
+    """Leaves out the closed hours. Orders shifted into them would not trade, and the null would lose its exposure."""
+    steps = account.steps
+    is_open = np.asarray(steps.size_cap) > 0
+    last_open = np.maximum.accumulate(np.where(is_open, np.arange(len(is_open)), 0))
+    matters = _can_change_the_account(account, last_open)
+    kept = slice(None) if matters.all() else matters  # a slice copies nothing
+    return ShiftedOrders(
+        packed=pack_orders(*account.orders)[last_open[kept]],
+        steps=jax.tree.map(lambda leaf: leaf[kept], steps),
+        day=account.step_days[kept],
+        terms=account.terms,
+    )
 
-    The closed steps that change the account stay: the forced exit, a cooldown running out, and a day's first.
-    """
-    steps, experience = account.steps, account.terms.experience
-    is_open, index = np.asarray(steps.size_cap) > 0, np.arange(len(steps.close))
-    last_open = np.maximum.accumulate(np.where(is_open, index, 0))
-    settling = 1 + (experience.cooldown_bars if experience.loss_streak_limit else 0)
+
+def _can_change_the_account(account: Backtest, last_open: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """The open steps; and of the closed ones the forced exit, a cooldown running out, and a day's first."""
+    steps, limits = account.steps, account.terms.experience
+    cooldown = limits.cooldown_bars if limits.loss_streak_limit else 0
     # An exit waits for a bar that can fill it, so only those count.
     fillable = np.cumsum(np.minimum(steps.max_buy, steps.max_sell) > 0)
-    fillable_before = np.append(0, fillable[:-1])
-    matters = (fillable_before - fillable[last_open] < settling) | steps.starts_day | steps.is_last
-    kept = slice(None) if matters.all() else np.asarray(matters)
-    codes = pack(*account.orders)[last_open[kept]]
-    return Wheel(codes, jax.tree.map(lambda leaf: leaf[kept], steps), account.bars.trading_day[1:][kept], account.terms)
+    fillable_since_open = np.append(0, fillable[:-1]) - fillable[last_open]
+    return np.asarray((fillable_since_open <= cooldown) | steps.starts_day | steps.is_last)
 
 
-def shifted(codes: np.ndarray, shifts: int) -> np.ndarray:
+def shifted(packed: NDArray[np.int32], shifts: int) -> NDArray[np.int32]:
     """`[steps, shifts]`, as a view that takes the memory of two columns."""
-    spacing = len(codes) // (shifts + 1)
-    return sliding_window_view(np.tile(codes, 2), len(codes))[spacing::spacing][:shifts].T
+    spacing = len(packed) // (shifts + 1)
+    every_shift = sliding_window_view(np.tile(packed, 2), len(packed))
+    return every_shift[spacing::spacing][:shifts].T
 
 
-def _turn(wheel: Wheel, shifts: int) -> tuple[np.ndarray, pd.Series]:
+def _trade_shifts(orders: ShiftedOrders, shifts: int) -> tuple[NDArray[np.float64], pd.Series]:
     """Each shift's total, and their mean by day."""
-    codes, totals, by_day = shifted(wheel.codes, shifts), [], 0
-    lanes = lanes_per_batch(wheel.day, wheel.terms.backend)
+    by_shift = shifted(orders.packed, shifts)
+    lanes = lanes_per_batch(orders.day, orders.terms.backend)
+    totals, daily_mean = [], 0
     for start in range(0, shifts, lanes):
-        pnl = rerun(codes[:, start : start + lanes], wheel.steps, wheel.day, wheel.terms)
+        pnl = rerun(by_shift[:, start : start + lanes], orders.steps, orders.day, orders.terms)
         totals.append(pnl.sum().to_numpy())
-        by_day += pnl.sum(axis=1) / shifts
-    return np.concatenate(totals), by_day
+        daily_mean += pnl.sum(axis=1) / shifts
+    return np.concatenate(totals), daily_mean

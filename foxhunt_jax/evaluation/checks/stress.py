@@ -5,55 +5,76 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.figures import Figures
-from foxhunt_jax.evaluation.rerun import pack, rerun
+from foxhunt_jax.evaluation.lanes import pack_orders, rerun
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.evaluation.track import Track
 
-SCENARIOS = ("doubled_costs_pnl_usd", "late_fills_pnl_usd", "market_orders_pnl_usd")
+# The first lanes. After them come the orders as they were, under a fee each.
+DOUBLED_COSTS, LATE_FILLS, MARKET_ORDERS, FIRST_FEE = range(4)
 # Shares of the fee that would take the whole profit if the trades stayed the same. Under limits, less may do it.
 FEE_LADDER = np.array([0, 0.25, 0.5, 0.75, 0.9, 1])
 
 
 class Stress(NamedTuple):
-    figures: Figures  # P&L under each of `SCENARIOS`; the cost per contract that was paid, and that leaves no profit
-    market_daily_pnl: np.ndarray  # [days], with market orders only
+    figures: Figures  # the P&L of each scenario; the cost per contract that was paid, and that leaves no profit
+    market_daily_pnl: NDArray[np.float64]  # [days], with market orders only
 
 
 def stress_test(tracks: Sequence[Track]) -> Stress:
-    """Averaged over the seeds."""
+    """Averaged over the seeds.
+
+    Under limits, dearer orders make other trades, which may do better by chance. So higher costs are also charged on
+    the same trades, and the worse result counts.
+    """
     contracts = sum(track.trades["contracts_traded"].sum() for track in tracks)
     costs = sum(track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks)
     profit = sum(track.pnl[-1] for track in tracks)
-    last_fee = max(profit, 0) / max(contracts, 1)  # which takes the whole profit, if the trades stay the same
-    fees = FEE_LADDER * last_fee
-    by_day = tracks[0].by_day(_stressed(account, fees) for track in tracks for account in track.accounts) / len(tracks)
-    pnl = by_day.sum().to_numpy()
-    figures = dict(zip(SCENARIOS, pnl.round(4), strict=False))
-    # Under limits, dearer orders make other trades, which may do better by luck. So the same trades are charged too.
-    same_trades_pnl = round((profit - costs) / len(tracks), 4)
-    figures["doubled_costs_pnl_usd"] = min(figures["doubled_costs_pnl_usd"], same_trades_pnl)
-    figures["cost_per_contract_usd"] = paid = ratio(costs, contracts)
-    figures["break_even_cost_usd"] = paid + np.fmin(first_zero(fees, pnl[len(SCENARIOS) :]), last_fee or np.nan)
-    return Stress(figures, by_day[SCENARIOS.index("market_orders_pnl_usd")].to_numpy())
+    fee_that_takes_all = max(profit, 0) / max(contracts, 1)
+    fees = FEE_LADDER * fee_that_takes_all
+
+    replays = (_replay_scenarios(account, fees) for track in tracks for account in track.accounts)
+    daily_pnl = tracks[0].by_day(replays) / len(tracks)
+    pnl = daily_pnl.sum().to_numpy()
+    same_trades_doubled = (profit - costs) / len(tracks)
+    paid = ratio(costs, contracts)
+    extra_fee = np.fmin(first_zero(fees, pnl[FIRST_FEE:]), fee_that_takes_all) if profit > 0 else np.nan
+    figures = {
+        "doubled_costs_pnl_usd": round(min(pnl[DOUBLED_COSTS], same_trades_doubled), 4),
+        "late_fills_pnl_usd": round(pnl[LATE_FILLS], 4),
+        "market_orders_pnl_usd": round(pnl[MARKET_ORDERS], 4),
+        "cost_per_contract_usd": paid,
+        "break_even_cost_usd": paid + extra_fee,
+    }
+    return Stress(figures, daily_pnl[MARKET_ORDERS].to_numpy())
 
 
-def first_zero(fees: np.ndarray, pnl: np.ndarray) -> float:
+def first_zero(fees: NDArray[np.float64], pnl: NDArray[np.float64]) -> float:
     """The fee at which a profit first runs out, between the two on either side of it."""
     gone = int(np.argmax(pnl <= 0))
-    return float(np.interp(0, pnl[[gone, gone - 1]], fees[[gone, gone - 1]])) if gone else np.nan
+    if gone == 0:
+        return np.nan
+    around = [gone, gone - 1]
+    return float(np.interp(0, pnl[around], fees[around]))
 
 
-def _stressed(account: Backtest, fees: np.ndarray) -> pd.DataFrame:
-    codes, instrument = pack(*account.orders), account.terms.instrument
-    orders = np.column_stack([codes, np.append(pack(0), codes[:-1]), pack(account.orders.request)])
-    # The first lane doubles the costs. Those after the scenarios have the orders as they were, and a fee each.
-    orders = orders.take([0, 1, 2] + [0] * len(fees), axis=1)
-    scale = np.append(2, np.ones(orders.shape[1] - 1, int))
-    costs = {
-        "commission": scale * instrument.commission + np.append(np.zeros(len(SCENARIOS)), fees),
-        "slippage_ticks": scale * instrument.slippage_ticks,
-    }
-    return rerun(orders[:-1], account.steps, account.bars.trading_day[1:], account.terms, **costs)
+def _replay_scenarios(account: Backtest, fees: NDArray[np.float64]) -> pd.DataFrame:
+    """Each day's P&L, with a column for each scenario and each fee."""
+    as_sent = pack_orders(*account.orders)
+    a_bar_late = np.append(pack_orders(0), as_sent[:-1])
+    at_the_market = pack_orders(account.orders.request)
+    # Taking columns from three is faster than stacking them all.
+    lanes = [DOUBLED_COSTS, LATE_FILLS, MARKET_ORDERS, *(DOUBLED_COSTS for _ in fees)]
+    orders = np.column_stack([as_sent, a_bar_late, at_the_market]).take(lanes, axis=1)
+
+    instrument = account.terms.instrument
+    commission = np.full(len(lanes), instrument.commission)
+    slippage_ticks = np.full(len(lanes), instrument.slippage_ticks)
+    commission[DOUBLED_COSTS] *= 2
+    slippage_ticks[DOUBLED_COSTS] *= 2
+    commission[FIRST_FEE:] += fees
+    costs = {"commission": commission, "slippage_ticks": slippage_ticks}
+    return rerun(orders[:-1], account.steps, account.step_days, account.terms, **costs)

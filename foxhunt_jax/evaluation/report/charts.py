@@ -5,6 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from foxhunt_jax.evaluation import wording
+from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.report.drawing import (
     AMBER,
     BLUE,
@@ -20,14 +21,14 @@ from foxhunt_jax.evaluation.report.drawing import (
     line,
     pnl_bars,
 )
-from foxhunt_jax.evaluation.study import Study
 
 MAX_DRAWN_TRADES = 300
 SEED_BUCKETS = 5000  # shared between the seeds' lines
 
 
-def pnl_chart(study: Study) -> go.Figure:
-    time, curves = _time(study), [track.pnl for track in study.tracks]
+def pnl_chart(study: Analysis) -> go.Figure:
+    time = _time(study)
+    curves = [track.pnl for track in study.tracks]
     closes = time[np.append(0, np.flatnonzero(study.tracks[0].ends_day))]
     baselines = [
         line(closes, np.append(0, pnl.cumsum()), wording.LABELS[name][0], color, line_width=1)
@@ -38,13 +39,13 @@ def pnl_chart(study: Study) -> go.Figure:
     return _over_time(study, [*baselines, *seeds, mean], yaxis=DOLLARS)
 
 
-def drawdown_chart(study: Study) -> go.Figure:
+def drawdown_chart(study: Analysis) -> go.Figure:
     falls = [track.compounded / np.maximum.accumulate(track.compounded) - 1 for track in study.tracks]
     traces = _by_seed(study, falls, RED, fill="tozeroy", fillcolor="rgba(194, 59, 50, 0.12)")
     return _over_time(study, traces, yaxis={"tickformat": ".1~%", "hoverformat": ".2%"}, showlegend=False)
 
 
-def null_chart(study: Study) -> go.Figure:
+def null_chart(study: Analysis) -> go.Figure:
     counts, edges = np.histogram(study.null.totals, 50)
     shifts = go.Bar(x=(edges[1:] + edges[:-1]) / 2, y=counts, name="Shifted in time", marker_color=GREY)
     pnl = study.figures["total_pnl_usd"]
@@ -52,34 +53,36 @@ def null_chart(study: Study) -> go.Figure:
     return figure([shifts, actual], xaxis=DOLLARS, yaxis_title="shifts", bargap=0)
 
 
-def month_chart(study: Study) -> go.Figure:
+def month_chart(study: Analysis) -> go.Figure:
     pnl = pd.Series(np.mean([track.daily_pnl for track in study.tracks], axis=0))
     return pnl_bars(pnl.groupby(np.datetime_as_string(study.tracks[0].days, "M")).sum(), xaxis_nticks=8)
 
 
-def hour_chart(study: Study) -> go.Figure:
+def hour_chart(study: Analysis) -> go.Figure:
     hour = np.concatenate([account.bars.second_of_day for account in study.tracks[0].accounts]) // 3600
     by_bar = np.diff(np.mean([track.pnl for track in study.tracks], axis=0), prepend=0)
     return pnl_bars(pd.Series(np.bincount(hour, by_bar, 24)), xaxis_dtick=3)
 
 
-def side_chart(study: Study) -> go.Figure:
+def side_chart(study: Analysis) -> go.Figure:
     pnl = study.trades.groupby("side")["pnl_usd"].sum().reindex([1, -1], fill_value=0)
     return pnl_bars(pnl.set_axis(["Long", "Short"]) / len(study.tracks))
 
 
-def holding_chart(study: Study) -> go.Figure:
-    counts = np.bincount(np.ceil(np.log2(study.trades["bars_held"].to_numpy())).astype(int))
+def holding_chart(study: Analysis) -> go.Figure:
+    """In buckets that double in width."""
+    bucket = np.ceil(np.log2(study.trades["bars_held"].to_numpy())).astype(int)
+    counts = np.bincount(bucket)
     labels = [str(2**n) if n < 2 else f"{2 ** (n - 1) + 1}\N{EN DASH}{2**n}" for n in range(len(counts))]
     return _trade_counts(labels, counts / len(study.tracks))
 
 
-def exit_chart(study: Study) -> go.Figure:
+def exit_chart(study: Analysis) -> go.Figure:
     counts = study.trades["exit_reason"].astype(str).str.replace("_", " ").value_counts()
     return _trade_counts(list(counts.index), counts.to_numpy() / len(study.tracks))
 
 
-def price_chart(study: Study) -> go.Figure:
+def price_chart(study: Analysis) -> go.Figure:
     """The first seed's trades, each a line from its entry to its exit, on the traded contract's own price."""
     track = study.tracks[0]
     close = np.concatenate([(each.bars.close + each.bars.shift) for each in track.accounts])
@@ -110,18 +113,19 @@ def _trade_counts(labels: list[str], counts: np.ndarray) -> go.Figure:
     return figure([bars], xaxis_type="category", yaxis_title="trades")
 
 
-def _time(study: Study) -> pd.DatetimeIndex:
+def _time(study: Analysis) -> pd.DatetimeIndex:
     first, *later = (account.bars.time for account in study.tracks[0].accounts)
     return first.append(later)
 
 
-def _by_seed(study: Study, curves: list[np.ndarray], color: str, **style: object) -> list[go.Scatter]:
-    time, buckets = _time(study), min(1000, max(SEED_BUCKETS // len(curves), 100))
-    names = ["Strategy"] if study.is_plain else [f"Seed {seed}" for seed in study.seed_numbers]
+def _by_seed(study: Analysis, curves: list[np.ndarray], color: str, **style: object) -> list[go.Scatter]:
+    time = _time(study)
+    buckets = int(np.clip(SEED_BUCKETS // len(curves), 100, 1000))
+    names = ["Strategy"] if study.is_one_backtest else [f"Seed {seed}" for seed in study.seed_numbers]
     pairs = zip(names, curves, strict=True)
     return [line(time, curve, name, color, buckets=buckets, line_width=1, **style) for name, curve in pairs]
 
 
-def _over_time(study: Study, traces: list[go.Scatter], **layout: object) -> go.Figure:
+def _over_time(study: Analysis, traces: list[go.Scatter], **layout: object) -> go.Figure:
     fold_starts = [axis_values(account.bars.time[:1])[0] for account in study.tracks[0].accounts[1:]]
     return divided(figure(traces, xaxis_type="date", **layout), fold_starts)

@@ -1,5 +1,6 @@
 """The look that the charts share, and the thinning that keeps them small."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ _TEMPLATE = {
 
 def thinned(values: np.ndarray, buckets: int = 1000) -> np.ndarray:
     """The rows to draw: both ends, and the highest and lowest of each bucket, so that no extreme is lost."""
-    size = -(-len(values) // buckets)
+    size = math.ceil(len(values) / buckets)
     grid = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
     starts = size * np.arange(len(grid))
     return np.unique([0, len(values) - 1, *(starts + grid.argmin(axis=1)), *(starts + grid.argmax(axis=1))])

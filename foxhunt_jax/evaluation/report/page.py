@@ -11,10 +11,10 @@ from plotly.offline import get_plotlyjs
 
 from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
+from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.checks.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
 from foxhunt_jax.evaluation.report import charts, learning
 from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
-from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.evaluation.wording import counted, dollars, labelled, number
 
 GIVEN_POSITIONS = (
@@ -24,7 +24,7 @@ GIVEN_POSITIONS = (
 SEED_FIGURES = ("total_pnl_usd", "sharpe", "deflated_sharpe", "max_drawdown", "n_trades")
 
 
-def render(study: Study) -> str:
+def render(study: Analysis) -> str:
     symbol = study.tracks[0].accounts[0].terms.instrument.symbol
     key_figures = labelled(study.summary, wording.KEY_FIGURES).items()
     body = tag(
@@ -32,7 +32,8 @@ def render(study: Study) -> str:
         tag("header", tag("p", f"Foxhunt · {_scope(study)}", css="note"), verdict_block(study), css="wide"),
         tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in key_figures), css="wide"),
         *_results(study),
-        *_parts(study),
+        *_tables(study),
+        *_folds_and_seeds(study),
         *_trading(study),
         *_learning(study),
         _provenance(study),
@@ -42,7 +43,7 @@ def render(study: Study) -> str:
     return page.substitute(title=title, body=body, plotly=get_plotlyjs())
 
 
-def verdict_block(study: Study) -> Html:
+def verdict_block(study: Analysis) -> Html:
     answer, checks = study.verdict
     reasons = [("passed" if check.passed else "failed", check.sentence) for check in checks]
     cautions = [*study.summary["caveats"], *study.summary["data_warnings"]]
@@ -55,23 +56,33 @@ def verdict_block(study: Study) -> Html:
     )
 
 
-def _scope(study: Study) -> str:
-    accounts, days = study.tracks[0].accounts, pd.DatetimeIndex(study.tracks[0].days)
+def _scope(study: Analysis) -> str:
+    accounts = study.tracks[0].accounts
+    days = pd.DatetimeIndex(study.tracks[0].days)
     bars = f"{sum(len(account.bars) for account in accounts):,} bars of {accounts[0].bars.bar_seconds:,} s"
     parts = [accounts[0].terms.instrument.symbol, f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}", bars]
-    parts += [counted(len(accounts), "fold")] * bool(study.folds)
-    return " · ".join(parts + [f"means over {len(study.tracks)} seeds"] * (len(study.tracks) > 1))
+    if study.folds:
+        parts.append(counted(len(accounts), "fold"))
+    if len(study.tracks) > 1:
+        parts.append(f"means over {len(study.tracks)} seeds")
+    return " · ".join(parts)
 
 
-def _results(study: Study) -> Iterator[Html]:
-    summary, restarts = study.summary, len(study.fold_numbers) > 1
-    note = f"After costs. Times are UTC.{' Each fold starts afresh, at a dotted line.' * restarts}"
-    yield card("P&L against the baselines", note, charts.pnl_chart(study), wide=True)
-    note = f"Of each account from its peak, at the closes.{' The folds are compounded.' * restarts}"
-    yield card("Drawdown", note, charts.drawdown_chart(study), wide=True)
+def _results(study: Analysis) -> Iterator[Html]:
+    pnl_note = "After costs. Times are UTC."
+    drawdown_note = "Of each account from its peak, at the closes."
+    if len(study.fold_numbers) > 1:
+        pnl_note += " Each fold starts afresh, at a dotted line."
+        drawdown_note += " The folds are compounded."
+    yield card("P&L against the baselines", pnl_note, charts.pnl_chart(study), wide=True)
+    yield card("Drawdown", drawdown_note, charts.drawdown_chart(study), wide=True)
     if not study.in_sample and study.evidence.null_shifts:
         note = "The P&L of the same orders at other times, under the same rule and costs."
         yield card("The null test", note, charts.null_chart(study), pairs(_intervals(study)))
+
+
+def _tables(study: Analysis) -> Iterator[Html]:
+    summary = study.summary
     note = "A figure is undefined where there is nothing to divide by, or no such limit is set."
     yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
     note = "The same orders in a harsher market. Higher costs are charged both ways, replayed and on the same trades."
@@ -84,8 +95,9 @@ def _results(study: Study) -> Iterator[Html]:
     yield card("Baselines", note, pairs(labelled(summary["baselines"]) | unstopped))
 
 
-def _intervals(study: Study) -> dict[str, str]:
-    evidence, level = study.evidence, wording.interval_level(study.evidence.significance)
+def _intervals(study: Analysis) -> dict[str, str]:
+    evidence = study.evidence
+    level = wording.interval_level(evidence.significance)
     return {
         "Mean P&L when shifted": dollars(evidence.null_mean_pnl_usd),
         f"P&L, {level} interval": " to ".join(map(dollars, evidence.pnl_interval_usd)),
@@ -94,7 +106,7 @@ def _intervals(study: Study) -> dict[str, str]:
     }
 
 
-def _parts(study: Study) -> Iterator[Html]:
+def _folds_and_seeds(study: Analysis) -> Iterator[Html]:
     summary = study.summary
     if study.folds:
         rows = [_fold_row(fold, list(pnl)) for fold, pnl in zip(summary["folds"], study.fold_pnl, strict=True)]
@@ -106,12 +118,14 @@ def _parts(study: Study) -> Iterator[Html]:
 
 
 def _fold_row(fold: dict, seed_pnl: list[float]) -> dict[str, str]:
-    windows = {
-        title: " to ".join(pd.Timestamp(fold[f"{name}_{end}"]).strftime("%Y-%m-%d %H:%M") for end in ("start", "end"))
-        for name, title in (("train", "Training"), ("validation", "Validation"), ("eval", "Evaluation"))
-    }
-    worst = {"Worst seed": dollars(min(seed_pnl))} if len(seed_pnl) > 1 else {}
-    return {"Fold": str(fold["fold"]), "Net P&L": dollars(fold["total_pnl_usd"]), **worst, **windows}
+    row = {"Fold": str(fold["fold"]), "Net P&L": dollars(fold["total_pnl_usd"])}
+    if len(seed_pnl) > 1:
+        row["Worst seed"] = dollars(min(seed_pnl))
+    for name, title in (("train", "Training"), ("validation", "Validation"), ("eval", "Evaluation")):
+        start = pd.Timestamp(fold[f"{name}_start"])
+        end = pd.Timestamp(fold[f"{name}_end"])
+        row[title] = f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+    return row
 
 
 def _spread(pnl: dict) -> str:
@@ -120,9 +134,11 @@ def _spread(pnl: dict) -> str:
     return f"From {dollars(pnl['min'])} to {dollars(pnl['max'])}, with a standard deviation of {dollars(pnl['std'])}."
 
 
-def _trading(study: Study) -> Iterator[Html]:
-    track, note = study.tracks[0], "A line runs from each entry to its exit."
-    note += f" Of seed {study.seed_numbers[0]}." * (len(study.tracks) > 1)
+def _trading(study: Analysis) -> Iterator[Html]:
+    track = study.tracks[0]
+    note = "A line runs from each entry to its exit."
+    if len(study.tracks) > 1:
+        note += f" Of seed {study.seed_numbers[0]}."
     if len(track.trades) > charts.MAX_DRAWN_TRADES:
         note += f" Only the {charts.MAX_DRAWN_TRADES} largest gains and losses are drawn; trades.csv has them all."
     yield card("Trades on the price", note, charts.price_chart(study), wide=True)
@@ -135,7 +151,7 @@ def _trading(study: Study) -> Iterator[Html]:
         yield card("Exit reasons", "Any but signal was forced by the rule.", charts.exit_chart(study))
 
 
-def _learning(study: Study) -> Iterator[Html]:
+def _learning(study: Analysis) -> Iterator[Html]:
     if study.train_diag is None or study.train_diag.empty:
         return
     curves = (
@@ -153,19 +169,19 @@ def _learning(study: Study) -> Iterator[Html]:
         yield card("σ and the clamp across the fold boundary", note, chart, wide=True)
 
 
-def _provenance(study: Study) -> Html:
+def _provenance(study: Analysis) -> Html:
     facts = {"Data, SHA-256": _data_hash(study), "Back end": study.summary["backend"]}
     facts |= {"foxhunt": __version__, "jax": metadata.version("jax")}
     return card("Data and config", "", pairs(facts), tag("pre", _config_text(study)), wide=True)
 
 
-def _config_text(study: Study) -> str:
+def _config_text(study: Analysis) -> str:
     """A backtest learns nothing, so the learners' settings would only mislead."""
     tables = None if study.folds else {"instrument", "data", "experience", "eval"}
     return tomli_w.dumps(study.config.model_dump(mode="json", include=tables, exclude_none=True))
 
 
-def _data_hash(study: Study) -> str:
+def _data_hash(study: Analysis) -> str:
     if study.data_hash:
         return study.data_hash
     digests = [each.backtest.bars.digest() for each in study.segments if each.seed == study.seed_numbers[0]]
