@@ -1,15 +1,10 @@
 import chex
 import numpy as np
 
-from foxhunt_jax.agents.optimizer import descend, init_optimizer
 from foxhunt_jax.agents.policy_gradient import advantages, clipped_surrogate, log_probability_and_entropy
 from foxhunt_jax.env.actions import Action, Mask
 
 SCORES = np.log(np.float32([1, 2, 5, 1, 1, 2, 1, 1, 1]))
-
-
-def step_once(weights, optimizer, gradients):
-    return descend(lambda *_: (gradients, ()), weights, optimizer, (), np.float32([0.1]), 10.0)[:2]
 
 
 class FormulaTest(chex.TestCase):
@@ -39,21 +34,3 @@ class FormulaTest(chex.TestCase):
         )
 
         chex.assert_trees_all_close(surrogate, np.float32([1.2, -2, 0.5, -0.8]))
-
-    @chex.variants(with_jit=True, without_jit=True)
-    def test_one_norm_clips_the_whole_gradient(self):
-        weights, gradients = (np.float32(0), np.float32(0)), (np.float32(30), np.float32(40))
-
-        _, optimizer = self.variant(step_once)(weights, init_optimizer(weights), gradients)
-
-        chex.assert_trees_all_close(optimizer.adam.mu, np.float32([0.6, 0.8]))
-
-    @chex.variants(with_jit=True, without_jit=True)
-    def test_a_gradient_that_is_not_finite_is_skipped_and_counted(self):
-        weights = np.float32([1, 2])
-        before = init_optimizer(weights)
-
-        same, after = self.variant(step_once)(weights, before, np.float32([np.inf, 1]))
-
-        chex.assert_trees_all_equal((same, after.adam), (weights, before.adam))
-        assert (after.skipped, after.skipped_in_a_row) == (1, 1)

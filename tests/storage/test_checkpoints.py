@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import foxhunt_jax as fx
+from foxhunt_jax.agents.optimizer import init_optimizer
 from foxhunt_jax.storage import checkpoints, orbax_store
 from tests.training.runs import no_file_over
 
@@ -42,6 +43,22 @@ def test_an_empty_array_comes_back(tmp_path):
     checkpoints.save(tmp_path, 1, {"state": tree})
 
     chex.assert_trees_all_equal(checkpoints.fill(tree, checkpoints.load_latest(tmp_path), "state"), tree, strict=True)
+
+
+@pytest.mark.parametrize(("in_a_row", "last_finite"), [(0, True), (2, False)])
+def test_an_earlier_releases_counts_of_skipped_updates_are_kept_for_every_learner(in_a_row, last_finite, tmp_path):
+    fresh = init_optimizer(np.zeros(3, np.float32))
+    old = {"optimizer": {"adam": fresh.adam, "skipped": np.int32(5), "skipped_in_a_row": np.int32(in_a_row)}}
+    checkpoints.save(tmp_path, 1, {"state": old, "chosen": old})
+
+    arrays = checkpoints.load_latest(tmp_path)
+
+    for prefix in ("state-optimizer", "chosen-optimizer"):
+        optimizer = checkpoints.fill(fresh, arrays, prefix)
+        assert (optimizer.skipped, optimizer.skipped_in_a_row) == (5, in_a_row)
+        assert optimizer.guard.last_finite == last_finite
+        assert checkpoints.under(arrays, prefix).keys() == checkpoints.flatten(fresh).keys()
+        chex.assert_trees_all_equal_dtypes(optimizer, fresh)
 
 
 def test_a_relative_folder_with_odd_characters_is_taken(tmp_path, monkeypatch):
@@ -129,7 +146,7 @@ def test_orbax_is_imported_only_for_a_checkpoint_and_leaves_logging_to_the_user(
     program = """
 import logging, pathlib, sys
 import foxhunt_jax.cli.app, foxhunt_jax.readers.load
-from foxhunt_jax.training import checkpoints
+from foxhunt_jax.storage import checkpoints
 assert "orbax" not in sys.modules
 checkpoints.save(pathlib.Path(sys.argv[1]), 1, {"step": 1})
 assert "orbax" in sys.modules and not logging.root.handlers

@@ -64,5 +64,5 @@ def uncertainty(scores: Array, mask: Mask) -> Array:
 
 
 def clip_norm(gradients: ArrayTree, limit: Array | float) -> ArrayTree:
-    scale = limit / jnp.maximum(optax.tree.norm(gradients), limit)
-    return jax.tree.map(lambda gradient: scale * gradient, gradients)
+    clipped, _ = optax.clip_by_global_norm(limit).update(gradients, optax.EmptyState())
+    return clipped
