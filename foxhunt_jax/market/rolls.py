@@ -1,4 +1,10 @@
-"""Rows of several contracts to one series."""
+"""The rule for rolls: which contract is the front one, and the gap at a change of contract.
+
+`busiest_contract`, `overlap_gap` and `handover_gap` are the rule itself, for a whole file and a live feed alike.
+"""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -8,6 +14,30 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bad_prints import is_off_by_a_factor
 from foxhunt_jax.market.clock import run_starts
 from foxhunt_jax.market.rows import Where, with_columns
+
+Name = TypeVar("Name", bound=Hashable)  # of a contract
+Price = TypeVar("Price", int, float)  # in ticks or in points
+
+NO_CONTRACT = -1
+
+
+def busiest_contract(volumes: Mapping[Name, float], front: Name, left: Collection[Name]) -> Name | None:
+    """The contract to trade after a day with these `volumes`, or None if only those already `left` had bars.
+
+    A tie stays with the `front` contract, and else goes to the first of `volumes`.
+    """
+    candidates = [name for name in volumes if name not in left]
+    return max(candidates, key=lambda name: (volumes[name], name == front), default=None)
+
+
+def overlap_gap(old_close: Price, new_close: Price) -> Price:
+    """The gap of a roll between contracts that traded side by side, from their closes at their last shared time."""
+    return new_close - old_close
+
+
+def handover_gap(old_close: Price, new_open: Price, is_adjusted: bool) -> Price:
+    """The gap of a roll between contracts that share no time. In adjusted prices the jump is a real move."""
+    return 0 if is_adjusted else new_open - old_close
 
 
 def roll(rows: pd.DataFrame, is_adjusted: bool, where: Where) -> pd.DataFrame:
@@ -23,37 +53,44 @@ def roll(rows: pd.DataFrame, is_adjusted: bool, where: Where) -> pd.DataFrame:
 
 
 def with_rolls(rows: pd.DataFrame, switches: NDArray[np.intp], gaps: list[float] | NDArray) -> pd.DataFrame:
-    """`shift` is the sum of the gaps so far."""
+    """Marks the rows at `switches` as rolls, and adds `shift`, which is the sum of the gaps so far."""
     is_roll = np.zeros(len(rows), bool)
     is_roll[switches] = True
-    shift = np.repeat(np.cumsum([0, *gaps]).astype(rows["close"].dtype), np.diff([0, *switches, len(rows)]))
-    return with_columns(rows, is_roll=is_roll, shift=shift)
+    shifts = np.cumsum([0, *gaps]).astype(rows["close"].dtype)
+    lengths = np.diff([0, *switches, len(rows)])
+    return with_columns(rows, is_roll=is_roll, shift=np.repeat(shifts, lengths))
 
 
 def front_contracts(volume: NDArray[np.float64], has_bars: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The contract of each day, or −1 where only ones already left have bars. Both arrays are [days, contracts].
 
-    A tie stays with the present contract, and else goes to the first, which is the nearest to expiry.
+    A day follows the volumes of the day before it, unless that day's busiest contract no longer has bars.
+    Contracts are in order of expiry.
     """
-    chosen, is_left, present = np.full(len(volume), -1), np.zeros(volume.shape[1], bool), -1
-
-    def busiest(day: int) -> int:
-        traded = np.where(has_bars[day] & ~is_left, volume[day], -1)
-        if traded.max() < 0:
-            return -1
-        return present if present >= 0 and traded[present] == traded.max() else int(traded.argmax())
-
-    for day in range(len(volume)):
-        leader = busiest(max(day - 1, 0))
-        chosen[day] = leader if leader >= 0 and has_bars[day, leader] else busiest(day)
-        if chosen[day] not in (-1, present):
-            is_left[present] |= present >= 0
-            present = int(chosen[day])
+    daily = [_volumes_by_contract(volume[day], has_bars[day]) for day in range(len(volume))]
+    chosen = np.full(len(volume), NO_CONTRACT)
+    front = NO_CONTRACT
+    left: set[int] = set()
+    for day, volumes in enumerate(daily):
+        leader = busiest_contract(daily[max(day - 1, 0)], front, left)
+        if leader not in volumes:
+            leader = busiest_contract(volumes, front, left)
+        if leader is None:
+            continue
+        if leader != front:
+            left.add(front)
+        front = leader
+        chosen[day] = front
     return chosen
 
 
+def _volumes_by_contract(volume: NDArray[np.float64], has_bars: NDArray[np.bool_]) -> dict[int, float]:
+    return dict(zip(np.flatnonzero(has_bars).tolist(), volume[has_bars].tolist(), strict=True))
+
+
 def _is_front(rows: pd.DataFrame, where: Where) -> NDArray[np.bool_]:
-    volume, contracts = np.nan_to_num(rows["volume"].to_numpy()), rows["contract"].array
+    volume = np.nan_to_num(rows["volume"].to_numpy())
+    contracts = rows["contract"].array
     if not volume.any():
         raise InputError(
             f"{where(rows.index[0])}: several contracts overlap, and there is no volume to choose between them. "
@@ -62,31 +99,45 @@ def _is_front(rows: pd.DataFrame, where: Where) -> NDArray[np.bool_]:
     day = np.cumsum(run_starts(rows["day"].to_numpy())) - 1
     shape = (day[-1] + 1, len(contracts.categories))
     cell = day * shape[1] + contracts.codes
-    totals, counts = (np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape) for weights in (volume, None))
+    totals = np.bincount(cell, volume, minlength=shape[0] * shape[1]).reshape(shape)
+    counts = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
     return front_contracts(totals, counts > 0)[day] == contracts.codes
 
 
 def _gap(rows: pd.DataFrame, last: pd.Series, first: pd.Series, is_adjusted: bool, where: Where) -> float:
-    """New close minus old at their last shared time before the switch; with none, new open minus old close."""
-    contracts, time = rows["contract"].array, rows["time"].to_numpy()
-    end = np.searchsorted(time, last["time"], side="right")
-    old, new = (np.flatnonzero(contracts[:end] == bar["contract"]) for bar in (last, first))
-    _, in_old, in_new = np.intersect1d(time[old], time[new], assume_unique=True, return_indices=True)
-    if not len(in_old):
-        return 0.0 if is_adjusted else first["open"] - last["close"]
-    old_close = rows["close"].iloc[old[in_old[-1]]]
-    new_bar = rows.iloc[new[in_new[-1]]]
-    if is_adjusted and not np.isclose(new_bar["close"], old_close, rtol=1e-9):
+    """The gap of the roll between the old contract's `last` row and the new one's `first`."""
+    shared = _last_shared_rows(rows, last, first)
+    if shared is None:
+        return handover_gap(last["close"], first["open"], is_adjusted)
+    old, new = shared
+    if is_adjusted:
+        _check_closes_agree(old, new, where)
+    usual_move = max(row["high"] - row["low"] for row in (last, first))
+    beside = (old["close"], first["open"])
+    if usual_move and all(is_off_by_a_factor(new["close"], price, usual_move, 86_400) for price in beside):
         raise InputError(
-            f"{where(new_bar.name)}: {first['contract']} closes at {new_bar['close']} and {last['contract']} at "
-            f'{old_close} at one time, so the prices are not adjusted. Remove data.rolls = "none", and any column of '
-            "unadjusted closes."
-        )
-    usual_move = max(bar["high"] - bar["low"] for bar in (last, first))
-    beside = (old_close, first["open"])
-    if usual_move and all(is_off_by_a_factor(new_bar["close"], price, usual_move, 86_400) for price in beside):
-        raise InputError(
-            f"{where(new_bar.name)}: the close, {new_bar['close']}, is off by a factor from the {first['open']} "
+            f"{where(new.name)}: the close, {new['close']}, is off by a factor from the {first['open']} "
             "that follows, and would set the roll's gap. Correct the row or delete it."
         )
-    return new_bar["close"] - old_close
+    return overlap_gap(old["close"], new["close"])
+
+
+def _last_shared_rows(rows: pd.DataFrame, last: pd.Series, first: pd.Series) -> tuple[pd.Series, pd.Series] | None:
+    """The old contract's row and the new one's at the last time before the roll at which both have one."""
+    time = rows["time"].to_numpy()
+    contracts = rows["contract"].array[: np.searchsorted(time, last["time"], side="right")]
+    old = np.flatnonzero(contracts == last["contract"])
+    new = np.flatnonzero(contracts == first["contract"])
+    _, in_old, in_new = np.intersect1d(time[old], time[new], assume_unique=True, return_indices=True)
+    if not len(in_old):
+        return None
+    return rows.iloc[old[in_old[-1]]], rows.iloc[new[in_new[-1]]]
+
+
+def _check_closes_agree(old: pd.Series, new: pd.Series, where: Where) -> None:
+    if not np.isclose(new["close"], old["close"], rtol=1e-9):
+        raise InputError(
+            f"{where(new.name)}: {new['contract']} closes at {new['close']} and {old['contract']} at "
+            f'{old["close"]} at one time, so the prices are not adjusted. Remove data.rolls = "none", and any column '
+            "of unadjusted closes."
+        )
