@@ -65,6 +65,10 @@ class Backtest:
         """The trading day of each step."""
         return self.bars.trading_day[1:]
 
+    def by_day(self, by_step: NDArray) -> pd.Series:
+        """Summed over each trading day."""
+        return pd.Series(by_step).groupby(self.step_days).sum()
+
     @cached_property
     def daily_returns(self) -> NDArray[np.float64]:
         closing_equity = self.curve[statistics.ends_day(self.bars)]

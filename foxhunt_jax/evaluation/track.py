@@ -1,6 +1,6 @@
 """One seed's record: its accounts, one for each fold, laid end to end."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,6 +65,12 @@ class Track:
     def by_day(self, parts: Iterable[Any]) -> Any:
         """The sum of series or frames that are indexed by trading day, with a row for each of `days`."""
         return pd.concat(parts).groupby(level=0).sum().reindex(self.days, fill_value=0)
+
+
+def mean_by_day(tracks: Sequence[Track], daily: Callable[[Backtest], Any]) -> np.ndarray:
+    """What `daily` gives for each account by trading day, summed over the folds and averaged over the seeds."""
+    total = tracks[0].by_day(daily(account) for track in tracks for account in track.accounts)
+    return total.to_numpy() / len(tracks)
 
 
 def running_total(curves: Iterable[np.ndarray]) -> np.ndarray:

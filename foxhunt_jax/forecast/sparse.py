@@ -56,21 +56,25 @@ def _candidates(features: int) -> Factors:
     """The constant, then each whole feature, then the hinges."""
     whole = [(feature, -CLIP, CLIP, 0) for feature in range(features)]
     ranges = [(low, high, knot) for knot in KNOTS for low, high in [(-CLIP, knot), (knot, CLIP)]]
-    table = np.array([(0, 1, 1, 0), *whole, *((feature, *part) for feature in range(features) for part in ranges)])
+    hinges = [(feature, *part) for feature in range(features) for part in ranges]
+    constant = (0, 1, 1, 0)
+    table = np.array([constant, *whole, *hinges])
     return Factors(table[:, 0].astype(np.int32), *table[:, 1:].T.astype(np.float32))
 
 
-def _evidence(x: np.ndarray, residual: np.ndarray, candidates: Factors) -> np.ndarray:
+def _t_squared(x: np.ndarray, residual: np.ndarray, candidates: Factors) -> np.ndarray:
     """t² for the product of each plain factor with each candidate. It stays valid when volatility clusters."""
-    plain, sums, squares = x.shape[1] + 1, np.float64(0), np.float64(0)
+    plain = x.shape[1] + 1  # the constant and the whole features
+    sums = squares = np.float64(0)
     for start in range(0, len(x), CHUNK):
         factors = candidates.of(x[start : start + CHUNK])
         weighted = factors[:, :plain] * residual[start : start + CHUNK, None]
-        sums, squares = sums + weighted.T @ factors, squares + (weighted**2).T @ factors**2
+        sums = sums + weighted.T @ factors
+        squares = squares + (weighted**2).T @ factors**2
     return sums**2 / np.maximum(squares, 1e-12)
 
 
-def _hurdles(plain: int, candidates: int) -> np.ndarray:
+def _thresholds(plain: int, candidates: int) -> np.ndarray:
     """The t² that a term must reach. A single feature is one of few guesses, so it needs less than a product does."""
     guesses = np.full((plain, candidates), plain * candidates)
     guesses[0, :plain] = plain
@@ -84,11 +88,14 @@ def _terms(factors: Factors, x: np.ndarray) -> np.ndarray:
 
 def fit_forecast(x: np.ndarray, moves: np.ndarray) -> SparseForecast:
     """Forward selection on the standardised `x`. `moves[t]` is the gap and the body of bar t+1, in volatilities."""
-    candidates, moves = _candidates(x.shape[1]), moves.clip(-CLIP, CLIP).astype(np.float32)
-    hurdles = _hurdles(x.shape[1] + 1, len(candidates.feature))
-    pairs, weights, fitted = np.zeros((MAX_TERMS, 2), int), np.zeros((MAX_TERMS, 2), np.float32), np.zeros_like(moves)
+    moves = moves.clip(-CLIP, CLIP).astype(np.float32)
+    candidates = _candidates(x.shape[1])
+    thresholds = _thresholds(x.shape[1] + 1, len(candidates.feature))
+    pairs = np.zeros((MAX_TERMS, 2), int)
+    weights = np.zeros((MAX_TERMS, 2), np.float32)
+    fitted = np.zeros_like(moves)
     for count in range(1, MAX_TERMS + 1):
-        surplus = _evidence(x, (moves - fitted).sum(axis=1), candidates) - hurdles
+        surplus = _t_squared(x, (moves - fitted).sum(axis=1), candidates) - thresholds
         if surplus.max() <= 0:
             break
         pairs[count - 1] = np.unravel_index(surplus.argmax(), surplus.shape)

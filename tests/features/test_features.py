@@ -1,3 +1,4 @@
+import itertools
 import runpy
 
 import hypothesis.strategies as st
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 
 import foxhunt_jax as fx
 from foxhunt_jax.features import prices
-from foxhunt_jax.features.feature_set import NAMES, make_features
+from foxhunt_jax.features.feature_set import NAMES, make_feature_set, make_features
 
 FRAME = fx.named_market("signal", length=600).bars
 PRICES = ["open", "high", "low", "close"]
@@ -62,3 +63,34 @@ def test_the_features_load_where_numba_has_no_folder_to_write_to(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
 
     assert runpy.run_path(prices.__file__)["_fill"].stats.cache_path is None
+
+
+def share_of_rises(bars):
+    return (bars["close"] > bars["open"]).rolling(20).mean() * bars["decoy"]
+
+
+@settings(max_examples=5)
+@given(st.lists(st.integers(100, 599), min_size=1, max_size=4, unique=True))
+def test_bars_give_the_same_bits_all_at_once_or_a_few_at_a_time(cuts):
+    bars = fx.load_bars(FRAME, "ES")
+    feature_set = make_feature_set(bars.instrument, ["signal"], {"rises": share_of_rises})
+    edges = [*sorted(cuts), len(bars)]
+    first = feature_set.over(bars[: edges[0]])
+
+    state, rows = first.state, [first.values]
+    for start, end in itertools.pairwise(edges):
+        state, values = feature_set.update(state, bars[start:end])
+        rows.append(values)
+
+    np.testing.assert_array_equal(np.vstack(rows), feature_set.over(bars).values)
+    assert feature_set.names == (*NAMES, "signal", "rises")
+
+
+def test_an_update_leaves_the_state_that_it_was_given_as_it_was():
+    bars = fx.load_bars(FRAME, "ES")
+    feature_set = make_feature_set(bars.instrument)
+    state = feature_set.over(bars[:300]).state
+
+    once, twice = (feature_set.update(state, bars[300:301])[1] for _ in range(2))
+
+    np.testing.assert_array_equal(once, twice)

@@ -1,14 +1,33 @@
-"""The price jumps in which a roll could be hiding."""
+"""The price jumps in which a roll could be hiding, and what a strategy made in them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.track import Track, mean_by_day
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.roll_detection import SEASONS
 
 LONGEST_FRONT = np.timedelta64(130, "D")  # gold's December contract leads for four months
 OUTSIZED = 8  # times the mean move of an intraday bar
 DAY_SECONDS = 86_400
+ROLL_WEEK = 7  # days by which a roll's date can move from month to month
+DAYS_BETWEEN_ROLLS = 20  # at the least
+DAYS_BETWEEN_QUARTERLY_ROLLS = 60
+
+Pick = Callable[[Backtest, NDArray], NDArray]  # from the gain in every gap, `[2, steps]`, to those that count by step
+
+
+class GapGains(NamedTuple):
+    """Dollars by trading day."""
+
+    in_all: NDArray[np.float64]
+    by_timing: NDArray[np.float64]  # beyond the mean position, which is what the shifted orders hold
 
 
 def doubtful_gaps(bars: Bars) -> NDArray[np.int32]:
@@ -42,3 +61,49 @@ def _may_hide_rolls(bars: Bars) -> NDArray[np.bool_]:
     if isinstance(bars.read_with.rolls, tuple):
         return is_too_long
     return is_too_long | bars.contract.isna()
+
+
+def made_in_gaps(tracks: Sequence[Track]) -> GapGains:
+    """Either way of picking gaps takes out all that a roll made, so the one that takes out less else is used."""
+
+    def gains(pick: Pick) -> GapGains:
+        return GapGains(
+            in_all=mean_by_day(tracks, partial(_daily_gains, pick=pick, beyond_the_mean=False)),
+            by_timing=mean_by_day(tracks, partial(_daily_gains, pick=pick, beyond_the_mean=True)),
+        )
+
+    return min(gains(_every_gap), gains(_best_gap_between_rolls), key=lambda made: made.in_all.sum())
+
+
+def _daily_gains(account: Backtest, pick: Pick, beyond_the_mean: bool) -> pd.Series:
+    after_fill = account.outcomes.position
+    before_fill = after_fill - account.outcomes.fill.contracts
+    held = np.stack([before_fill, after_fill]).astype(np.float64)
+    if beyond_the_mean:
+        held -= after_fill.mean()
+    gains = held * doubtful_gaps(account.bars) * account.terms.instrument.tick_value
+    return account.by_day(pick(account, gains))
+
+
+def _every_gap(account: Backtest, gains: NDArray) -> NDArray:
+    """Where whole bars stand for the gaps, only those of the week of the month that made most, since rolls recur."""
+    by_step = gains.sum(axis=0)
+    if not opens_at_last_close(account.bars):
+        return by_step
+    day_of_month = pd.DatetimeIndex(account.step_days).day.to_numpy()
+    weeks = [(day_of_month - first) % 31 <= ROLL_WEEK for first in range(1, 32)]
+    best_week = max(weeks, key=lambda is_in_week: by_step @ is_in_week)
+    return by_step * best_week
+
+
+def _best_gap_between_rolls(account: Backtest, gains: NDArray) -> NDArray:
+    """Whichever gap held the roll, it made no more than the best. This spares an edge that is made in most gaps."""
+    season = SEASONS.get(account.terms.instrument.symbol)
+    is_quarterly = season is not None and len(season.months) == 4
+    days = DAYS_BETWEEN_QUARTERLY_ROLLS if is_quarterly else DAYS_BETWEEN_ROLLS
+    period = account.step_days.astype("M8[D]").astype(np.int64) // days
+    by_step = gains.max(axis=0).clip(min=0)
+    best_steps = pd.Series(by_step).groupby(period).idxmax().to_numpy()
+    picked = np.zeros_like(by_step)
+    picked[best_steps] = by_step[best_steps]
+    return picked

@@ -1,6 +1,7 @@
 """What the bars cannot vouch for: their spread, their depth and their gaps. An edge must survive without each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.market import ANY_SIZE
 from foxhunt_jax.env.orders import MARKET
-from foxhunt_jax.evaluation.checks.gaps import doubtful_gaps, opens_at_last_close
+from foxhunt_jax.evaluation.checks.gaps import doubtful_gaps, made_in_gaps
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.config import EvalConfig
@@ -17,10 +18,7 @@ from foxhunt_jax.evaluation.lanes import pack_orders, rerun
 from foxhunt_jax.evaluation.replay import replay_outcomes
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
-from foxhunt_jax.evaluation.track import Track
-from foxhunt_jax.market.roll_detection import SEASONS
-
-ROLL_WEEK = 7  # days by which a roll's date can move from month to month
+from foxhunt_jax.evaluation.track import Track, mean_by_day
 
 
 class Hurdle(NamedTuple):
@@ -50,24 +48,17 @@ def find_hurdles(tracks: Sequence[Track], null: NullDistribution, config: EvalCo
     accounts = [account for track in tracks for account in track.accounts]
     spread = _widest_spread(tracks) if config.spread_ticks == "auto" else config.spread_ticks
     if spread > 2 * accounts[0].terms.instrument.slippage_ticks:
-        yield tested("spread", spread, _by_day(tracks, lambda account: _paying_the_spread(account, spread)))
+        yield tested("spread", spread, mean_by_day(tracks, partial(_paying_the_spread, spread=spread)))
 
     share = config.max_volume_share
     if any((np.abs(account.outcomes.fill.contracts) > _depth(account, share)).any() for account in accounts):
-        yield tested("volume", share, _by_day(tracks, lambda account: _within_the_volume(account, share)))
+        yield tested("volume", share, mean_by_day(tracks, partial(_within_the_volume, share=share)))
 
     if any(doubtful_gaps(account.bars).any() for account in accounts):
         daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
-        made, made_by_timing = min((_made_in_gaps(tracks, pick) for pick in GAP_PICKS), key=lambda days: days[0].sum())
-        yield tested("gaps", np.nan, daily_pnl - made, null.daily_pnl - made + made_by_timing)
-
-
-def _by_day(tracks: Sequence[Track], daily: Callable[[Backtest], pd.Series]) -> NDArray[np.float64]:
-    return tracks[0].by_day(daily(account) for track in tracks for account in track.accounts).to_numpy() / len(tracks)
-
-
-def _summed_by_day(account: Backtest, by_step: NDArray) -> pd.Series:
-    return pd.Series(by_step).groupby(account.step_days).sum()
+        made = made_in_gaps(tracks)
+        made_by_the_null = made.in_all - made.by_timing
+        yield tested("gaps", np.nan, daily_pnl - made.in_all, null.daily_pnl - made_by_the_null)
 
 
 def _widest_spread(tracks: Sequence[Track]) -> float:
@@ -88,7 +79,7 @@ def _paying_the_spread(account: Backtest, spread: float) -> pd.Series:
     at_market = account.orders._replace(order_type=np.full_like(account.orders.order_type, MARKET))
     outcomes, equity = replay_outcomes(at_market, account.steps, account.terms)
     extra_usd = (spread / 2 - instrument.slippage_ticks) * instrument.tick_value
-    return _summed_by_day(account, np.diff(equity) - extra_usd * np.abs(outcomes.fill.contracts))
+    return account.by_day(np.diff(equity) - extra_usd * np.abs(outcomes.fill.contracts))
 
 
 def _depth(account: Backtest, share: float) -> NDArray[np.int32]:
@@ -101,40 +92,7 @@ def _depth(account: Backtest, share: float) -> NDArray[np.int32]:
 
 def _within_the_volume(account: Backtest, share: float) -> pd.Series:
     """What a bar cannot fill is asked for again in the next."""
-    steps, depth = account.steps, _depth(account, share)
+    steps = account.steps
+    depth = _depth(account, share)
     steps = steps._replace(max_buy=np.minimum(steps.max_buy, depth), max_sell=np.minimum(steps.max_sell, depth))
     return rerun(pack_orders(*account.orders)[:-1, None], steps, account.step_days, account.terms)[0]
-
-
-def _every_gap(account: Backtest, gains: NDArray) -> pd.Series:
-    """Where whole bars stand for the gaps, only those of the week of the month that made most, since rolls recur."""
-    gains = gains.sum(axis=0)
-    if opens_at_last_close(account.bars):
-        day_of_month = pd.DatetimeIndex(account.step_days).day.to_numpy()
-        weeks = [(day_of_month - first) % 31 <= ROLL_WEEK for first in range(1, 32)]
-        gains = gains * max(weeks, key=lambda week: gains @ week)
-    return _summed_by_day(account, gains)
-
-
-def _best_gap_between_rolls(account: Backtest, gains: NDArray) -> pd.Series:
-    """Whichever gap held the roll, it made no more than the best. This spares an edge that is made in most gaps."""
-    season = SEASONS.get(account.terms.instrument.symbol)
-    days_apart = 60 if season and len(season.months) == 4 else 20  # which two rolls never come within
-    best = pd.Series(gains.max(axis=0).clip(min=0))
-    picked = best.groupby(account.step_days.astype("M8[D]").astype(np.int64) // days_apart).idxmax()
-    return _summed_by_day(account, best.where(best.index.isin(picked), 0).to_numpy())
-
-
-# Either takes out all that a roll made, so the one that takes out less else is used.
-GAP_PICKS = (_every_gap, _best_gap_between_rolls)
-
-
-def _made_in_gaps(tracks: Sequence[Track], pick: Callable[[Backtest, NDArray], pd.Series]) -> tuple[NDArray, NDArray]:
-    """By day: by the positions, and by how they differ from their mean, which is what the shifted orders hold."""
-
-    def made(account: Backtest, beyond_the_mean: bool) -> pd.Series:
-        position = account.outcomes.position
-        held = np.stack([position - account.outcomes.fill.contracts, position]) - beyond_the_mean * position.mean()
-        return pick(account, held * doubtful_gaps(account.bars) * account.terms.instrument.tick_value)
-
-    return _by_day(tracks, lambda account: made(account, False)), _by_day(tracks, lambda account: made(account, True))

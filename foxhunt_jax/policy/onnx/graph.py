@@ -48,7 +48,9 @@ class Graph:
         return self._walk(jax.make_jaxpr(function)(*examples), inputs)
 
     def _walk(self, closed: Any, inputs: Sequence[Value]) -> list[Value]:
-        jaxpr, constants = getattr(closed, "jaxpr", closed), map(np.asarray, getattr(closed, "consts", ()))
+        """`closed` is a jaxpr with or without its constants, since JAX's calls hold either."""
+        jaxpr = getattr(closed, "jaxpr", closed)
+        constants = map(np.asarray, getattr(closed, "consts", ()))
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
         def read(atom: Any) -> Value:
@@ -56,11 +58,13 @@ class Graph:
             return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
 
         for equation in jaxpr.eqns:
-            values |= zip(equation.outvars, self._translate(equation, list(map(read, equation.invars))), strict=True)
+            results = self._translate(equation, [read(atom) for atom in equation.invars])
+            values |= zip(equation.outvars, results, strict=True)
         return list(map(read, jaxpr.outvars))
 
     def _translate(self, equation: Any, x: list[Value]) -> list[Any]:
-        name, is_known = equation.primitive.name, [not isinstance(value, Tensor) for value in x]
+        name = equation.primitive.name
+        is_known = [not isinstance(value, Tensor) for value in x]
         if name in _CALLS:
             return self._walk(equation.params[_CALLS[name]], x)
         if all(is_known):
@@ -93,12 +97,15 @@ def _constant(equation: Any, number: float) -> np.ndarray:
 
 def _move(graph: Graph, equation: Any, x: list[Any]) -> list[Tensor]:
     """Any operation that only picks elements is run on their numbers, which shows where each comes from."""
-    aval, name = equation.invars[0].aval, equation.primitive.name
+    aval = equation.invars[0].aval
+    name = equation.primitive.name
     numbers = np.arange(aval.size, dtype=np.int32).reshape(aval.shape)
-    elements, rest = graph.add("Reshape", x[0], [-1]), x[1:]
-    if name == "pad":
-        elements, rest = graph.add("Concat", elements, x[1][None], axis=0), [np.int32(aval.size)]
-    sources = _evaluate(equation, [numbers, *rest])
+    elements = graph.add("Reshape", x[0], [-1])
+    other_operands = x[1:]
+    if name == "pad":  # the padding's value becomes one more element, and its number pads the numbers
+        elements = graph.add("Concat", elements, x[1][None], axis=0)
+        other_operands = [np.int32(aval.size)]
+    sources = _evaluate(equation, [numbers, *other_operands])
     if any(source.min(initial=0) < 0 for source in sources):
         raise _unsupported(f"{name} beyond the end of an array")
     return [graph.add("Gather", elements, source) for source in sources]
@@ -107,7 +114,8 @@ def _move(graph: Graph, equation: Any, x: list[Any]) -> list[Tensor]:
 def _broadcast(graph: Graph, equation: Any, x: Value) -> Tensor:
     kept = dict(zip(equation.params["broadcast_dimensions"], equation.invars[0].aval.shape, strict=True))
     shape = _shape(equation)
-    return graph.add("Expand", graph.add("Reshape", x, [kept.get(axis, 1) for axis in range(len(shape))]), shape)
+    with_unit_axes = graph.add("Reshape", x, [kept.get(axis, 1) for axis in range(len(shape))])
+    return graph.add("Expand", with_unit_axes, shape)
 
 
 def _reshape(graph: Graph, equation: Any, x: Value) -> Tensor:
@@ -127,7 +135,8 @@ def _dot(graph: Graph, equation: Any, a: Value, b: Value) -> Tensor:
 
 
 def _convolve(graph: Graph, equation: Any, x: Value, kernel: Value) -> Tensor:
-    params, (x_order, kernel_order, result_order) = equation.params, equation.params["dimension_numbers"]
+    params = equation.params
+    x_order, kernel_order, result_order = params["dimension_numbers"]
     if max(params["lhs_dilation"]) > 1 or params["batch_group_count"] > 1:
         raise _unsupported("transposed convolution")
     result = graph.add(
@@ -146,7 +155,9 @@ def _select(graph: Graph, equation: Any, which: Value, *cases: Value) -> Tensor:
     if equation.invars[0].aval.dtype != bool:
         raise _unsupported("select_n among more than two cases")
     if equation.outvars[0].aval.dtype == bool:  # onnxruntime has no Where for these
-        return graph.add("Or", graph.add("And", which, cases[1]), graph.add("And", graph.add("Not", which), cases[0]))
+        if_true = graph.add("And", which, cases[1])
+        if_false = graph.add("And", graph.add("Not", which), cases[0])
+        return graph.add("Or", if_true, if_false)
     return graph.add("Where", which, cases[1], cases[0])
 
 

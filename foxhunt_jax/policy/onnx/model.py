@@ -21,7 +21,10 @@ from foxhunt_jax.policy.actor import Actor
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor, onnx_type
 from foxhunt_jax.policy.policy import Policy
 
-OPSET, IR_VERSION = 18, 8  # onnxruntime has read both since 1.14
+OPSET = 18  # onnxruntime has read this and the next since 1.14
+IR_VERSION = 8
+ONE = "one_"  # before the name of an input or an output of one observation
+OUTPUTS = ("action", "request", "scores")
 MEANINGS = {
     "features": "Unscaled, for each bar of the window, the newest last. The metadata names them.",
     "portfolio": "What the policy sees of its account. The metadata names them.",
@@ -50,19 +53,14 @@ def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx
 
 
 def make_model(policy: Policy, metadata: Mapping[str, Any]) -> onnx.ModelProto:
-    features = np.zeros((policy.window, len(policy.features.names)))
-    account = {"portfolio": np.zeros(len(PortfolioFeatures._fields), np.float32)}
-    account |= {"position": np.zeros((), np.int32), "hold_time": np.zeros((), np.int32)}
-    graph, examples = Graph(), (features.astype(np.float32), *account.values())
-    with jax.enable_x64():  # the mean comes off in float64, as in training
-        scaled = graph.call(partial(standardize, policy.scaler), [features], [Tensor("one_features")])
-    results = graph.call(partial(_act, policy), examples, [*scaled, *(Tensor(f"one_{x}") for x in account)])
-    inputs = {"features": features} | account
-    outputs = dict(zip(("action", "request", "scores"), jax.eval_shape(partial(_act, policy), *examples), strict=True))
-    for name, result in zip(outputs, results, strict=True):
-        graph.add("Identity", result)
-        graph.nodes[-1].output[0] = f"one_{name}"
-    body = helper.make_graph(graph.nodes, "one", _described(inputs, "one_"), _described(outputs, "one_"))
+    inputs = {
+        "features": np.zeros((policy.window, len(policy.features.names))),
+        "portfolio": np.zeros(len(PortfolioFeatures._fields), np.float32),
+        "position": np.zeros((), np.int32),
+        "hold_time": np.zeros((), np.int32),
+    }
+    nodes, outputs = _for_one_observation(policy, inputs)
+    body = helper.make_graph(nodes, "one", _described(inputs, ONE), _described(outputs, ONE))
     scan = helper.make_node("Scan", list(inputs), list(outputs), body=body, num_scan_inputs=len(inputs))
     whole = helper.make_graph([scan], "policy", _described(inputs, "", "batch"), _described(outputs, "", "batch"))
     opsets = [helper.make_opsetid("", OPSET)]
@@ -70,3 +68,19 @@ def make_model(policy: Policy, metadata: Mapping[str, Any]) -> onnx.ModelProto:
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
     return model
+
+
+def _for_one_observation(policy: Policy, inputs: dict[str, Any]) -> tuple[list[onnx.NodeProto], dict[str, Any]]:
+    """The nodes, and the shape of each output by its name."""
+    graph = Graph()
+    features, *account = inputs.values()
+    given_features, *given_account = (Tensor(ONE + name) for name in inputs)
+    with jax.enable_x64():  # the mean comes off in float64, as in training
+        scaled = graph.call(partial(standardize, policy.scaler), [features], [given_features])
+    examples = (features.astype(np.float32), *account)
+    results = graph.call(partial(_act, policy), examples, [*scaled, *given_account])
+    for name, result in zip(OUTPUTS, results, strict=True):
+        graph.add("Identity", result)
+        graph.nodes[-1].output[0] = ONE + name
+    shapes = jax.eval_shape(partial(_act, policy), *examples)
+    return graph.nodes, dict(zip(OUTPUTS, shapes, strict=True))
