@@ -31,11 +31,12 @@ def interpret_triton(monkeypatch):
     from tests.kernels import interpreter
 
     monkeypatch.setattr("jax_triton.triton_call", interpreter.triton_call)
-    for name, meaning in interpreter.PTX.items():
-        monkeypatch.setattr(f"foxhunt_kernels.triton_ptx.{name}", meaning)
-    monkeypatch.setattr("foxhunt_kernels.triton_loops.STRETCH", 2)  # so that some stretches of a short test are quiet
-    monkeypatch.setattr("foxhunt_kernels.triton_loops.LEAST_HOPEFUL_STEPS", 20)
-    monkeypatch.setattr("foxhunt_kernels.triton_loops.SCHEDULERS", 1)  # the interpreter's time goes by the block
+    for name, substitute in interpreter.PTX_SUBSTITUTES.items():
+        monkeypatch.setattr(f"foxhunt_kernels.triton.ptx.{name}", substitute)
+    # So that a short test speculates, and some of its chunks have no rare event.
+    monkeypatch.setattr("foxhunt_kernels.triton.loops.SPECULATIVE_CHUNK", 2)
+    monkeypatch.setattr("foxhunt_kernels.triton.loops.MIN_SPECULATIVE_STEPS", 20)
+    monkeypatch.setattr("foxhunt_kernels.triton.loops.SCHEDULERS", 1)  # the interpreter's time goes by the block
     monkeypatch.setattr(backends, "has_nvidia_gpu", lambda: True)
 
 
@@ -54,7 +55,8 @@ def backend(request, monkeypatch):
     if request.param == "triton" and not HAS_GPU:
         interpret_triton(monkeypatch)
     if request.param == "triton" and HAS_GPU:
-        monkeypatch.setattr("foxhunt_kernels.triton_loops.LEAST_HOPEFUL_STEPS", 2**14)  # so that both ways are tried
+        # So that the longer tests speculate, and the shorter ones do not.
+        monkeypatch.setattr("foxhunt_kernels.triton.loops.MIN_SPECULATIVE_STEPS", 2**14)
     if request.param == "pallas" and not HAS_GPU:
         interpret_pallas(monkeypatch)
     return request.param
@@ -76,7 +78,8 @@ def smoke_frame():
 
 @pytest.fixture(scope="session")
 def smoke_file(smoke_frame, tmp_path_factory):
-    smoke_frame.to_parquet(path := tmp_path_factory.mktemp("bars") / "es.parquet")
+    path = tmp_path_factory.mktemp("bars") / "es.parquet"
+    smoke_frame.to_parquet(path)
     return path
 
 

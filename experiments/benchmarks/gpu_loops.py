@@ -1,7 +1,7 @@
 """Each GPU kernel beside the best `lax.scan` of the same step, with every limit on. Results are compared first."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,30 +19,33 @@ from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger, step_ledger
-from foxhunt_kernels import xla_loops
-from foxhunt_kernels.loops import everything
+from foxhunt_kernels.xla import loops as xla_loops
 
 EVERY_LIMIT = {"experience.daily_loss_usd": 8_000, "experience.max_drawdown_usd": 40_000}
 UNROLLS = (1, 4, 8)
 HIDDEN = 128
-# Every lane agrees on an H200. bfloat16 products are summed in another order, so a near tie could turn a rare one.
+SCORES = 15
+# Every lane agrees on an H200. bfloat16 products are summed in another order, so a near tie could flip in a few.
 POLICY_AGREEMENT = 0.999
 
 
 def replay_step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledger, None]:
-    return step_ledger(ledger, *inputs, rules)[0], None
+    ledger, _ = step_ledger(ledger, *inputs, rules)
+    return ledger, None
 
 
 def policy_step(ledger: Ledger, bar: Bar, rules: Rules, scores: Any) -> tuple[Ledger, None]:
-    return policy.step_greedy(ledger, bar, rules, scores)[0], None
+    ledger, _ = policy.step_greedy(ledger, bar, rules, scores)
+    return ledger, None
 
 
 def market(length: int, lanes: int) -> tuple[Ledger, Bar, Rules]:
     bars = fx.load_bars(fx.named_market("noise", length=length + 1).bars, "ES")
     experience = fx.Config.load("default", EVERY_LIMIT).experience
-    rules, steps = make_rules(bars.instrument, experience), make_steps(bars, experience)
+    rules = make_rules(bars.instrument, experience)
+    steps = make_steps(bars, experience)._replace(is_last=np.zeros(length, bool))
     ledgers = in_lanes(open_ledger(rules.initial_capital), lanes)
-    return jax.device_put((ledgers, steps._replace(is_last=np.zeros(length, bool)), rules))
+    return jax.device_put((ledgers, steps, rules))
 
 
 def replay_arguments(length: int, lanes: int) -> tuple[Any, ...]:
@@ -53,71 +56,107 @@ def replay_arguments(length: int, lanes: int) -> tuple[Any, ...]:
     return ledgers, (Order(request, order_type, urgency), steps), rules
 
 
+def random_head(length: int) -> kernels.Head:
+    keys = jax.random.split(jax.random.key(0), 4)
+    return kernels.Head(
+        context=jax.random.normal(keys[0], (length, HIDDEN)),
+        mixing=jax.random.normal(keys[1], (len(PortfolioFeatures._fields), HIDDEN)).astype(jnp.bfloat16),
+        scoring=jax.random.normal(keys[2], (HIDDEN, SCORES)).astype(jnp.bfloat16),
+        bias=jax.random.normal(keys[3], (SCORES,)),
+    )
+
+
 def policy_arguments(length: int, lanes: int) -> tuple[Any, ...]:
-    ledgers, steps, rules = market(length, lanes)
-    shapes = [(length, HIDDEN), (len(PortfolioFeatures._fields), HIDDEN), (HIDDEN, 15), (15,)]
-    context, mixing, scoring, bias = map(jax.random.normal, jax.random.split(jax.random.key(0), 4), shapes)
+    _, steps, rules = market(length, lanes)
     # Lanes that started alike would stay alike, and take every branch together.
-    ledgers = kernels.replay(replay_step, *replay_arguments(256, lanes), backend="triton")[0]
-    return ledgers, steps, rules, kernels.Head(context, mixing.astype(jnp.bfloat16), scoring.astype(jnp.bfloat16), bias)
+    ledgers, _ = kernels.replay(replay_step, *replay_arguments(256, lanes), backend="triton")
+    return ledgers, steps, rules, random_head(length)
 
 
 def agreement(ours: Any, theirs: Any) -> float:
     """The share of lanes that end with the same money and integers."""
     pairs = zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True)
-    return float(np.all([a == b for a, b in pairs if a.dtype != np.float32], axis=0).mean())
+    equal_fields = [a == b for a, b in pairs if a.dtype != np.float32]
+    return float(np.all(equal_fields, axis=0).mean())
 
 
-class Race(NamedTuple):
+class LoopComparison(NamedTuple):
+    """Loops that take the same arguments, and should return the same final state."""
+
     work: str
     steps: int
     arguments: tuple[Any, ...]
     kernels: dict[str, Callable]  # by back end
-    scans: list[Callable]
+    scans: list[Callable]  # one for each of UNROLLS
     least_agreement: float = 1
 
 
-def races() -> Iterator[Race]:
-    for lanes, length in [(1024, 16_384), (262_144, 2048)]:
-        scans = [partial(xla_loops.replay, replay_step, everything, None, rows=None, unroll=u) for u in UNROLLS]
-        ours = {backend: partial(kernels.replay, replay_step, backend=backend) for backend in ("triton", "pallas")}
-        yield Race(f"replay, {lanes:,} lanes", lanes * length, replay_arguments(length, lanes), ours, scans)
-    for lanes, length in [(1024, 8192), (65_536, 1024)]:
-        scans = [partial(xla_loops.act, policy.observe_ledger, policy_step, unroll=u) for u in UNROLLS]
-        ours = {"triton": partial(kernels.act, policy.observe_ledger, policy_step, backend="triton")}
-        yield Race(
-            f"policy, {lanes:,} lanes", lanes * length, policy_arguments(length, lanes), ours, scans, POLICY_AGREEMENT
-        )
-    ours, scans = {"triton": partial(step_by_step, "triton", 4)}, [partial(step_by_step, "xla", u) for u in UNROLLS]
-    yield Race("single step inside a scan, 8,192 lanes", 8192 * 1024, replay_arguments(1024, 8192), ours, scans)
+def replay_comparison(lanes: int, length: int) -> LoopComparison:
+    return LoopComparison(
+        work=f"replay, {lanes:,} lanes",
+        steps=lanes * length,
+        arguments=replay_arguments(length, lanes),
+        kernels={backend: partial(kernels.replay, replay_step, backend=backend) for backend in ("triton", "pallas")},
+        scans=[partial(xla_loops.replay, replay_step, unroll=unroll) for unroll in UNROLLS],
+    )
 
 
-def step_by_step(backend: str, unroll: int, ledgers: Ledger, inputs: Any, rules: Rules) -> Any:
-    advance = partial(kernels.step_once, replay_step, params=rules, backend=backend)
-    return jax.lax.scan(advance, ledgers, inputs, unroll=unroll)
+def policy_comparison(work: str, loop: Callable, lanes: int, length: int) -> LoopComparison:
+    functions = (policy.observe_ledger, policy_step)
+    return LoopComparison(
+        work=f"{work}, {lanes:,} lanes",
+        steps=lanes * length,
+        arguments=policy_arguments(length, lanes),
+        kernels={"triton": partial(loop, *functions, backend="triton")},
+        scans=[partial(xla_loops.act, *functions, unroll=unroll) for unroll in UNROLLS],
+        least_agreement=POLICY_AGREEMENT,
+    )
+
+
+def steer(
+    observe: Callable, step: Callable, ledgers: Ledger, steps: Bar, rules: Rules, head: kernels.Head, backend: str
+) -> tuple[Ledger, None]:
+    """The loop that DQN trains with. Here, as in the `lax.scan` beside it, XLA runs the network."""
+    return kernels.steer(observe, step, ledgers, steps, rules, xla_loops.as_scorer(head), backend=backend)
+
+
+def comparisons() -> Iterator[LoopComparison]:
+    yield replay_comparison(lanes=1024, length=16_384)
+    yield replay_comparison(lanes=262_144, length=2048)
+    yield policy_comparison("policy", kernels.act, lanes=1024, length=8192)
+    yield policy_comparison("policy", kernels.act, lanes=65_536, length=1024)
+    yield policy_comparison("policy between kernel calls, as in DQN", steer, lanes=8192, length=1024)
+
+
+def compile_loops(comparison: LoopComparison, pool: ThreadPoolExecutor) -> tuple[dict[str, Future], list[Future]]:
+    """Starts to compile the kernels and the scans."""
+
+    def submit(loop: Callable) -> Future:
+        return pool.submit(compiled, jax.jit(loop), *comparison.arguments)
+
+    ours = {backend: submit(loop) for backend, loop in comparison.kernels.items()}
+    return ours, [submit(loop) for loop in comparison.scans]
+
+
+def measure(comparison: LoopComparison, ours: dict[str, Future], scans: list[Future]) -> Iterator[Row]:
+    scan_jobs = [future.result() for future in scans]
+    expected, _ = scan_jobs[0]()
+    best_scan = fastest(*scan_jobs)
+    for backend, future in ours.items():
+        job = future.result()
+        final, _ = job()
+        share = agreement(final, expected)
+        if share < comparison.least_agreement:
+            raise AssertionError(f"{comparison.work} on {backend}: only {share:.2%} of lanes agree")
+        work = f"{comparison.work}, `{backend}` ({share:.3%} of lanes equal)"
+        yield Row(work, "`lax.scan`", comparison.steps, ours=seconds(job), theirs=best_scan)
 
 
 def rows() -> Iterator[Row]:
     with ThreadPoolExecutor() as pool:  # compiling takes far longer than running
-        entries = [
-            (
-                race,
-                [
-                    pool.submit(compiled, jax.jit(loop), *race.arguments)
-                    for loop in (*race.kernels.values(), *race.scans)
-                ],
-            )
-            for race in races()
-        ]
-    for race, futures in entries:
-        jobs = [future.result() for future in futures]
-        scans = jobs[len(race.kernels) :]
-        expected, best = scans[0]()[0], fastest(*scans)
-        for backend, ours in zip(race.kernels, jobs, strict=False):
-            if (share := agreement(ours()[0], expected)) < race.least_agreement:
-                raise AssertionError(f"{race.work} on {backend}: only {share:.2%} of lanes agree")
-            work = f"{race.work}, `{backend}` ({share:.3%} of lanes equal)"
-            yield Row(work, "`lax.scan`", race.steps, seconds(ours), best)
+        compiling = [(comparison, compile_loops(comparison, pool)) for comparison in comparisons()]
+    for comparison, (ours, scans) in compiling:
+        yield from measure(comparison, ours, scans)
 
 
 if __name__ == "__main__":

@@ -4,15 +4,29 @@ Both sides of a row do the same work, unless its label begins with "not like for
 """
 
 import importlib
-import itertools
 import sys
+from collections.abc import Iterator
 
-from timing import print_table
+from timing import Row, print_table
 
-ON_A_GPU = ("gpu_loops", "ppo_training", "dqn_update", "search")
+GPU_BENCHMARKS = ("gpu_loops", "ppo_training", "dqn_update", "search")
+
+
+def rows_of(benchmark: str, *arguments: str) -> Iterator[Row]:
+    """A benchmark is imported only if it is run, since those for a CPU need packages that the others do not."""
+    return importlib.import_module(benchmark).rows(*arguments)
+
+
+def gpu_rows() -> Iterator[Row]:
+    for benchmark in GPU_BENCHMARKS:
+        yield from rows_of(benchmark)
+
+
+def cpu_rows(*arguments: str) -> Iterator[Row]:
+    yield from rows_of("cpu_backtests", *arguments)
+    yield from rows_of("cpu_training")
+
 
 if __name__ == "__main__":
-    jobs = {"cpu_backtests": sys.argv[1:], "cpu_training": []} if sys.argv[1:] else dict.fromkeys(ON_A_GPU, ())
-    print_table(
-        itertools.chain.from_iterable(importlib.import_module(name).rows(*given) for name, given in jobs.items())
-    )
+    arguments = sys.argv[1:]
+    print_table(cpu_rows(*arguments) if arguments else gpu_rows())

@@ -11,11 +11,13 @@ import jax
 
 
 class Row(NamedTuple):
+    """One line of the table: the same work, timed two ways."""
+
     work: str
-    against: str
+    against: str  # what ours is compared with
     steps: int
     ours: float  # seconds
-    theirs: float
+    theirs: float  # seconds
 
 
 def compiled(function: Any, *arguments: Any, **static: Any) -> Callable[[], Any]:
@@ -34,12 +36,16 @@ def seconds(job: Callable[[], Any], repeats: int = 5) -> float:
 
 
 def fastest(*jobs: Callable[[], Any]) -> float:
+    """The `seconds` of the quickest job."""
     return min(map(seconds, jobs))
 
 
 def print_table(rows: Iterable[Row]) -> None:
     print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, jax {jax.__version__}\n")
-    print("| work | against | theirs, M steps/s | ours | ratio |\n|---|---|---|---|---|")
-    for work, against, steps, ours, theirs in rows:
-        rates = " | ".join(f"{steps / taken / 1e6:,.4g}" for taken in (theirs, ours))
-        print(f"| {work} | {against} | {rates} | {theirs / ours:.1f}× |", flush=True)
+    print("| work | against | theirs, M steps/s | ours | ratio |")
+    print("|---|---|---|---|---|")
+    for row in rows:
+        their_rate = row.steps / row.theirs / 1e6
+        our_rate = row.steps / row.ours / 1e6
+        ratio = row.theirs / row.ours
+        print(f"| {row.work} | {row.against} | {their_rate:,.4g} | {our_rate:,.4g} | {ratio:.1f}× |", flush=True)

@@ -1,11 +1,15 @@
 """Loops that run a step function over many lanes and bars, fast.
 
-The function is written once, for one lane, as branch-free JAX over scalars. Nothing here knows what it computes.
+A lane is one independent copy of the state, such as one account. The step is written once, for one lane, as
+branch-free JAX over scalars. Nothing here knows what it computes.
+
+`loops` has the entry points, `tracing` turns a step into a list of operations, and each back end has a folder.
 """
 
 from foxhunt_kernels.backends import BACKENDS, BackendUnavailableError, choose_backend, cores, traceable
-from foxhunt_kernels.loops import Head, Scorer, act, replay, scan, steer, step_once
-from foxhunt_kernels.program import rarely, sometimes
+from foxhunt_kernels.interface import Head, Scorer
+from foxhunt_kernels.loops import act, replay, scan, steer
+from foxhunt_kernels.tracing.trace import rarely, sometimes
 
 __all__ = [
     "BACKENDS",
@@ -20,6 +24,5 @@ __all__ = [
     "scan",
     "sometimes",
     "steer",
-    "step_once",
     "traceable",
 ]

@@ -5,30 +5,31 @@ import importlib.util
 import jax
 
 BACKENDS = ("xla", "triton", "pallas", "numba")
+HOPPER_COMPUTE_CAPABILITY = 9
 
 
 class BackendUnavailableError(RuntimeError):
-    pass
+    """The back end that was asked for does not exist, or cannot run on this machine."""
 
 
 def has_nvidia_gpu() -> bool:
     return "cuda" in jax.devices()[0].client.platform_version.lower()
 
 
+def has_hopper() -> bool:
+    """Whether JAX sees an NVIDIA GPU of the Hopper generation or newer."""
+    return has_nvidia_gpu() and float(jax.devices()[0].compute_capability) >= HOPPER_COMPUTE_CAPABILITY
+
+
 def cores() -> int:
-    """Those that this process may run on, which under Slurm or `taskset` are fewer than the machine's."""
-    import numba
+    """How many cores this process may run on, which under Slurm or `taskset` is fewer than the machine has."""
+    import numba  # slow to import, and not every back end needs it
 
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def has_hopper() -> bool:
-    """Or anything newer."""
-    return has_nvidia_gpu() and float(jax.devices()[0].compute_capability) >= 9
-
-
-def _obstacle(backend: str) -> str | None:
-    """Why `backend` cannot run here, with the cure."""
+def _why_unavailable(backend: str) -> str | None:
+    """Why `backend` cannot run here and what to do about it, or None if it can."""
     if backend not in BACKENDS:
         return f"there is no such back end. Choose from auto, {', '.join(BACKENDS)}"
     if backend == "triton" and not has_nvidia_gpu():
@@ -41,16 +42,19 @@ def _obstacle(backend: str) -> str | None:
 
 
 def choose_backend(name: str = "auto") -> str:
-    """The back end called `name`, or for "auto" the fastest that is here. One that is missing is an error."""
+    """The back end called `name`, or for "auto" the fastest one here. Asking for one that is missing is an error."""
     if name == "auto":
-        return "numba" if _obstacle("triton") else "triton"
-    if obstacle := _obstacle(name):
-        raise BackendUnavailableError(f"The back end {name!r} cannot be used: {obstacle}.")
+        return "numba" if _why_unavailable("triton") else "triton"
+    if reason := _why_unavailable(name):
+        raise BackendUnavailableError(f"The back end {name!r} cannot be used: {reason}.")
     return name
 
 
 def traceable(backend: str) -> str:
-    """For loops inside a jitted function. XLA on a CPU can call the numba back end's code, and Pallas only replays."""
+    """The back end to use in place of `backend` inside a jitted function.
+
+    XLA on a CPU calls the numba back end's code as "ffi". Pallas only replays, so it gives way to "xla".
+    """
     if backend in ("numba", "ffi") and jax.default_backend() == "cpu":
         return "ffi"
     return "triton" if backend == "triton" else "xla"

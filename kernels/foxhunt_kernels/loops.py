@@ -6,38 +6,17 @@ leaf of `params` is `[]` or `[lanes]`. The functions see scalars, and are compil
 
 import importlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
-
-class Head(NamedTuple):
-    """One hidden layer: `scores = relu(context + features @ mixing) @ scoring + bias`.
-
-    The products are taken in the weights' type, float32 or bfloat16, and summed in float32.
-    """
-
-    context: Any  # f32[bars, hidden] or f32[bars, lanes, hidden]: all that does not depend on the state
-    mixing: Any  # [features, hidden]
-    scoring: Any  # [hidden, scores]
-    bias: Any  # f32[scores]
+from foxhunt_kernels.interface import Head, Scorer, keep_all
 
 
-class Scorer(NamedTuple):
-    """Any network: `score(context_t, features)` takes `[features, lanes]` to `[scores, lanes]`, both float32."""
-
-    score: Callable[[Any, jax.Array], jax.Array]
-    context: Any  # a tree of [bars, ...]
-    scores: int
-
-
-def everything(state: Any) -> Any:
-    return state
-
-
-def _loops(backend: str) -> Any:
-    return importlib.import_module(f"foxhunt_kernels.{backend}_loops")
+def _loops_of(backend: str) -> Any:
+    """Imported on first use, since Triton is an optional extra and the others are slow to import."""
+    return importlib.import_module(f"foxhunt_kernels.{backend}.loops")
 
 
 def replay(
@@ -48,34 +27,33 @@ def replay(
     *,
     backend: str,
     record_at: np.ndarray | None = None,
-    keep: Callable = everything,
+    keep: Callable = keep_all,
 ) -> tuple[Any, Any]:
     """Scans `step(state, inputs_t, params) -> (state, record)` over the bars.
 
     Returns `keep(final state)`, and the records as `[bars, lanes]`: of all bars, or of those that the mask `record_at`
     picks. `keep` selects leaves; what neither they nor the records depend on is never computed.
     """
-    rows, count = None, None
-    if record_at is not None and not record_at.any():  # no back end has arrays of no rows to write to
-        first = np.arange(len(record_at)) == 0
-        final, records = replay(step, state, inputs, params, backend=backend, record_at=first, keep=keep)
+    loops = _loops_of(backend)
+    if record_at is None:
+        return loops.replay(step, state, inputs, params, keep=keep)
+
+    if not record_at.any():  # no back end can write to an array of no rows, so record one bar and drop it
+        first_bar = np.arange(len(record_at)) == 0
+        final, records = replay(step, state, inputs, params, backend=backend, record_at=first_bar, keep=keep)
         return final, jax.tree.map(lambda leaf: leaf[:0], records)
-    if record_at is not None:
-        count = int(record_at.sum())
-        rows = np.where(record_at, np.cumsum(record_at, dtype=np.int32) - 1, count).astype(np.int32)
-    return _loops(backend).replay(step, keep, count, state, inputs, params, rows)
+
+    # Each bar gets the row of the records that it is written to. One that is not recorded points past the last row.
+    row_count = int(record_at.sum())
+    rows = np.where(record_at, np.cumsum(record_at, dtype=np.int32) - 1, row_count).astype(np.int32)
+    return loops.replay(step, state, inputs, params, keep=keep, rows=rows, row_count=row_count)
 
 
 def scan(step: Callable, state: Any, inputs: Any, params: Any, *, backend: str) -> tuple[Any, Any]:
     """`replay` with no lanes. On a GPU it is one launch, where `lax.scan` would be several for every step."""
-    results = replay(step, jax.tree.map(lambda leaf: leaf[None], state), inputs, params, backend=backend)
+    one_lane = jax.tree.map(lambda leaf: leaf[None], state)
+    results = replay(step, one_lane, inputs, params, backend=backend)
     return jax.tree.map(lambda leaf: leaf[..., 0], results)
-
-
-def step_once(step: Callable, state: Any, inputs: Any, params: Any, *, backend: str) -> tuple[Any, Any]:
-    """One step of every lane, for a caller that must act in between. Leaves of `inputs` are `[]` or `[lanes]`."""
-    state, records = replay(step, state, jax.tree.map(lambda leaf: leaf[None], inputs), params, backend=backend)
-    return state, jax.tree.map(lambda leaf: leaf[0], records)
 
 
 def act(
@@ -86,11 +64,14 @@ def act(
     At each bar `observe(state, inputs_t, params)` gives a tree of float32 features, `head` turns them into a tuple
     of scores, and `step(state, inputs_t, params, scores)` chooses and acts.
     """
-    return _loops(backend).act(observe, step, state, inputs, params, head)
+    return _loops_of(backend).act(observe, step, state, inputs, params, head)
 
 
 def steer(
     observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer, *, backend: str
 ) -> tuple[Any, Any]:
-    """`act` with a network that no kernel holds. Call it in a jitted function, with a `traceable` back end."""
-    return _loops(backend).steer(observe, step, state, inputs, params, policy)
+    """`act` with any network: XLA runs it at each bar, between a kernel that observes and one that steps.
+
+    Call it inside a jitted function, with a `traceable` back end.
+    """
+    return _loops_of(backend).steer(observe, step, state, inputs, params, policy)

@@ -1,6 +1,5 @@
 """Numba functions that are compiled once for a machine."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,8 @@ import numba
 
 
 def compiled(function: Callable, **options: Any) -> Callable:
-    dispatcher = numba.njit(nogil=True, **options)(function)
-    with contextlib.suppress(RuntimeError):  # Numba's answer when neither the install nor the home can be written to
-        dispatcher.enable_caching()
-    return dispatcher
+    """`numba.njit`, with the GIL released, and cached on disk wherever there is a folder to write to."""
+    try:
+        return numba.njit(function, nogil=True, cache=True, **options)
+    except RuntimeError:  # Numba raises it when neither the installed package nor the home folder can be written to
+        return numba.njit(function, nogil=True, **options)

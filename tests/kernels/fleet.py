@@ -14,9 +14,14 @@ from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules, stack_rules
 from foxhunt_jax.env.state import fresh_portfolio, in_lanes
 from foxhunt_jax.env.step import open_ledger, step_ledger
+from foxhunt_kernels.xla.loops import as_scorer
 from tests.env.scenarios import LIMITS, make_config, random_bars, random_settings, rules_of
 
-LANES, FEATURES, HIDDEN, SCORES = 21, 10, 24, 15  # of a policy's head
+# The sizes of a policy's head.
+LANES = 21
+FEATURES = 10
+HIDDEN = 24
+SCORES = 15
 
 
 class Fleet(NamedTuple):
@@ -35,42 +40,63 @@ class Fleet(NamedTuple):
 
 def _lane_rules(rng, has_every_limit):
     limits = [name for name in LIMITS if has_every_limit or rng.random() < 0.6]
-    contracts, symbol = int(rng.choice([1, 4, 30, 700])), str(rng.choice(["ES", "ZN", "MNQ"]))
+    contracts = int(rng.choice([1, 4, 30, 700]))
+    symbol = str(rng.choice(["ES", "ZN", "MNQ"]))
     return rules_of(make_config(**random_settings(rng, limits, symbol=symbol, contracts=contracts)))
 
 
-@functools.cache
-def make_fleet(bars, lanes):
-    rng, shape = np.random.default_rng(bars), (bars, lanes)
-    steps = make_steps(
-        random_bars(rng, bars + 1, swing=8 if bars > 100 else 40), make_config(trading_hours="03:00-01:00").experience
-    )
+def _eventful_steps(rng, bars):
+    prices = random_bars(rng, bars + 1, swing=8 if bars > 100 else 40)
+    steps = make_steps(prices, make_config(trading_hours="03:00-01:00").experience)
     steps.is_last[rng.integers(bars, size=2 + bars // 3000)] = True
     steps.size_cap[rng.random(bars) < 0.02] = 2
     thin = np.random.default_rng(0).random((2, bars))
     steps.max_buy[thin[0] < 0.05] = 0
     steps.max_sell[thin[1] < 0.05] = 1
-    rules = stack_rules([_lane_rules(rng, has_every_limit=lane == 0) for lane in range(lanes)])
-    # Lanes see ahead by different amounts, so that some grow and some are ruined.
+    return steps
+
+
+def _random_orders(rng, steps, rules):
+    """Lanes see ahead by different amounts, so that some grow and some are ruined."""
+    lanes = len(rules.max_position)
+    shape = (len(steps.close), lanes)
     ahead = np.sign(np.roll(steps.close, -2) - steps.open)[:, None]
     side = np.where(rng.random(shape) < rng.uniform(0, 0.6, lanes), ahead, rng.integers(-1, 2, shape))
     request = side * rng.integers(1, rules.max_position + 2, shape)
-    orders = Order(
-        request.astype(np.int32), rng.choice(np.int8([0, 0, 1, 2]), shape), rng.integers(3, size=shape, dtype="i1")
-    )
-    return Fleet(steps, orders, rules)
+    order_type = rng.choice(np.int8([0, 0, 1, 2]), shape)
+    urgency = rng.integers(3, size=shape, dtype=np.int8)
+    return Order(request.astype(np.int32), order_type, urgency)
+
+
+@functools.cache
+def make_fleet(bars, lanes):
+    rng = np.random.default_rng(bars)
+    steps = _eventful_steps(rng, bars)
+    rules = stack_rules([_lane_rules(rng, has_every_limit=lane == 0) for lane in range(lanes)])
+    return Fleet(steps, _random_orders(rng, steps, rules), rules)
 
 
 def random_head(bars, dtype, per_lane):
     rng = np.random.default_rng(0)
     context = rng.standard_normal((bars, LANES, HIDDEN) if per_lane else (bars, HIDDEN), np.float32)
-    mixing, scoring = rng.normal(size=(FEATURES, HIDDEN)), rng.normal(size=(HIDDEN, SCORES)) / 4
+    mixing = rng.normal(size=(FEATURES, HIDDEN))
+    scoring = rng.normal(size=(HIDDEN, SCORES)) / 4
     bias = rng.standard_normal(SCORES, np.float32) / 2
     return kernels.Head(context, mixing.astype(jnp.dtype(dtype)), scoring.astype(jnp.dtype(dtype)), bias)
 
 
 def ledger_step(ledger, inputs, rules):
     return step_ledger(ledger, *inputs, rules)
+
+
+def steer_with_head(observe, step, state, inputs, params, head, backend):
+    """`steer` with the arguments of `act`, in a jitted function."""
+
+    @jax.jit
+    def run(state, inputs, params, head):
+        return kernels.steer(observe, step, state, inputs, params, as_scorer(head), backend=backend)
+
+    return run(state, inputs, params, head)
 
 
 def replay_on_cpu(*arguments, backend="xla"):

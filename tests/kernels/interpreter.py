@@ -1,4 +1,7 @@
-"""`jax_triton.triton_call` for a machine with no GPU: the same kernel, run by Triton's interpreter."""
+"""`jax_triton.triton_call` for a machine with no GPU: the same kernel, run by Triton's interpreter.
+
+The interpreter's classes are private to Triton, and this is the only file that uses them.
+"""
 
 from unittest import mock
 
@@ -8,7 +11,7 @@ import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 # What the inline PTX means, since the interpreter cannot run it.
-PTX = {
+PTX_SUBSTITUTES = {
     "divide": lambda dividend, divisor: dividend / divisor,
     "relu_in_bfloat16": lambda x: tl.maximum(x, 0.0).to(tl.bfloat16),
     "prefetch": lambda pointers: None,
@@ -16,7 +19,8 @@ PTX = {
 
 
 def pointer(array):
-    kind = tl.pointer_type(getattr(tl, {"bool": "int1"}.get(array.dtype.name, array.dtype.name)))
+    element = tl.int1 if array.dtype == bool else getattr(tl, array.dtype.name)
+    kind = tl.pointer_type(element)
     return tl.tensor(TensorHandle(np.array([array.ctypes.data], np.uint64), kind), kind)
 
 
@@ -34,7 +38,7 @@ def dot(builder, a, b, *rest, create_dot=InterpreterBuilder.create_dot):
 def triton_call(refs, *arrays, kernel, out_type, grid, num_warps, **constants):
     def run(*arrays):
         inputs = jax.tree.map(lambda array: np.array(array, order="C"), arrays)
-        output = np.full(out_type.shape, -12345, out_type.dtype)
+        output = np.full(out_type.shape, -12345, out_type.dtype)  # so that a word that is never written shows
         with np.errstate(all="ignore"), mock.patch.object(InterpreterBuilder, "create_dot", dot):
             kernel[(grid,)](*jax.tree.map(pointer, (*inputs, output)), **constants)
         return inputs[0], output

@@ -16,7 +16,16 @@ from foxhunt_jax.env.actions import Action, branch_slices, hold_mask, to_order
 from foxhunt_jax.env.limits import kelly_cap
 from foxhunt_jax.env.step import ledger_order, permitted_order, step_ledger
 from tests.conftest import IS_SLOW
-from tests.kernels.fleet import HIDDEN, LANES, SCORES, assert_same, make_fleet, random_head, replay_on_cpu
+from tests.kernels.fleet import (
+    HIDDEN,
+    LANES,
+    SCORES,
+    assert_same,
+    make_fleet,
+    random_head,
+    replay_on_cpu,
+    steer_with_head,
+)
 
 CLEAR_MARGIN = {"float32": 1e-4, "bfloat16": 0.1}
 # Numba equals XLA in a replay, and compiles much sooner.
@@ -27,7 +36,9 @@ replay = functools.partial(replay_on_cpu, backend="xla" if IS_SLOW else "numba")
 def fleet(backend, is_interpreted):
     if backend == "pallas":
         pytest.skip("its policies are XLA's")
-    return make_fleet(20 if is_interpreted else 100_000 if IS_SLOW else 1000, LANES)
+    if is_interpreted:
+        return make_fleet(20, LANES)
+    return make_fleet(100_000 if IS_SLOW else 1000, LANES)
 
 
 def scores_of(head, features):
@@ -59,16 +70,17 @@ def act(observe, step, state, inputs, rules, head, backend):
 
 @pytest.mark.parametrize(("dtype", "per_lane"), [("float32", True), ("bfloat16", False)])
 def test_a_rollout_takes_the_best_noisy_action_and_follows_the_rule(backend, fleet, dtype, per_lane):
-    steps, bars = fleet.steps, len(fleet.steps.close)
-    head, noise = random_head(bars, dtype, per_lane), np.random.default_rng(1).gumbel(size=(SCORES, bars, LANES))
-    start, inputs = fleet.portfolios, (steps, tuple(noise.astype(np.float32)))
+    bars = len(fleet.steps.close)
+    head = random_head(bars, dtype, per_lane)
+    noise = np.random.default_rng(1).gumbel(size=(SCORES, bars, LANES))
+    start = fleet.portfolios
+    inputs = (fleet.steps, tuple(noise.astype(np.float32)))
 
     final, seen = act(policy.observe_lane, policy.step_sampled, start, inputs, fleet.rules, head, backend)
 
-    assert_same((final, seen), replay(policy.step_action, start, (seen.action, steps), fleet.rules))
-    best, clear = best_and_clear(
-        scores_of(head, seen.features) + noise.transpose(1, 2, 0), seen.mask, CLEAR_MARGIN[dtype]
-    )
+    assert_same((final, seen), replay(policy.step_action, start, (seen.action, fleet.steps), fleet.rules))
+    noisy_scores = scores_of(head, seen.features) + noise.transpose(1, 2, 0)
+    best, clear = best_and_clear(noisy_scores, seen.mask, CLEAR_MARGIN[dtype])
     assert_equal_where(clear, seen.action, best)
     assert seen.mask.allows(seen.action.exposure).all()
     assert seen.terminated.any()
@@ -76,19 +88,22 @@ def test_a_rollout_takes_the_best_noisy_action_and_follows_the_rule(backend, fle
 
 
 def test_a_rollout_in_a_jitted_function_on_a_cpu_follows_the_rule():
-    fleet, noise = make_fleet(1000, LANES), tuple(np.zeros((SCORES, 1000), np.float32))
-    arguments = fleet.portfolios, (fleet.steps, noise), fleet.rules, random_head(1000, "float32", per_lane=True)
+    fleet = make_fleet(1000, LANES)
+    noise = tuple(np.zeros((SCORES, 1000), np.float32))
+    head = random_head(1000, "float32", per_lane=True)
+    arguments = (fleet.portfolios, (fleet.steps, noise), fleet.rules, head)
 
     with jax.default_device(jax.devices("cpu")[0]):
         final, seen = act(policy.observe_lane, policy.step_sampled, *jax.device_get(arguments), "ffi")
 
     assert_same((final, seen), replay(policy.step_action, fleet.portfolios, (seen.action, fleet.steps), fleet.rules))
-    best, clear = best_and_clear(scores_of(arguments[-1], seen.features), seen.mask, CLEAR_MARGIN["float32"])
+    best, clear = best_and_clear(scores_of(head, seen.features), seen.mask, CLEAR_MARGIN["float32"])
     assert_equal_where(clear, seen.action, best)
 
 
 def replay_order(ledger, inputs, rules):
-    (order, bar), portfolio = inputs, ledger.portfolio
+    order, bar = inputs
+    portfolio = ledger.portfolio
     seen = {"features": policy.observe_ledger(ledger, bar, rules), "mask": hold_mask(portfolio.account, rules)}
     permitted = permitted_order(portfolio, ledger_order(ledger, order), bar, rules)
     ledger, outcome = step_ledger(ledger, order, bar, rules)
@@ -96,23 +111,40 @@ def replay_order(ledger, inputs, rules):
     return ledger, (decision, seen | {"position": portfolio.account.position})
 
 
-@pytest.mark.parametrize(("dtype", "per_lane"), [("float32", False), ("bfloat16", True)])
-def test_a_greedy_backtest_sends_the_best_order_and_follows_the_rule(backend, fleet, dtype, per_lane):
-    start, steps, rules = fleet.ledgers, fleet.steps, fleet.rules
-    head = random_head(len(steps.close), dtype, per_lane)
-
-    final, decisions = act(policy.observe_ledger, policy.step_greedy, start, steps, rules, head, backend)
-
-    expected_final, (expected, seen) = replay(replay_order, start, (decisions.order, steps), rules)
+def assert_greedy_and_follows_the_rule(fleet, head, final, decisions):
+    inputs = (decisions.order, fleet.steps)
+    expected_final, (expected, seen) = replay(replay_order, fleet.ledgers, inputs, fleet.rules)
     assert_same((final, decisions), (expected_final, expected))
-    best, clear = best_and_clear(scores_of(head, seen["features"]), seen["mask"], CLEAR_MARGIN[dtype])
-    assert_equal_where(clear, decisions.order, jax.device_get(jax.jit(to_order)(best, seen["position"], rules)))
+
+    margin = CLEAR_MARGIN[head.mixing.dtype.name]
+    best, clear = best_and_clear(scores_of(head, seen["features"]), seen["mask"], margin)
+    best_order = jax.device_get(jax.jit(to_order)(best, seen["position"], fleet.rules))
+    assert_equal_where(clear, decisions.order, best_order)
     assert final.breaches.any()
 
 
+def greedy_arguments(fleet, head):
+    return policy.observe_ledger, policy.step_greedy, fleet.ledgers, fleet.steps, fleet.rules, head
+
+
+@pytest.mark.parametrize(("dtype", "per_lane"), [("float32", False), ("bfloat16", True)])
+def test_a_greedy_backtest_sends_the_best_order_and_follows_the_rule(backend, fleet, dtype, per_lane):
+    head = random_head(len(fleet.steps.close), dtype, per_lane)
+
+    final, decisions = act(*greedy_arguments(fleet, head), backend)
+
+    assert_greedy_and_follows_the_rule(fleet, head, final, decisions)
+
+
+def test_a_network_between_kernel_calls_sends_the_best_order_and_follows_the_rule(backend, fleet):
+    head = random_head(len(fleet.steps.close), "float32", per_lane=False)
+
+    final, decisions = jax.device_get(steer_with_head(*greedy_arguments(fleet, head), kernels.traceable(backend)))
+
+    assert_greedy_and_follows_the_rule(fleet, head, final, decisions)
+
+
 def test_numba_refuses_a_bfloat16_head():
-    fleet, head = make_fleet(40, LANES), random_head(40, "bfloat16", per_lane=False)
+    head = random_head(40, "bfloat16", per_lane=False)
     with pytest.raises(TypeError, match="needs a float32 head"):
-        kernels.act(
-            policy.observe_ledger, policy.step_greedy, fleet.ledgers, fleet.steps, fleet.rules, head, backend="numba"
-        )
+        kernels.act(*greedy_arguments(make_fleet(40, LANES), head), backend="numba")

@@ -94,10 +94,8 @@ def reuse_a_merge(state, bar, _):
 
 
 def test_an_update_may_work_out_what_rarely_itself_selects(backend):
-    assert listed(kernels.replay(reuse_a_merge, (LANES, LANES), BARS, (), backend=backend))[0] == (
-        [0, 11, 12],
-        [0, 22, 24],
-    )
+    final, _ = kernels.replay(reuse_a_merge, (LANES, LANES), BARS, (), backend=backend)
+    assert listed(final) == ([0, 11, 12], [0, 22, 24])
 
 
 def pay_out(total, amount, _):
@@ -136,12 +134,12 @@ def test_any_network_steers_the_lanes_inside_a_jitted_function(backend, lanes):
             halves, add_score, state, BARS[:2], jnp.int32(10), policy, backend=kernels.traceable(backend)
         )
 
-    final, (is_large, second) = run(start := np.arange(lanes, dtype=np.int32))
+    start = np.arange(lanes, dtype=np.int32)
+    final, (is_large, second) = run(start)
 
     assert listed(final) == listed(6 * start + 45)
-    assert listed((is_large, second)) == listed(
-        (np.tile([[False], [True]], lanes), -np.stack([start / 2, start + 5.5]))
-    )
+    assert listed(is_large) == [[False] * lanes, [True] * lanes]
+    assert listed(second) == listed(-np.stack([start / 2, start + 5.5]))
 
 
 @pytest.mark.parametrize(
@@ -168,4 +166,5 @@ def test_a_missing_back_end_is_an_error_and_auto_takes_the_next_best(monkeypatch
 
 def test_a_back_end_that_is_there_is_used_and_auto_prefers_triton(backend):
     assert kernels.choose_backend(backend) == backend
-    assert backend != "triton" or kernels.choose_backend("auto") == "triton"
+    if backend == "triton":
+        assert kernels.choose_backend("auto") == "triton"

@@ -1,4 +1,4 @@
-"""The rule through `replay` and `step_once`, on every back end."""
+"""The rule through `replay`, on every back end."""
 
 import functools
 
@@ -14,8 +14,9 @@ from tests.conftest import HAS_GPU
 from tests.env.scenarios import make_config, rules_of
 from tests.kernels.fleet import assert_same, ledger_step, make_fleet, replay_on_cpu
 
-SHORT, LONG = (50, 29), (100_000, 83)  # bars and lanes
-STRETCH = 100
+SHORT = (50, 29)  # bars and lanes
+LONG = (100_000, 83)
+CHUNK = 100  # bars between the states that a long test compares
 
 
 def rows(which, tree):
@@ -46,7 +47,8 @@ def assert_eventful(fleet, ledgers, outcomes):
 
 
 def test_every_field_of_every_lane_is_that_of_xla_at_every_bar(backend):
-    fleet, expected = make_fleet(*SHORT), reference(*SHORT)
+    fleet = make_fleet(*SHORT)
+    expected = reference(*SHORT)
     assert_eventful(fleet, *expected[1])
 
     assert_same(kernels.replay(step_and_show_all, *arguments(fleet), backend=backend), expected)
@@ -66,10 +68,11 @@ def restart_and_show(ledger, inputs, rules):
 
 @functools.cache
 def long_reference():
-    """The state after each stretch of bars. XLA is much quicker when it records nothing."""
-    (ledgers, inputs, rules), states = arguments(make_fleet(*LONG)), []
-    for start in range(0, LONG[0], STRETCH):
-        ledgers, _ = replay_on_cpu(restart, ledgers, rows(slice(start, start + STRETCH), inputs), rules)
+    """The state after each chunk of bars. XLA is much quicker when it records nothing."""
+    ledgers, inputs, rules = arguments(make_fleet(*LONG))
+    states = []
+    for start in range(0, LONG[0], CHUNK):
+        ledgers, _ = replay_on_cpu(restart, ledgers, rows(slice(start, start + CHUNK), inputs), rules)
         states.append(ledgers)
     return ledgers, jax.tree.map(lambda *leaves: np.stack(leaves), *states)
 
@@ -77,12 +80,13 @@ def long_reference():
 def test_no_lane_parts_from_xla_on_a_cpu_in_100_000_bars(backend):
     if backend != "numba" and not HAS_GPU:
         pytest.skip("xla on a CPU is the reference, and Triton's interpreter would take hours")
-    fleet, (final, ledgers) = make_fleet(*LONG), long_reference()
+    fleet = make_fleet(*LONG)
+    final, ledgers = long_reference()
     assert min(fleet.steps.is_roll.sum(), fleet.steps.is_last.sum(), (final.breaches > 10).sum()) > 30
     assert (ledgers.portfolio.trade_count > 256).any()
-    ends_stretch = np.arange(1, LONG[0] + 1) % STRETCH == 0
+    ends_chunk = np.arange(1, LONG[0] + 1) % CHUNK == 0
 
-    actual = kernels.replay(restart_and_show, *arguments(fleet), backend=backend, record_at=ends_stretch)
+    actual = kernels.replay(restart_and_show, *arguments(fleet), backend=backend, record_at=ends_chunk)
 
     assert_same(actual, (final, ledgers))
 
@@ -97,8 +101,10 @@ def step_and_show_value(ledger, inputs, rules):
 
 
 def test_what_is_kept_and_recorded_does_not_depend_on_what_is_dropped(backend):
-    (start, inputs, rules), (_, (ledgers, outcomes)) = arguments(make_fleet(*SHORT)), reference(*SHORT)
-    first, at = rows(slice(25), inputs), np.arange(25) % 7 == 3
+    start, inputs, rules = arguments(make_fleet(*SHORT))
+    _, (ledgers, outcomes) = reference(*SHORT)
+    first = rows(slice(25), inputs)
+    at = np.arange(25) % 7 == 3
 
     actual = kernels.replay(step_and_show_value, start, first, rules, backend=backend, record_at=at, keep=breaches)
 
@@ -106,18 +112,20 @@ def test_what_is_kept_and_recorded_does_not_depend_on_what_is_dropped(backend):
     assert_same(actual, (ledgers.breaches[24], rows(np.flatnonzero(at), outcomes.value)))
 
 
-def test_single_steps_are_the_bars_of_a_replay(backend):
-    fleet, (_, records) = make_fleet(*SHORT), reference(*SHORT)
+def test_a_replay_can_be_continued_a_bar_at_a_time(backend):
+    fleet = make_fleet(*SHORT)
+    _, records = reference(*SHORT)
 
     ledgers = rows(39, records[0])
     for t in range(40, 44):
-        inputs = rows(t, (fleet.orders, fleet.steps))
-        ledgers, outcome = kernels.step_once(ledger_step, ledgers, inputs, fleet.rules, backend=backend)
-        assert_same((ledgers, outcome), rows(t, records))
+        inputs = rows(slice(t, t + 1), (fleet.orders, fleet.steps))
+        ledgers, outcomes = kernels.replay(ledger_step, ledgers, inputs, fleet.rules, backend=backend)
+        assert_same((ledgers, rows(0, outcomes)), rows(t, records))
 
 
 def test_changing_the_numbers_of_a_rule_traces_nothing_again(backend):
-    fleet, traces = make_fleet(*SHORT), []
+    fleet = make_fleet(*SHORT)
+    traces = []
     inputs = rows(slice(4), (fleet.orders, fleet.steps))
 
     def counted(ledger, inputs, rules):

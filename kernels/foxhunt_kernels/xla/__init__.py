@@ -1,0 +1,1 @@
+"""The reference back end, in plain JAX. It runs on any device."""
