@@ -3,7 +3,7 @@
 They are all in one file because Numba's cache notices a change only in the file of the function that is called.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -20,7 +20,9 @@ WORD_BYTES = 4
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
 
-_kernel = partial(compiled, forceinline=True, **NO_REFERENCE_COUNTS)
+
+def _kernel(function: Callable) -> Callable:
+    return compiled(function, forceinline=True, **NO_REFERENCE_COUNTS)
 
 
 @numba.extending.intrinsic

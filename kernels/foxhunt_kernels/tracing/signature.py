@@ -89,7 +89,8 @@ def from_words(words: Any, dtype: str) -> Any:
 def state_from_words(rows: Iterable[Any], like: Any) -> Any:
     """A state with the structure and types of `like`, from a row of words for each of its leaves."""
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(from_words(row, scalar_type(leaf)) for row, leaf in zip(rows, leaves, strict=True))
+    fields = [from_words(row, scalar_type(leaf)) for row, leaf in zip(rows, leaves, strict=True)]
+    return jax.tree.unflatten(structure, fields)
 
 
 def flatten(state: Any, inputs: Any, params: Any) -> tuple[FlatArguments, Signature]:

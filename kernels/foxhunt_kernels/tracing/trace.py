@@ -49,12 +49,16 @@ def trace(function: Callable[..., Sequence[Any]], dtypes: Sequence[str]) -> Prog
     return Program(inputs, prune(builder.statements, set(outputs)), tuple(outputs))
 
 
+def _dtype(atom: Any) -> str:
+    return atom.aval.dtype.name
+
+
 def _read(atom: Any, values: dict[Any, Value]) -> Value:
     """The value of a jaxpr's variable or literal."""
     if atom.aval.shape:
         raise TypeError(f"A kernel's function works on scalars alone, and this one has a {atom.aval}.")
     if isinstance(atom, Literal):
-        return Value("", atom.aval.dtype.name, constant=np.asarray(atom.val).item())
+        return Value("", _dtype(atom), constant=np.asarray(atom.val).item())
     return values[atom]
 
 
@@ -78,8 +82,7 @@ class _ProgramBuilder:
 
     def _add_equation(self, equation: JaxprEqn, operands: tuple[Value, ...]) -> list[Value]:
         if equation.primitive.name != "jit":
-            result: Any = equation.outvars[0]
-            return [self._add_operation(equation.primitive.name, operands, result.aval.dtype.name)]
+            return [self._add_operation(equation.primitive.name, operands, _dtype(equation.outvars[0]))]
         name = equation.params["name"]
         if name in ("sometimes", "rarely"):
             return self._add_branch(equation.params["jaxpr"], operands, is_rare=name == "rarely")

@@ -128,7 +128,7 @@ def replay(
         fields, records = _launch(traced, arguments, _sizes(arguments, arguments.bars))
     else:
         fields, records = _launch(traced, arguments, _sizes(arguments, row_count), rows=(rows,))
-    return keep(jax.tree.structure(state).unflatten(fields)), records
+    return keep(jax.tree.unflatten(jax.tree.structure(state), fields)), records
 
 
 def _pad_for_dot(array: jax.Array, axes: int) -> jax.Array:
@@ -156,7 +156,7 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
     )
     traced = trace_step(step, signature, keep_all, len(head.bias))
     fields, records = _launch(traced, arguments, sizes, observer=trace_observe(observe, signature), head=tuple(padded))
-    return jax.tree.structure(state).unflatten(fields), records
+    return jax.tree.unflatten(jax.tree.structure(state), fields), records
 
 
 def _run_on_table(program: Program, table: jax.Array, *, state_size: int, first_output: int) -> jax.Array:
