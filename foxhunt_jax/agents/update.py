@@ -14,18 +14,20 @@ from foxhunt_jax.carry.clamp import Clamp, clamp_rewards, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
 from foxhunt_jax.carry.regime import update_inventory, update_regime
 from foxhunt_jax.env import money
-from foxhunt_jax.env.actions import hold_mask
+from foxhunt_jax.env.actions import Mask, hold_mask
+from foxhunt_jax.env.fills import market_order_cost
 from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.observation import observe
+from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.orders import LIMIT
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.state import Portfolio
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class RewardTerm:
-    """The user's own, for one step of one lane."""
+    """The user's own addition to the reward, for one step of one lane."""
 
     dollars: Callable[[Transition, Bar], Array]
 
@@ -41,7 +43,7 @@ class Params(NamedTuple):
 
 
 class Scales(NamedTuple):
-    """The normaliser, after each step."""
+    """The state of the reward normaliser, after each step."""
 
     popart_sigma: Array
     clamp_cap_pos: Array
@@ -50,42 +52,78 @@ class Scales(NamedTuple):
 
 
 def scales_of(clamp: Clamp, sigma: Array) -> Scales:
-    return Scales(sigma, clamp.cap[..., 0], clamp.cap[..., 1], clamp.gauge.clip_rate_ema)
+    return Scales(
+        popart_sigma=sigma,
+        clamp_cap_pos=clamp.cap[..., 0],
+        clamp_cap_neg=clamp.cap[..., 1],
+        clip_rate=clamp.gauge.clip_rate_ema,
+    )
+
+
+def _bar_indices(first: Array, bars: int) -> Array:
+    """`[bars, lanes]`, from each lane's `first` bar."""
+    return first + jnp.arange(bars)[:, None]
 
 
 def stretch_from(market: Market, first: Array, bars: int, ends_episode: Array) -> Stretch:
-    steps = jax.tree.map(lambda field: field[first + jnp.arange(bars)[:, None]], market.steps)
-    return Stretch(first, steps._replace(is_last=(jnp.arange(bars) == bars - 1)[:, None] & ends_episode))
+    """The `bars` steps from each lane's `first`. The last of them ends the episode where `ends_episode` holds."""
+    indices = _bar_indices(first, bars)
+    steps = jax.tree.map(lambda field: field[indices], market.steps)
+    is_last_of_stretch = jnp.arange(bars) == bars - 1
+    return Stretch(first, steps._replace(is_last=is_last_of_stretch[:, None] & ends_episode))
 
 
-def luck(transition: Transition, bar: Bar, expected: Array) -> Array:
-    """The part of a step's P&L, in ticks, that is the price's surprise times a position fixed before it.
+def unexpected_move(transition: Transition, bar: Bar, expected: Array) -> Array:
+    """The part of a step's P&L, in ticks, that comes from the move that the forecast did not expect.
 
-    Whether a limit order fills depends on the bar's own path, so the contracts that it trades keep their luck. That
-    keeps its adverse selection in the reward.
+    `expected` holds the forecasts of the bar's gap and body. Only a position that was fixed before the move counts.
+    Whether a limit order fills depends on the bar's own path, so the contracts that it trades are left out, and its
+    adverse selection stays in the reward.
     """
-    committed = jnp.where(transition.action.order_type == LIMIT, transition.position_before, transition.position)
-    gap, body = bar.open - bar.previous_close - expected[..., 0], bar.close - bar.open - expected[..., 1]
-    return transition.position_before * gap + committed * body
+    is_limit = transition.action.order_type == LIMIT
+    committed = jnp.where(is_limit, transition.position_before, transition.position)
+    unexpected_gap = bar.gap - expected[..., 0]
+    unexpected_body = bar.body - expected[..., 1]
+    return transition.position_before * unexpected_gap + committed * unexpected_body
 
 
-def _shaped(
+def _forecast_noise(params: Params, market: Market, stretch: Stretch, steps: Transition, schedule: Schedule) -> Array:
+    """The noise to take out of each reward, in dollars. Online bars keep theirs, as the forecast did not fit them."""
+    rules = params.rules
+    weight = jnp.where(schedule.is_online | rules.pays_per_trade, 0, params.agent.learner.forecast_weight)
+    expected = market.expected[_bar_indices(stretch.first, len(steps.reward))]
+    return weight * money.approximate_dollars(rules.tick_value) * unexpected_move(steps, stretch.steps, expected)
+
+
+def _waived_costs(params: Params, steps: Transition, schedule: Schedule) -> Array:
+    """A policy that pays full costs from its first random steps learns to stay flat before it finds a small edge.
+
+    Every order type gets a market order's costs back, so that the refund does not change which of them is cheapest.
+    """
+    share = jnp.maximum(1 - schedule.progress / params.agent.learner.cost_ramp, 0)
+    return share * market_order_cost(params.rules) * jnp.abs(steps.filled_contracts)
+
+
+def _shaped_rewards(
     params: Params, carried: Carried, market: Market, stretch: Stretch, steps: Transition, schedule: Schedule
 ) -> Array:
-    """The learner's rewards, before the clamp. Online bars were not fitted by the forecast, so they keep their luck."""
-    rules, config = params.rules, params.agent.learner
-    tick_value = money.approximate_dollars(rules.tick_value)
-    expected = market.expected[stretch.first + jnp.arange(len(steps.reward))[:, None]]
-    trust = jnp.where(schedule.is_online | rules.pays_per_trade, 0, config.forecast_weight)
-    # A policy that pays full costs from its first random steps learns to stay flat before it finds a small edge.
-    waived = jnp.maximum(1 - schedule.progress / config.cost_ramp, 0)
-    cost = money.approximate_dollars(rules.commission) + rules.slippage_ticks * tick_value
-    return (
-        steps.reward
-        - trust * tick_value * luck(steps, stretch.steps, expected)
-        + waived * cost * jnp.abs(steps.position - steps.position_before)
-        - carried.inventory.beta * (steps.position / rules.max_position) ** 2
-    )
+    """The learner's rewards, before the clamp."""
+    noise = _forecast_noise(params, market, stretch, steps, schedule)
+    inventory_penalty = carried.inventory.beta * (steps.position / params.rules.max_position) ** 2
+    shaped = steps.reward - noise + _waived_costs(params, steps, schedule) - inventory_penalty
+    if params.reward_term is not None:
+        shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
+    return shaped
+
+
+def _final_observation(
+    portfolios: Portfolio, market: Market, stretch: Stretch, rules: Rules
+) -> tuple[PortfolioFeatures, Mask]:
+    """What each lane sees after the stretch, to bootstrap from."""
+    close = stretch.steps.close[-1]
+    level = market.steps.level.at[stretch.first + len(stretch.steps.close)].get(mode="clip")
+    features = jax.vmap(observe, (0, 0, 0, None))(portfolios, close, level, rules)
+    return features, hold_mask(portfolios.account, rules)
 
 
 def update(
@@ -98,32 +136,33 @@ def update(
     key: PRNGKey,
     backend: str,
 ) -> tuple[Any, Carried, Scales, dict[str, Array]]:
-    agent, rules, bars = params.agent, params.rules, len(stretch.steps.open)
-    acting, learning = jax.random.split(key)
-    portfolios, steps = agent.explore(learner, carried.portfolios, market, stretch, rules, schedule, acting, backend)
+    """Returns the new learner and carried state, the normaliser's scales at each step, and the update's metrics."""
+    agent = params.agent
+    rules = params.rules
+    bars = len(stretch.steps.open)
+    act_key, learn_key = jax.random.split(key)
+    portfolios, steps = agent.explore(learner, carried.portfolios, market, stretch, rules, schedule, act_key, backend)
 
     # The scale follows the realised rewards, since those are what an online learner will meet past the boundary.
-    clamp, clamps = update_clamp(carried.clamp, steps.reward, agent.normalizer, backend)
-    shaped = _shaped(params, carried, market, stretch, steps, schedule)
-    if params.reward_term is not None:
-        shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
-    rewards = clamp_rewards(clamps.cap, shaped)
-    last = stretch.steps.close[-1], market.steps.level.at[stretch.first + bars].get(mode="clip")
-    final = jax.vmap(observe, (0, 0, 0, None))(portfolios, *last, rules), hold_mask(portfolios.account, rules)
-    rollout = Rollout(stretch, steps, rewards, clamps.gauge.envelope, *final)
-    lesson = agent.learn(learner, carried.popart, market, rollout, schedule, learning, backend)
+    clamp, clamp_by_step = update_clamp(carried.clamp, steps.reward, agent.normalizer, backend)
+    shaped = _shaped_rewards(params, carried, market, stretch, steps, schedule)
+    rewards = clamp_rewards(clamp_by_step.cap, shaped)
+
+    final_features, final_mask = _final_observation(portfolios, market, stretch, rules)
+    rollout = Rollout(stretch, steps, rewards, clamp_by_step.gauge.envelope, final_features, final_mask)
+    result = agent.learn(learner, carried.popart, market, rollout, schedule, learn_key, backend)
 
     carried = carried._replace(
         clamp=clamp,
-        popart=lesson.popart,
+        popart=result.popart,
         regime=update_regime(carried.regime, portfolios, bars, params.regime),
         inventory=update_inventory(carried.inventory, portfolios, bars, params.inventory),
         portfolios=portfolios,
     )
-    metrics = lesson.metrics | {
+    metrics = result.metrics | {
         "reward_usd": steps.reward.mean(),
         "clipped_usd": jnp.abs(shaped - rewards).mean(),
-        "fills_per_bar": jnp.mean(steps.position != steps.position_before),
+        "fills_per_bar": jnp.mean(steps.filled_contracts != 0),
         "exploration_boost": schedule.boost,
     }
-    return lesson.learner, carried, scales_of(clamps, lesson.sigma), metrics
+    return result.learner, carried, scales_of(clamp_by_step, result.sigma), metrics

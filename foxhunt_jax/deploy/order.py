@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from foxhunt_jax.env.orders import IOC, LIMIT, Order, limit_price
+from foxhunt_jax.env import orders
+from foxhunt_jax.env.orders import MARKET, Order
 from foxhunt_jax.market.instrument import Instrument
 
 LIQUIDATED = "liquidated"
@@ -47,25 +48,32 @@ class NextOrder:
         return dataclasses.asdict(self) | {"as_of": self.as_of.isoformat(), "for_bar": self.for_bar.isoformat()}
 
     def __str__(self) -> str:
-        contract = self.contract or ("contract" if abs(self.quantity) == 1 else "contracts")
+        lines = []
+        if self.liquidate:
+            lines.append("The floor is breached: first close all that is open, at the market.")
+        if self.roll_from:
+            lines.append(f"First roll the position of {self.held} from {self.roll_from} to {self.contract}.")
+        lines.append(f"{self._instruction()} in the bar that opens at {self.for_bar:%Y-%m-%d %H:%M:%S} UTC.")
+        lines.append(f"Position: {self.position} ({self.reason}), from {self.held}. Equity: ${self.equity_usd:,.2f}.")
+        if self.reason == LIQUIDATED:
+            lines.append(STAYS_FLAT)
+        return "\n".join(lines)
+
+    def _instruction(self) -> str:
+        if not self.quantity:
+            return "No order"
+        verb = "Buy" if self.quantity > 0 else "Sell"
+        size = abs(self.quantity)
+        unnamed_contract = "contract" if size == 1 else "contracts"
         price = "" if self.limit_price is None else f" at {self.limit_price}"
-        trade = f"{'Buy' if self.quantity > 0 else 'Sell'} {abs(self.quantity)} {contract}, {self.order_type}{price}"
-        lines = [
-            self.liquidate and "The floor is breached: first close all that is open, at the market.",
-            self.roll_from and f"First roll the position of {self.held} from {self.roll_from} to {self.contract}.",
-            f"{trade if self.quantity else 'No order'} in the bar that opens at {self.for_bar:%Y-%m-%d %H:%M:%S} UTC.",
-            f"Position: {self.position} ({self.reason}), from {self.held}. Equity: ${self.equity_usd:,.2f}.",
-            self.reason == LIQUIDATED and STAYS_FLAT,
-        ]
-        return "\n".join(line for line in lines if line)
+        return f"{verb} {size} {self.contract or unnamed_contract}, {self.order_type}{price}"
 
 
 def worst_price(order: Order, quantity: int, close: int, instrument: Instrument) -> float | None:
-    """In points. An ioc order's is the worst at which the rule fills it, slippage included."""
-    direction, urgency = (quantity > 0) - (quantity < 0), int(order.urgency)
-    prices = {
-        LIMIT: limit_price(close, direction, urgency),
-        IOC: close + direction * (urgency + instrument.slippage_ticks),
-    }
-    price = prices.get(int(order.order_type)) if quantity else None
-    return None if price is None else float(f"{price * instrument.tick_size:.13g}")
+    """The order's limit price in points, from a `close` in ticks. None for a market order, or with nothing to send."""
+    order_type = int(order.order_type)
+    if order_type == MARKET or not quantity:
+        return None
+    direction = 1 if quantity > 0 else -1
+    ticks = orders.worst_price(order_type, int(order.urgency), direction, close, instrument.slippage_ticks)
+    return float(f"{ticks * instrument.tick_size:.13g}")  # 13 digits drop the product's rounding error

@@ -1,13 +1,15 @@
 """Exact money in two int32 limbs.
 
 float32 is millions of dollars off after ten million bars, and int64 wraps silently wherever JAX's x64 mode ends.
+The sums, comparisons and approximations use plain operators, so on the host they also take NumPy arrays.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from chex import Array
+from numpy.typing import ArrayLike, NDArray
 
 UNITS_PER_DOLLAR = 10_000
 _LOW_BITS = 14
@@ -21,15 +23,26 @@ class Money(NamedTuple):
     low: Array  # i32[], from 0 to 2¹⁴ − 1
 
 
-def from_dollars(dollars: Any) -> Money:
+ZERO = Money(np.int32(0), np.int32(0))
+
+
+def from_units(units: NDArray[np.int64]) -> Money:
+    """On the host. The limbs stay int64, so they hold amounts that the step's could not."""
+    return Money(units >> _LOW_BITS, units & _LOW_MASK)
+
+
+def from_dollars(dollars: ArrayLike) -> Money:
     """On the host."""
     units = np.rint(np.asarray(dollars, np.float64) * UNITS_PER_DOLLAR).astype(np.int64)
-    return Money((units >> _LOW_BITS).astype(np.int32), (units & _LOW_MASK).astype(np.int32))
+    high, low = from_units(units)
+    return Money(high.astype(np.int32), low.astype(np.int32))
 
 
-def to_units(amount: Money) -> np.ndarray:
-    """On the host, exactly, as int64."""
-    return (np.asarray(amount.high, np.int64) << _LOW_BITS) + np.asarray(amount.low)
+def to_units(amount: Money) -> NDArray[np.int64]:
+    """On the host, exactly."""
+    units = np.left_shift(np.asarray(amount.high), _LOW_BITS, dtype=np.int64)
+    units += np.asarray(amount.low)
+    return units
 
 
 def _carry(high: Array, low: Array) -> Money:
@@ -48,8 +61,8 @@ def add_multiples(amount: Money, *terms: tuple[Array, Money]) -> Money:
     """`amount + Σ count × unit`, for up to seven terms. A count is split too, so that no product of low limbs wraps."""
     high, low = amount
     for count, unit in terms:
-        high += count * unit.high + (count >> _LOW_BITS) * unit.low
-        low += (count & _LOW_MASK) * unit.low
+        high = high + (count * unit.high + (count >> _LOW_BITS) * unit.low)
+        low = low + (count & _LOW_MASK) * unit.low
     return _carry(high, low)
 
 
@@ -65,9 +78,17 @@ def where(condition: Array, a: Money, b: Money) -> Money:
     return Money(jnp.where(condition, a.high, b.high), jnp.where(condition, a.low, b.low))
 
 
+def maximum(a: Money, b: Money) -> Money:
+    return where(is_less(a, b), b, a)
+
+
+def minimum(a: Money, b: Money) -> Money:
+    return where(is_less(a, b), a, b)
+
+
 def approximate(amount: Money) -> Array:
     """In units, as float32. The product is exact, so it does not matter whether a compiler fuses it into the sum."""
-    return jnp.float32(amount.high) * 2.0**_LOW_BITS + jnp.float32(amount.low)
+    return amount.high.astype(np.float32) * 2.0**_LOW_BITS + amount.low.astype(np.float32)
 
 
 def approximate_dollars(amount: Money) -> Array:

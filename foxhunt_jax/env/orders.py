@@ -1,4 +1,4 @@
-"""Orders, and whether and where a bar fills them."""
+"""Orders, and whether and at what price a bar fills them."""
 
 from typing import NamedTuple
 
@@ -23,27 +23,51 @@ class Order(NamedTuple):
 
 
 class Execution(NamedTuple):
+    """What the market did with an order, whether simulated or reported by a broker. The step makes a `Fill` of it."""
+
     contracts: Array  # i32[], bought; negative when sold, and 0 when the order did not fill
     price: Array  # i32[], ticks
 
 
-def limit_price(close: Array, direction: Array, urgency: Array) -> Array:
-    return close - direction * (AGGRESSIVE - urgency)
+def flatten_if(condition: Array, order: Order) -> Order:
+    """A market order to flat where `condition` holds, and `order` elsewhere."""
+    return order._replace(
+        request=jnp.where(condition, 0, order.request),
+        order_type=jnp.where(condition, MARKET, order.order_type),
+    )
+
+
+def worst_price(
+    order_type: int, urgency: Array | int, direction: Array | int, close: Array | int, slippage_ticks: Array | int
+) -> Array | int:
+    """The worst price at which a `LIMIT` or an `IOC` order fills, in ticks. It is the price to send to a broker.
+
+    `direction` is 1 to buy and -1 to sell, and `close` is that of the bar at which the order is placed. A limit order
+    rests at the close or up to two ticks better. An IOC order accepts an open up to two ticks worse, plus slippage.
+    """
+    if order_type == LIMIT:
+        return close - direction * (AGGRESSIVE - urgency)
+    return close + direction * (urgency + slippage_ticks)
 
 
 def can_close(position: Array, bar: Bar) -> Array:
+    """Whether the bar has enough on the other side to take the whole position."""
     return (position <= bar.max_sell) & (-position <= bar.max_buy)
 
 
 def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Execution:
-    """A limit order needs the bar to trade through its price, since a touch may not reach it."""
+    """Simulates the order in `bar`. It fills at the open plus slippage, or at its limit price if that is better."""
     contracts = jnp.clip(order.request - position, -bar.max_sell, bar.max_buy)
     direction = sign(contracts)
-    limit = limit_price(bar.previous_close, direction, order.urgency)
-    trades_through = jnp.where(contracts > 0, bar.low < limit, bar.high > limit)
-    opens_near = direction * (bar.open - bar.previous_close) <= order.urgency
     is_limit = order.order_type == LIMIT
-    fills = (order.order_type == MARKET) | jnp.where(is_limit, trades_through, opens_near)
-    limit_slippage = jnp.minimum(direction * (limit - bar.open), rules.slippage_ticks)
-    slippage = jnp.where(is_limit, limit_slippage, rules.slippage_ticks)
-    return Execution(jnp.where(fills, contracts, 0), bar.open + direction * slippage)
+    limit_price = worst_price(LIMIT, order.urgency, direction, bar.previous_close, rules.slippage_ticks)
+    ioc_price = worst_price(IOC, order.urgency, direction, bar.previous_close, rules.slippage_ticks)
+    allowed_slippage = direction * (jnp.where(is_limit, limit_price, ioc_price) - bar.open)
+
+    # The bar must trade through a limit price, since a touch may not reach the order's place in the queue.
+    limit_fills = jnp.where(contracts > 0, bar.low < limit_price, bar.high > limit_price)
+    ioc_fills = rules.slippage_ticks <= allowed_slippage
+    is_filled = (order.order_type == MARKET) | jnp.where(is_limit, limit_fills, ioc_fills)
+
+    slippage = jnp.where(is_limit, jnp.minimum(allowed_slippage, rules.slippage_ticks), rules.slippage_ticks)
+    return Execution(contracts=jnp.where(is_filled, contracts, 0), price=bar.open + direction * slippage)

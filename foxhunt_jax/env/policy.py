@@ -28,6 +28,11 @@ class Transition(NamedTuple):
     position: Array  # i32[], from the fill to the close
     terminated: Array  # bool[]
 
+    @property
+    def filled_contracts(self) -> Array:
+        """Bought by the order's fill; negative when sold."""
+        return self.position - self.position_before
+
 
 def step_action(portfolio: Portfolio, inputs: tuple[Action, Bar], rules: Rules) -> tuple[Portfolio, Transition]:
     """A training step, with all that a learner needs to know of it."""

@@ -48,6 +48,10 @@ class Rules(NamedTuple):
     def has_floor(self) -> bool:
         return self.drawdown_share is not None or self.max_drawdown is not None
 
+    @property
+    def has_daily_limit(self) -> bool:
+        return self.session_loss_share is not None or self.daily_loss is not None
+
 
 # No comparison with NaN holds.
 _OUT_OF_REACH: dict[str, Any] = {

@@ -6,32 +6,37 @@ import jax.numpy as jnp
 import numpy as np
 from chex import Array
 
-from foxhunt_jax.env import books, limits, money
-from foxhunt_jax.env.arithmetic import sign
+from foxhunt_jax.env import books, fills, limits, money
+from foxhunt_jax.env.fills import ClosedTrade, Fill
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.orders import MARKET, Execution, Order, can_close, fill_order
-from foxhunt_jax.env.reward import ClosedTrade, step_reward
+from foxhunt_jax.env.orders import Execution, Order, can_close, fill_order, flatten_if
 from foxhunt_jax.env.rules import Rules
-from foxhunt_jax.env.state import Account, Portfolio, fresh_portfolio
-from foxhunt_kernels import rarely, sometimes
+from foxhunt_jax.env.state import Portfolio, fresh_portfolio
+from foxhunt_kernels import rarely
 
-_NO_TRADE = ClosedTrade(np.int32(0), Money(np.int32(0), np.int32(0)))
+SMALLEST_HOLD_SCALE = 0.1
 
 
 class Outcome(NamedTuple):
-    """What happened in one bar. It can close two trades: one by its fill, and the next by liquidation."""
+    """What happened in one bar. It has up to three fills, and can close two trades."""
 
-    reward: Array  # f32[], dollars
+    reward: Array  # f32[], dollars; it never reaches a reported P&L
     value: Money  # equity at the close, after any liquidation
-    position: Array  # i32[], held from the fill to the close
-    fill: Execution
-    reason: Array  # i32[], the `Reason` for the fill
-    exited: ClosedTrade
+    position: Array  # i32[], held from the order's fill to the close
+    roll: Fill  # at the open, before the order
+    fill: Fill  # of the order
+    liquidation: Fill  # at the close
+    exited: ClosedTrade  # by the order
     liquidated: ClosedTrade
     breached: Array  # bool[]; a termination, where the episode's last bar is a truncation
     is_trapped: Array  # bool[]; under its floor, in a bar that could not take its position
+
+    @property
+    def reason(self) -> Array:
+        """The `Reason` for the bar's order, whether or not it filled."""
+        return self.fill.reason
 
 
 class Ledger(NamedTuple):
@@ -44,75 +49,38 @@ class Ledger(NamedTuple):
     is_trapped: Array  # bool[]; it is liquidated as soon as a bar allows, even if its equity recovers
 
 
-def _book(value: Money, ticks: Array, contracts: Array, rules: Rules) -> Money:
-    """`value`, after gaining `ticks` in all and paying commission on `contracts`."""
-    return money.add_multiples(value, (ticks, rules.tick_value), (-contracts, rules.commission))
-
-
-def _mark_to_open(account: Account, bar: Bar, rules: Rules) -> Money:
-    value = money.add_multiples(account.value, (account.position * (bar.open - bar.previous_close), rules.tick_value))
-    rolled = 2 * jnp.abs(account.position)
-    return rarely(bar.is_roll, lambda value: _book(value, -rolled * rules.slippage_ticks, rolled, rules), value)
-
-
-def _close_trade(portfolio: Portfolio, value: Money, slippage: Array, rules: Rules) -> tuple[Portfolio, ClosedTrade]:
-    """Books the contracts that close the open trade, against the equity `value`, and starts the next one's cash."""
-    account, contracts = portfolio.account, jnp.abs(portfolio.account.position)
-    cash = _book(value, -contracts * slippage, contracts, rules)
-    return portfolio.with_account(cash=cash), ClosedTrade(account.hold_time, money.subtract(cash, account.cash))
-
-
-def _trade(
-    portfolio: Portfolio, at_open: Money, fill: Execution, bar: Bar, rules: Rules
-) -> tuple[Portfolio, ClosedTrade]:
-    """Books a fill, and marks the account to the close."""
-    before = portfolio.account
-    position = before.position + fill.contracts
-    side, turns = sign(position), sign(position) != sign(before.position)
-
-    def close(_: tuple[Portfolio, ClosedTrade]) -> tuple[Portfolio, ClosedTrade]:
-        closed, trade = _close_trade(portfolio, at_open, sign(fill.contracts) * (fill.price - bar.open), rules)
-        return books.record_trade(closed, trade.result, jnp.abs(before.position)), trade
-
-    after, exited = sometimes(turns & (before.position != 0), close, (portfolio, _NO_TRADE))
-    ticks = fill.contracts * (bar.open - fill.price) + position * (bar.close - bar.open)
-    value, opens = _book(at_open, ticks, jnp.abs(fill.contracts), rules), turns & (position != 0)
-    best = jnp.where(opens, fill.price, portfolio.best_price)
-    after = after._replace(best_price=jnp.where(side * (bar.close - best) > 0, bar.close, best)).with_account(
-        value=value,
-        position=position,
-        entry_price=jnp.where(opens, fill.price, before.entry_price),
-        max_equity=money.where(money.is_less(before.max_equity, value), value, before.max_equity),
-        hold_time=jnp.where(turns, 0, before.hold_time) + jnp.abs(side),
-    )
-    return after, exited
-
-
-def _liquidate(portfolio: Portfolio, rules: Rules) -> tuple[Portfolio, ClosedTrade]:
-    closed, trade = _close_trade(portfolio, portfolio.account.value, rules.slippage_ticks, rules)
-    return closed.with_account(value=closed.account.cash, position=np.int32(0), hold_time=np.int32(0)), trade
+def permitted_order(portfolio: Portfolio, order: Order, bar: Bar, rules: Rules) -> tuple[Order, Array]:
+    """The order as the limits leave it at the close of bar t, and its `Reason`. Reads no price of bar t+1."""
+    is_forced, reason = limits.forced_exit(portfolio, bar, rules)
+    target = limits.allowed_target(portfolio, order.request, bar, rules)
+    return flatten_if(is_forced, order._replace(request=target)), reason
 
 
 def _breach_or_trap(must_close: Array, position: Array, bar: Bar) -> tuple[Array, Array]:
     """A liquidation needs someone on the other side too. Only the last bar is valued without one."""
 
-    def settle(_: tuple[Array, Array]) -> tuple[Array, Array]:
+    def settle(_: object) -> tuple[Array, Array]:
         closes = can_close(position, bar) | bar.is_last
         return closes, ~closes
 
     return rarely(must_close, settle, (np.False_, np.False_))
 
 
-def permitted_order(portfolio: Portfolio, order: Order, bar: Bar, rules: Rules) -> tuple[Order, Array]:
-    """The order as the limits leave it at the close of bar t, and its `Reason`. Reads no price of bar t+1."""
-    is_forced, reason = limits.forced_exit(portfolio, bar, rules)
-    return _flatten_if(
-        is_forced, order._replace(request=limits.allowed_target(portfolio, order.request, bar, rules))
-    ), reason
+def _hold_scale(trade: ClosedTrade, rules: Rules) -> Array:
+    """Shrinks a trade that was cut short of its hold. Shrinking losses too pays for gambling next to a forced exit."""
+    share_held = jnp.float32(trade.bars_held) / jnp.float32(jnp.maximum(rules.min_hold_bars, 1))
+    is_cut_short = trade.bars_held < rules.min_hold_bars
+    is_scaled = is_cut_short & (money.is_positive(trade.result) | rules.scales_losses)
+    return jnp.where(is_scaled, jnp.maximum(share_held, SMALLEST_HOLD_SCALE), 1.0)
 
 
-def _flatten_if(condition: Array, order: Order) -> Order:
-    return Order(jnp.where(condition, 0, order.request), jnp.where(condition, MARKET, order.order_type), order.urgency)
+def _reward(change: Money, closed: tuple[ClosedTrade, ...], rules: Rules) -> Array:
+    """What a step pays a learner, in dollars. Over a trade, the dense and the per-trade reward sum to the same."""
+    reward = jnp.where(rules.pays_per_trade, 0.0, money.approximate_dollars(change))
+    share_paid_already = jnp.float32(~rules.pays_per_trade)
+    for trade in closed:
+        reward += (_hold_scale(trade, rules) - share_paid_already) * money.approximate_dollars(trade.result)
+    return reward
 
 
 def advance(
@@ -130,34 +98,47 @@ def advance(
     """
     before = portfolio.account
     order, reason = permitted_order(portfolio, order, bar, rules)
-    at_open = _mark_to_open(before, bar, rules)
+
+    # At the open, a gap through the floor replaces the order with an exit.
+    at_open, roll = fills.open_bar(before, bar, rules)
     must_close = was_trapped | limits.is_breached(at_open, before.max_equity, rules)
+    order = flatten_if(must_close, order)
     reason = jnp.where(must_close, np.int32(Reason.FLOOR), reason)
-    fill = fill_order(_flatten_if(must_close, order), before.position, bar, rules) if real_fill is None else real_fill
-    portfolio, exited = _trade(portfolio, at_open, fill, bar, rules)
+
+    execution = fill_order(order, before.position, bar, rules) if real_fill is None else real_fill
+    fill = fills.order_fill(execution, reason, bar, rules)
+    portfolio, exited = fills.book_order(portfolio, at_open, fill, bar, rules)
+
+    # At the close, the floor is checked again.
     held = portfolio.account
     must_close |= limits.is_breached(held.value, held.max_equity, rules)
     breached, is_trapped = _breach_or_trap(must_close, held.position, bar)
-    portfolio, liquidated = rarely(
-        breached | bar.is_last, lambda _: _liquidate(portfolio, rules), (portfolio, _NO_TRADE)
-    )
+    portfolio, liquidation, liquidated = fills.liquidate_if_due(portfolio, breached, bar, rules)
 
     value = portfolio.account.value
     change = money.subtract(value, before.value)
-    portfolio = books.record_day(books.tick_cooldown(portfolio, rules), change, bar.starts_day, rules)
-    reward = step_reward(change, (exited, liquidated), rules)
-    outcome = Outcome(reward, value, held.position, fill, reason, exited, liquidated, breached, is_trapped)
+    portfolio = books.tick_cooldown(portfolio, rules)
+    portfolio = books.record_day(portfolio, change, bar.starts_day, rules)
+    outcome = Outcome(
+        reward=_reward(change, (exited, liquidated), rules),
+        value=value,
+        position=held.position,
+        roll=roll,
+        fill=fill,
+        liquidation=liquidation,
+        exited=exited,
+        liquidated=liquidated,
+        breached=breached,
+        is_trapped=is_trapped,
+    )
     return books.record_bar(portfolio, capital, rules), outcome
-
-
-def reset_if(condition: Array, portfolio: Portfolio, rules: Rules) -> Portfolio:
-    return rarely(condition, lambda _: fresh_portfolio(rules.initial_capital), portfolio)
 
 
 def step(portfolio: Portfolio, order: Order, bar: Bar, rules: Rules) -> tuple[Portfolio, Outcome]:
     """A training step: each episode starts again from `initial_capital`."""
     portfolio, outcome = advance(portfolio, rules.initial_capital, order, bar, rules)
-    return reset_if(outcome.breached | bar.is_last, portfolio, rules), outcome
+    ends_episode = outcome.breached | bar.is_last
+    return rarely(ends_episode, lambda _: fresh_portfolio(rules.initial_capital), portfolio), outcome
 
 
 def open_ledger(capital: Money) -> Ledger:

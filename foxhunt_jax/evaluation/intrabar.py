@@ -2,53 +2,50 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from foxhunt_jax.env import fills, limits, money
 from foxhunt_jax.env.limits import Reason
+from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import LIMIT, MARKET
 from foxhunt_jax.evaluation.result import Backtest
 
 
-def is_limit_fill(account: Backtest) -> np.ndarray:
+def is_limit_fill(account: Backtest) -> NDArray[np.bool_]:
     """By step. A forced exit is a market order, whatever was asked for."""
-    outcomes = account.outcomes
-    was_limit = np.asarray(account.orders.order_type)[:-1] == LIMIT
-    return was_limit & (outcomes.fill.contracts != 0) & (outcomes.reason == Reason.SIGNAL)
-
-
-def _asked(account: Backtest) -> np.ndarray:
-    """By step, the contracts that the order would buy; negative to sell."""
-    return np.asarray(account.orders.request)[:-1] - (account.outcomes.position - account.outcomes.fill.contracts)
+    fill = account.outcomes.fill
+    return (_order_types(account) == LIMIT) & (fill.contracts != 0) & (fill.reason == Reason.SIGNAL)
 
 
 def conditional_orders(account: Backtest) -> int:
-    """Limit and ioc orders. One that does not fill flatters as much as one that does, by passing over a bad price."""
-    return int(np.count_nonzero((np.asarray(account.orders.order_type)[:-1] != MARKET) & (_asked(account) != 0)))
+    """How many limit and IOC orders were placed.
+
+    One that does not fill can flatter a result as much as one that does, because it passes over a bad price.
+    """
+    is_conditional = _order_types(account) != MARKET
+    return int(np.count_nonzero(is_conditional & (_ordered_contracts(account) != 0)))
 
 
 def untradable_orders(account: Backtest) -> int:
-    """Those that met a bar with no volume, or a locked limit."""
-    asked, steps = _asked(account), account.steps
-    return int(np.count_nonzero(((asked > 0) & (steps.max_buy == 0)) | ((asked < 0) & (steps.max_sell == 0))))
+    """How many orders met a bar with no volume, or one that was locked at its price limit."""
+    contracts = _ordered_contracts(account)
+    cannot_buy = (contracts > 0) & (account.steps.max_buy == 0)
+    cannot_sell = (contracts < 0) & (account.steps.max_sell == 0)
+    return int(np.count_nonzero(cannot_buy | cannot_sell))
 
 
 def limit_fill_pnl(account: Backtest) -> float:
     """The net P&L of the trades that a limit order opened, resized or closed."""
-    fills, trades = account.bars.time[1:][is_limit_fill(account)], account.trades
-    has_one = fills.searchsorted(trades["exit_time"], "right") > fills.searchsorted(trades["entry_time"], "left")
-    return float(trades["pnl_usd"][has_one].sum())
+    trades = account.trades
+    fill_times = account.bars.time[1:][is_limit_fill(account)]
+    fills_before_entry = fill_times.searchsorted(trades["entry_time"], "left")
+    fills_up_to_exit = fill_times.searchsorted(trades["exit_time"], "right")
+    return float(trades["pnl_usd"][fills_up_to_exit > fills_before_entry].sum())
 
 
-def worst_equity(account: Backtest) -> np.ndarray:
-    """By step, equity at the bar's low or high. The old position stands until a limit order fills, so it may see it."""
-    steps, equity, held = account.steps, account.curve, account.outcomes.position
-
-    def loss(position: np.ndarray, marked_at: np.ndarray) -> np.ndarray:
-        extreme = np.where(position > 0, steps.low, steps.high)
-        return position * account.terms.instrument.tick_value * (marked_at - extreme)
-
-    after_fill = equity[1:] - loss(held, np.asarray(steps.close))
-    before_fill = equity[:-1] - loss(held - account.outcomes.fill.contracts, np.asarray(steps.previous_close))
-    return np.where(is_limit_fill(account), np.minimum(before_fill, after_fill), after_fill)
+def worst_equity(account: Backtest) -> NDArray[np.float64]:
+    """By step, the equity at the bar's low or high, in dollars."""
+    return money.to_units(_worst_equity(account)) / money.UNITS_PER_DOLLAR
 
 
 def is_ruined(account: Backtest) -> bool:
@@ -58,25 +55,63 @@ def is_ruined(account: Backtest) -> bool:
 
 def hidden_floor_breaches(account: Backtest) -> float:
     """Bars that went through the capital floor or the drawdown limit and closed above it. NaN with neither set."""
-    limits, breached = account.terms.experience, account.outcomes.breached
-    if not limits.capital_floor and not limits.max_drawdown_usd:
+    rules = account.terms.rules
+    if not rules.has_floor:
         return np.nan
-    peak = pd.Series(account.curve[:-1]).groupby(np.cumsum(breached) - breached).cummax().to_numpy()
-    allowed = _tightest(peak, 1 - limits.capital_floor if limits.capital_floor else 0, limits.max_drawdown_usd)
-    return int(np.count_nonzero((peak - worst_equity(account) > allowed) & ~breached & ~account.outcomes.is_trapped))
+    breached = account.outcomes.breached
+    episode = np.cumsum(breached) - breached
+    peak = pd.Series(account.curve[:-1]).groupby(episode).cummax().to_numpy()
+    breached_at_worst = limits.is_breached(_worst_equity(account), money.from_dollars(peak), rules)
+    return int(np.count_nonzero(breached_at_worst & ~breached & ~account.outcomes.is_trapped))
 
 
 def hidden_daily_breaches(account: Backtest) -> float:
     """Bars that reached a daily loss limit and closed short of it. NaN with neither set."""
-    limits, breached = account.terms.experience, account.outcomes.breached
-    if not limits.session_loss_limit and not limits.daily_loss_usd:
+    rules = account.terms.rules
+    if not rules.has_daily_limit:
         return np.nan
-    starts = np.asarray(account.steps.starts_day) | np.append(True, breached[:-1])
-    opening = account.curve[np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))]
-    allowed = _tightest(opening, limits.session_loss_limit, limits.daily_loss_usd)
-    return int(np.count_nonzero((opening - worst_equity(account) >= allowed) & (opening - account.curve[1:] < allowed)))
+    opening = _opening_equity(account)
+
+    def is_day_lost(equity: Money) -> NDArray[np.bool_]:
+        return np.asarray(limits.is_day_lost(equity, money.subtract(equity, opening), rules))
+
+    return int(np.count_nonzero(is_day_lost(_worst_equity(account)) & ~is_day_lost(account.outcomes.value)))
 
 
-def _tightest(equity: np.ndarray, share: float, dollars: float) -> np.ndarray:
-    """The loss from `equity` that two limits allow. One that is 0 is off."""
-    return np.minimum(share * equity if share else np.inf, dollars or np.inf)
+def _order_types(account: Backtest) -> np.ndarray:
+    return np.asarray(account.orders.order_type)[:-1]
+
+
+def _position_before(account: Backtest) -> np.ndarray:
+    return np.asarray(account.outcomes.position - account.outcomes.fill.contracts)
+
+
+def _ordered_contracts(account: Backtest) -> np.ndarray:
+    """By step, the contracts that the order would buy; negative to sell."""
+    return np.asarray(account.orders.request)[:-1] - _position_before(account)
+
+
+def _worst_equity(account: Backtest) -> Money:
+    """A limit order can fill at any time in its bar, so the position before it may see the low or the high too."""
+    steps = account.steps
+    rules = account.terms.rules
+
+    def at_extreme(value: Money, position: np.ndarray, marked_at: np.ndarray) -> NDArray[np.int64]:
+        extreme = np.where(position > 0, steps.low, steps.high).astype(np.int64)  # a spike could wrap int32
+        return money.to_units(fills.mark(value, position, extreme - marked_at, rules))
+
+    after_fill = at_extreme(account.outcomes.value, np.asarray(account.outcomes.position), np.asarray(steps.close))
+    is_limit = is_limit_fill(account)
+    if not is_limit.any():
+        return money.from_units(after_fill)
+    last_value = money.from_dollars(account.curve[:-1])
+    before_fill = at_extreme(last_value, _position_before(account), np.asarray(steps.previous_close))
+    return money.from_units(np.where(is_limit, np.minimum(before_fill, after_fill), after_fill))
+
+
+def _opening_equity(account: Backtest) -> Money:
+    """By step, the equity with which its day began. A breach restarts the account, and so begins a day too."""
+    follows_breach = np.append(False, account.outcomes.breached[:-1])
+    begins_day = np.asarray(account.steps.starts_day) | follows_breach
+    first_step_of_day = np.maximum.accumulate(np.where(begins_day, np.arange(len(begins_day)), 0))
+    return money.from_dollars(account.curve[first_step_of_day])

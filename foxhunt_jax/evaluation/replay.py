@@ -1,14 +1,20 @@
 """One account's orders through the rule, with all that happened in each bar."""
 
+from typing import NamedTuple
+
 import jax
+import jax.numpy as jnp
 import numpy as np
+from chex import Array
 from numpy.typing import NDArray
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.env import money
+from foxhunt_jax.env import fills, money
 from foxhunt_jax.env.exactness import check_exact
+from foxhunt_jax.env.fills import ClosedTrade, Fill
 from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.money import Money
+from foxhunt_jax.env.orders import Execution, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, Outcome, open_ledger, step_ledger
@@ -16,9 +22,21 @@ from foxhunt_jax.evaluation.rerun import breaches_of
 from foxhunt_jax.evaluation.terms import Terms
 
 
-def _step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledger, Outcome]:
-    ledger, outcome = step_ledger(ledger, *inputs, rules)
-    return ledger, outcome._replace(reward=None)  # type: ignore[arg-type]
+class _CompactOutcome(NamedTuple):
+    """An `Outcome` without the reward, and without what its fills only copy from the rules or the bar.
+
+    Writing a number for every bar takes longer than working it out, so each one that is left out saves about 2%.
+    """
+
+    value: Money
+    position: Array
+    rolled_contracts: Array
+    execution: Execution
+    slippage: Array
+    liquidation: Execution
+    exited: ClosedTrade
+    liquidated: ClosedTrade
+    codes: Array  # a byte each: the order's reason, the liquidation's reason, `breached` and `is_trapped`
 
 
 def replay_outcomes(orders: Order, steps: Bar, terms: Terms) -> tuple[Outcome, NDArray[np.float64]]:
@@ -26,8 +44,58 @@ def replay_outcomes(orders: Order, steps: Bar, terms: Terms) -> tuple[Outcome, N
     rules = terms.rules
     working = jax.tree.map(lambda leaf: leaf[:-1], orders)
     ledger = in_lanes(open_ledger(rules.initial_capital), 1)
-    _, outcomes = kernels.replay(_step, ledger, (working, steps), rules, backend=terms.backend, keep=breaches_of)
-    outcomes = jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], outcomes)
-    equity = np.append(terms.experience.initial_capital, money.to_units(outcomes.value) / money.UNITS_PER_DOLLAR)
-    check_exact(steps, terms.instrument, int(np.abs(outcomes.position).max()), np.abs(equity).max())
+    _, records = kernels.replay(_step, ledger, (working, steps), rules, backend=terms.backend, keep=breaches_of)
+    outcomes = _expanded(jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], records), steps, rules)
+
+    equity = np.empty(len(steps.close) + 1)
+    equity[0] = terms.experience.initial_capital
+    np.divide(money.to_units(outcomes.value), money.UNITS_PER_DOLLAR, out=equity[1:])
+    check_exact(steps, terms.instrument, int(_largest_size(outcomes.position)), _largest_size(equity))
     return outcomes, equity
+
+
+def _step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledger, _CompactOutcome]:
+    order, bar = inputs
+    ledger, outcome = step_ledger(ledger, order, bar, rules)
+    return ledger, _CompactOutcome(
+        value=outcome.value,
+        position=outcome.position,
+        rolled_contracts=outcome.roll.contracts,
+        execution=Execution(outcome.fill.contracts, outcome.fill.price),
+        slippage=outcome.fill.slippage,
+        liquidation=Execution(outcome.liquidation.contracts, outcome.liquidation.price),
+        exited=outcome.exited,
+        liquidated=outcome.liquidated,
+        codes=_pack_bytes(outcome.fill.reason, outcome.liquidation.reason, outcome.breached, outcome.is_trapped),
+    )
+
+
+def _expanded(records: _CompactOutcome, steps: Bar, rules: Rules) -> Outcome:
+    """The outcomes in full, but for the reward. What is the same in every step is broadcast, and takes no memory."""
+    reason, liquidation_reason, breached, is_trapped = _unpack_bytes(records.codes)
+    outcomes = Outcome(
+        reward=None,  # type: ignore[arg-type]
+        value=records.value,
+        position=records.position,
+        roll=fills.roll_fill(records.rolled_contracts, steps, rules),
+        fill=Fill(*records.execution, slippage=records.slippage, commission=rules.commission, reason=reason),
+        liquidation=fills.market_fill(*records.liquidation, liquidation_reason, rules),
+        exited=records.exited,
+        liquidated=records.liquidated,
+        breached=breached.view(bool),
+        is_trapped=is_trapped.view(bool),
+    )
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, len(steps.close)), outcomes)
+
+
+def _pack_bytes(first: Array, second: Array, third: Array, fourth: Array) -> Array:
+    return jnp.int32(first) | jnp.int32(second) << 8 | jnp.int32(third) << 16 | jnp.int32(fourth) << 24
+
+
+def _unpack_bytes(words: Array) -> NDArray[np.int8]:
+    """`[4, steps]`, with no copy."""
+    return np.ascontiguousarray(words, "<i4").view(np.int8).reshape(-1, 4).T
+
+
+def _largest_size(values: Array) -> float:
+    return max(float(values.max()), -float(values.min()))

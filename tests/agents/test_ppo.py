@@ -4,11 +4,6 @@ import numpy as np
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.agents.update import luck
-from foxhunt_jax.env.actions import Action
-from foxhunt_jax.env.market import Bar
-from foxhunt_jax.env.orders import IOC, LIMIT, MARKET
-from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.training import problem as problems
 from foxhunt_jax.training.evaluate import evaluate_frozen
 from foxhunt_jax.training.fit import train_until
@@ -33,27 +28,6 @@ def trained(updates=1, **overrides):
     plan = problems.make_plan(config, range(problem.first_bar, 2500), 0, 0)
     market = problems.make_market(problem, state := problems.begin(problem, plan))
     return problem, market, *train_until(problem.params, state, market, plan, np.int32(updates), "xla")
-
-
-@pytest.mark.parametrize(("order_type", "ticks"), [(MARKET, 2 * 0.5 - 3 * 4), (IOC, -11), (LIMIT, 2 * 0.5 + 2 * 4)])
-def test_luck_is_the_surprise_times_the_position_that_was_fixed_before_it(order_type, ticks):
-    step = Transition(None, None, Action(0, order_type, 0), None, position_before=2, position=-3, terminated=False)
-    bar = Bar(
-        100,
-        100,
-        open=101,
-        high=110,
-        low=99,
-        close=106,
-        size_cap=4,
-        max_buy=8,
-        max_sell=8,
-        is_roll=False,
-        starts_day=False,
-        is_last=False,
-    )
-
-    assert luck(step, bar, np.array([0.5, 1.0])) == ticks
 
 
 def test_one_update_advances_the_count_by_one():

@@ -105,3 +105,17 @@ def test_later_bars_change_no_earlier_position_or_equity(seed):
     start = whole._replace(bars=whole.bars[:150], orders=whole.orders[:150])
 
     assert start.backtest().equity[:149].equals(whole.backtest().equity[:149])
+
+
+@quickly
+@any_seed
+def test_a_backtest_keeps_the_fills_that_the_step_emitted(seed):
+    scenario = random_scenario(seed)
+
+    kept, emitted = scenario.backtest().outcomes, outcomes_of(scenario)
+
+    for name in ("roll", "fill", "liquidation"):
+        has_fill = getattr(emitted, name).contracts != 0
+        assert np.array_equal(getattr(kept, name).contracts != 0, has_fill)
+        for ours, theirs in zip(*(jax.tree.leaves(getattr(each, name)) for each in (kept, emitted)), strict=True):
+            assert np.array_equal(ours[has_fill], theirs[has_fill])

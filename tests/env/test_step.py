@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from foxhunt_jax.env import money
+from foxhunt_jax.env.fills import ROLL
+from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.orders import AGGRESSIVE, IOC, LIMIT, MARKET, NORMAL, PATIENT
 from foxhunt_jax.env.state import Account, Portfolio, fresh_portfolio
 from foxhunt_jax.env.step import Ledger, advance, open_ledger, step_ledger
@@ -165,3 +167,26 @@ def test_the_books_follow_each_bar():
 
     state, _ = take(state, 0, bar(19_960, 19_980, starts_day=True), initial_capital=100_000)
     assert (dollars(state.session_pnl), dollars(state.worst_pnl), state.flat_time) == (500, -1000, 1)
+
+
+def described(fill):
+    return int(fill.contracts), int(fill.price), int(fill.slippage), dollars(fill.commission), int(fill.reason)
+
+
+def test_a_bar_that_rolls_reverses_and_breaches_emits_three_fills_that_explain_its_equity():
+    long = portfolio(position=2, hold_time=1)
+    next_bar = bar(20_000, open=20_002, close=20_042, is_roll=True)
+
+    _, outcome = take(long, -3, next_bar, commission=2.25, slippage_ticks=1, max_drawdown_usd=1000)
+
+    assert described(outcome.roll) == (4, 20_002, 1, 2.25, ROLL)
+    assert described(outcome.fill) == (-5, 20_001, 1, 2.25, Reason.SIGNAL)
+    assert described(outcome.liquidation) == (3, 20_043, 1, 2.25, Reason.FLOOR)
+    assert dollars(outcome.value) == 100_000 + (2 * 2 - 3 * 40) * 12.5 - (4 + 5 + 3) * (12.5 + 2.25)
+
+
+def test_a_limit_order_that_beats_the_open_has_negative_slippage():
+    _, outcome = take(portfolio(), order(1, LIMIT, PATIENT), bar(low=19_997), commission=2.25, slippage_ticks=1)
+
+    assert described(outcome.fill) == (1, 19_998, -2, 2.25, Reason.SIGNAL)
+    assert (outcome.roll.contracts, outcome.liquidation.contracts) == (0, 0)

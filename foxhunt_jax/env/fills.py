@@ -1,0 +1,147 @@
+"""Fills, and how they and the price's moves are booked to an account."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from chex import Array
+
+from foxhunt_jax.env import books, money
+from foxhunt_jax.env.arithmetic import sign
+from foxhunt_jax.env.limits import Reason
+from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.money import Money
+from foxhunt_jax.env.orders import Execution
+from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.env.state import Account, Portfolio
+from foxhunt_kernels import rarely, sometimes
+
+ROLL = -1  # the reason of a roll's fill; it is not a `Reason`, because a roll never closes a trade
+
+
+class Fill(NamedTuple):
+    """What was traded, at what price and cost, and why. Costs are per contract, so two trades can share a reversal."""
+
+    contracts: Array  # i32[], bought; negative when sold, and 0 when nothing was traded
+    price: Array  # i32[], shifted ticks
+    slippage: Array  # i32[], ticks paid beyond the open, or the close in a liquidation; negative for a better price
+    commission: Money
+    reason: Array  # i32[], a `Reason`, or `ROLL`
+
+
+class ClosedTrade(NamedTuple):
+    """All zeros when none closed."""
+
+    bars_held: Array  # i32[]
+    result: Money  # after all costs
+
+
+_ZERO = np.int32(0)
+_NO_FILL = Fill(contracts=_ZERO, price=_ZERO, slippage=_ZERO, commission=money.ZERO, reason=_ZERO)
+_NO_TRADE = ClosedTrade(bars_held=_ZERO, result=money.ZERO)
+
+
+def market_fill(contracts: Array, price: Array, reason: Array, rules: Rules) -> Fill:
+    """A fill with the costs of a market order."""
+    return Fill(contracts, price, slippage=rules.slippage_ticks, commission=rules.commission, reason=reason)
+
+
+def roll_fill(contracts: Array, bar: Bar, rules: Rules) -> Fill:
+    """A roll closes the position in one contract and opens it in the next, both at the market.
+
+    Its fill holds both legs, so `contracts` is twice the size of the position, and its price is the open between them.
+    """
+    return market_fill(contracts, bar.open, np.int32(ROLL), rules)
+
+
+def order_fill(execution: Execution, reason: Array, bar: Bar, rules: Rules) -> Fill:
+    return Fill(
+        contracts=execution.contracts,
+        price=execution.price,
+        slippage=sign(execution.contracts) * (execution.price - bar.open),
+        commission=rules.commission,
+        reason=reason,
+    )
+
+
+def market_order_cost(rules: Rules) -> Array:
+    """The commission and slippage of one contract, in approximate dollars."""
+    slippage = rules.slippage_ticks * money.approximate_dollars(rules.tick_value)
+    return money.approximate_dollars(rules.commission) + slippage
+
+
+def mark(value: Money, position: Array, move: Array, rules: Rules) -> Money:
+    """The equity `value` after the price has moved by `move` ticks while `position` was held."""
+    return money.add_multiples(value, (position * move, rules.tick_value))
+
+
+def _book(value: Money, fill: Fill, contracts: Array, rules: Rules, gained_ticks: Array | None = None) -> Money:
+    """`value`, after paying for `contracts` of the fill. A gain is booked in the same sum, to save the step a carry."""
+    slipped_ticks = contracts * fill.slippage
+    ticks = -slipped_ticks if gained_ticks is None else gained_ticks - slipped_ticks
+    return money.add_multiples(value, (ticks, rules.tick_value), (-contracts, fill.commission))
+
+
+def open_bar(account: Account, bar: Bar, rules: Rules) -> tuple[Money, Fill]:
+    """The equity at the bar's open, after the gap and any roll, and the fill of that roll."""
+    value = mark(account.value, account.position, bar.gap, rules)
+
+    def roll(_: object) -> tuple[Money, Fill]:
+        fill = roll_fill(2 * jnp.abs(account.position), bar, rules)
+        return _book(value, fill, fill.contracts, rules), fill
+
+    return rarely(bar.is_roll, roll, (value, _NO_FILL))
+
+
+def _close_trade(portfolio: Portfolio, value: Money, fill: Fill, rules: Rules) -> tuple[Portfolio, ClosedTrade]:
+    """Books the part of `fill` that closes the open trade. What is left of the equity `value` is the new cash."""
+    account = portfolio.account
+    cash = _book(value, fill, jnp.abs(account.position), rules)
+    trade = ClosedTrade(bars_held=account.hold_time, result=money.subtract(cash, account.cash))
+    return portfolio.with_account(cash=cash), trade
+
+
+def book_order(
+    portfolio: Portfolio, at_open: Money, fill: Fill, bar: Bar, rules: Rules
+) -> tuple[Portfolio, ClosedTrade]:
+    """Books the order's fill and marks the account to the close. Also returns the trade that the fill closed."""
+    before = portfolio.account
+    position = before.position + fill.contracts
+    side = sign(position)
+    changes_side = side != sign(before.position)
+    closes_trade = changes_side & (before.position != 0)
+    opens_trade = changes_side & (position != 0)
+
+    def close(_: object) -> tuple[Portfolio, ClosedTrade]:
+        closed, trade = _close_trade(portfolio, at_open, fill, rules)
+        return books.record_trade(closed, trade.result, jnp.abs(before.position)), trade
+
+    after, exited = sometimes(closes_trade, close, (portfolio, _NO_TRADE))
+    value = _book(at_open, fill, jnp.abs(fill.contracts), rules, gained_ticks=position * bar.body)
+    after = after.with_account(
+        value=value,
+        position=position,
+        entry_price=jnp.where(opens_trade, fill.price, before.entry_price),
+        max_equity=money.maximum(before.max_equity, value),
+        hold_time=jnp.where(changes_side, 0, before.hold_time) + jnp.abs(side),
+    )
+    best_price = jnp.where(opens_trade, fill.price, portfolio.best_price)
+    closes_at_best = side * (bar.close - best_price) > 0
+    return after._replace(best_price=jnp.where(closes_at_best, bar.close, best_price)), exited
+
+
+def liquidate_if_due(
+    portfolio: Portfolio, breached: Array, bar: Bar, rules: Rules
+) -> tuple[Portfolio, Fill, ClosedTrade]:
+    """After a breach, and in an episode's last bar, the position is closed by a market order at the bar's close."""
+    account = portfolio.account
+
+    def liquidate(_: object) -> tuple[Portfolio, Fill, ClosedTrade]:
+        price = bar.close - sign(account.position) * rules.slippage_ticks
+        reason = jnp.where(breached, np.int32(Reason.FLOOR), np.int32(Reason.END_OF_DATA))
+        fill = market_fill(-account.position, price, reason, rules)
+        closed, trade = _close_trade(portfolio, account.value, fill, rules)
+        flat = closed.with_account(value=closed.account.cash, position=_ZERO, hold_time=_ZERO)
+        return flat, fill, trade
+
+    return rarely(breached | bar.is_last, liquidate, (portfolio, _NO_FILL, _NO_TRADE))
