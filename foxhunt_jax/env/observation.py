@@ -27,7 +27,7 @@ class PortfolioFeatures(NamedTuple):
 
 
 def _used(amount: Array, allowance: Array) -> Array:
-    return jnp.clip(jnp.where(allowance > 0, amount / allowance, 0.0), 0, 1)
+    return jnp.clip(jnp.where(allowance > 0, jnp.divide(amount, allowance), 0.0), 0, 1)
 
 
 def _loss_used(loss: Array, base: Money, share: Array | None, dollars: Money | None) -> Array:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
+from tests.env.scenarios import make_bars
 from tests.evaluation.accounts import FREE, bars_of, plain
 
 LONG = np.ones(5, int)
@@ -42,7 +43,7 @@ def test_with_no_limit_there_is_no_count():
 
 
 def test_a_position_that_leaves_by_limit_order_may_first_see_the_low():
-    bars = bars_of([100] * 5, lows=[100, 100, 80, 100, 100], highs=[100, 100, 101, 100, 100])
+    bars = make_bars([400] * 5, low=[400, 400, 320, 400, 400], high=[400, 400, 404, 400, 400])  # too wild for a file
     orders = pd.DataFrame({"timestamp": bars.time[:2], "position": [1, 0], "order_type": ["market", "limit"]})
     assert figures(bars, orders, max_drawdown_usd=500)["intrabar_floor_breaches"] == 1
     assert figures(bars, orders.assign(order_type="market"), max_drawdown_usd=500)["intrabar_floor_breaches"] == 0
