@@ -46,7 +46,8 @@ def main() -> None:
     arguments = parser.parse_args()
     for path in arguments.files:
         seconds = best_seconds(partial(load_bars, path))
-        print(f"{path.name}: {seconds:.2f} s, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+        peak_gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(f"{path.name}: {seconds:.2f} s, peak {peak_gigabytes:.2f} GB")
     bars = market(length=arguments.rows).bars
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "bars.csv")

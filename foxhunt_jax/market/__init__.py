@@ -1,1 +1,1 @@
-"""What is traded, and its bars."""
+"""What is traded, when it trades, and its bars."""

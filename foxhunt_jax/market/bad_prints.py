@@ -13,7 +13,9 @@ SPIKE_MOVES = 15
 SPIKE_DAYS = 5  # usual moves of a whole day
 
 _NINES = [float("9" * digits + fraction) for digits in range(2, 13) for fraction in ("", ".9", ".99", ".999", ".9999")]
-SENTINELS = (0.0, -1.0, 2.0**31 - 1, -(2.0**31), 2.0**32 - 1, *(x for x in _NINES if x >= 999), *(-x for x in _NINES))
+_INTEGER_LIMITS = (2.0**31 - 1, -(2.0**31), 2.0**32 - 1)
+# What vendors write for "no price". 99 and 99.99 are ordinary prices.
+SENTINELS = (0.0, -1.0, *_INTEGER_LIMITS, *(x for x in _NINES if x >= 999), *(-x for x in _NINES))
 
 
 def is_placeholder(prices: Sequence[float], close: float, usual_move: float) -> bool:

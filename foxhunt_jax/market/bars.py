@@ -43,7 +43,8 @@ class Bars:
 
     def __getitem__(self, rows: slice) -> "Bars":
         per_bar = {name: value[rows] for name, value in vars(self).items() if hasattr(value, "shape")}
-        return dataclasses.replace(self, **per_bar, columns={name: x[rows] for name, x in self.columns.items()})
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return dataclasses.replace(self, **per_bar, columns=columns)
 
     def __repr__(self) -> str:
         span = f", {self.time[0]} to {self.time[-1]}" if len(self) else ""
@@ -52,7 +53,8 @@ class Bars:
     def digest(self) -> str:
         """A SHA-256 of everything that a result can depend on."""
         prices = (self.open, self.high, self.low, self.close, self.shift)
+        columns = [self.columns[name] for name in sorted(self.columns)]
         digest = hashlib.sha256()
-        for array in (self.time.asi8, *prices, self.volume, self.is_roll, *map(self.columns.get, sorted(self.columns))):
+        for array in (self.time.asi8, *prices, self.volume, self.is_roll, *columns):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Bar sizes and trading days. Times are int64 nanoseconds since 1970."""
+"""An exchange's trading days, and arithmetic on the times of bars. Times are int64 nanoseconds since 1970."""
 
 from typing import NamedTuple
 
@@ -7,34 +7,39 @@ import pandas as pd
 from numpy.typing import NDArray
 
 SECOND = 10**9
+HOUR = 3600 * SECOND
 DAY = 86_400 * SECOND
+MOST_STEPS_SAMPLED = 100_003
 
 Times = NDArray[np.int64]
 
 
 class Exchange(NamedTuple):
-    """An exchange's clock. A day that starts after noon is named for the date on which it ends."""
+    """When an exchange's trading days start. One that starts after noon is named for the date on which it ends."""
 
     zone: str
-    day_start: str
+    day_start: str  # "HH:MM" on the clock of `zone`
     days_ahead: int = 0  # added to each day's name, for daily bars that are stamped outside their day
 
     @property
     def lead(self) -> int:
         """How long before its date's midnight a trading day starts."""
         start = pd.Timedelta(f"{self.day_start}:00").value
-        return (DAY - start if start > DAY // 2 else -start) + self.days_ahead * DAY
+        lead = DAY - start if start > DAY // 2 else -start
+        return lead + self.days_ahead * DAY
 
     def second_of_day(self, time: Times) -> NDArray[np.int32]:
-        wall = index(time).tz_convert(self.zone).tz_localize(None).asi8
-        return (wall // SECOND % 86_400).astype(np.int32)
+        """On the exchange's wall clock."""
+        return (wall_times(time, self.zone) // SECOND % 86_400).astype(np.int32)
 
     def day(self, time: Times) -> Times:
         """The trading day of each of these rising times, in days since 1970."""
         days = np.arange(time[0] // DAY - 3, time[-1] // DAY + 4)
-        return np.repeat(days, np.diff(np.searchsorted(time, self.day_open(days)), append=len(time)))
+        first_of_day = np.searchsorted(time, self.day_open(days))
+        return np.repeat(days, np.diff(first_of_day, append=len(time)))
 
     def day_open(self, day: Times) -> Times:
+        """When each of these trading days starts."""
         wall = pd.DatetimeIndex((day * DAY - self.lead).view("M8[ns]"))
         return wall.tz_localize(self.zone, ambiguous=np.ones(len(day), bool), nonexistent="shift_forward").asi8
 
@@ -46,12 +51,18 @@ def index(time: Times) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(time, dtype="datetime64[ns, UTC]", copy=False)
 
 
+def wall_times(time: Times, zone: str) -> Times:
+    """What the clocks of `zone` show at these times."""
+    return index(time).tz_convert(zone).tz_localize(None).asi8
+
+
 def run_starts(values: NDArray) -> NDArray[np.bool_]:
     """Where a value differs from the one before; true for the first."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
 
 
 def distinct_times(time: Times) -> Times:
+    """`np.unique`, without its sort and its copy where the times already rise."""
     rising = time if (time[1:] >= time[:-1]).all() else np.sort(time, kind="stable")
     is_new = run_starts(rising)
     return rising if is_new.all() else rising[is_new]
@@ -60,18 +71,20 @@ def distinct_times(time: Times) -> Times:
 def usual_step(time: Times) -> int | None:
     """The most common step between distinct times, which is the bar size; None if there is only one time."""
     steps = np.diff(distinct_times(time))
-    sizes, counts = np.unique(steps[:: 1 + len(steps) // 100_003], return_counts=True)
+    sizes, counts = np.unique(steps[:: 1 + len(steps) // MOST_STEPS_SAMPLED], return_counts=True)
     if not len(sizes):
         return None
     size = int(sizes[counts.argmax()])
-    if size >= DAY - 3600 * SECOND:  # days vary with daylight saving, and a few of them may be mostly weekends
-        return max(1, round(int(sizes[0] if sizes[0] < 2 * DAY else size) / DAY)) * DAY
-    return size
+    if size < DAY - HOUR:  # daylight saving makes some days an hour short
+        return size
+    if sizes[0] < 2 * DAY:  # the steps between a few daily bars may be mostly weekends
+        size = int(sizes[0])
+    return max(1, round(size / DAY)) * DAY
 
 
 def opens_of(closes: Times, step: int) -> Times:
     """When bars that close at these times open. A session's last bar may be short, and opens as the one before ends."""
-    closes = -(-closes // SECOND) * SECOND  # some write 09:30:59.999
+    closes = -(-closes // SECOND) * SECOND  # rounded up, since some write 09:30:59.999
     ends = distinct_times(closes)
     opens = np.maximum(ends - step, np.append(ends[0] - step, ends[:-1]))
     return opens[np.searchsorted(ends, closes)]
@@ -80,8 +93,11 @@ def opens_of(closes: Times, step: int) -> Times:
 def instant(text: str, zone: str) -> int:
     """The time that a user wrote, on `zone`'s clock unless it gives its own."""
     moment = pd.Timestamp(text)
-    moment = moment if moment.tz else moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
-    return min(max(moment, pd.Timestamp("1800", tz="UTC")), pd.Timestamp("2250", tz="UTC")).as_unit("ns").value
+    if not moment.tz:
+        moment = moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    earliest = pd.Timestamp("1800", tz="UTC")  # nanoseconds in an int64 reach little further
+    latest = pd.Timestamp("2250", tz="UTC")
+    return min(max(moment, earliest), latest).as_unit("ns").value
 
 
 def is_bare_date(text: str) -> bool:

@@ -33,8 +33,13 @@ def _iso_text(moment: Any) -> str:
     return text
 
 
+def _checked_duration(text: str) -> str:
+    duration_seconds(text)
+    return text
+
+
 Moment = Annotated[str, BeforeValidator(_iso_text)]
-Duration = Annotated[str, AfterValidator(lambda text: duration_seconds(text) and text)]
+Duration = Annotated[str, AfterValidator(_checked_duration)]
 
 
 class DataConfig(Section):
@@ -83,7 +88,8 @@ class DataConfig(Section):
             return rolls
         if isinstance(rolls, str) and not rolls[:1].isdigit():
             raise InputError(f'{rolls!r} is not "detect", "none" or a list of times')
-        return tuple(map(_iso_text, _split(str(rolls)) if isinstance(rolls, str | datetime.date) else rolls))
+        times = _split(str(rolls)) if isinstance(rolls, str | datetime.date) else rolls
+        return tuple(map(_iso_text, times))
 
 
 def _split(text: str) -> list[str]:

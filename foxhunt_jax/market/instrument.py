@@ -25,7 +25,7 @@ def known_zone(name: str) -> str:
 Zone = Annotated[str, AfterValidator(known_zone)]
 Symbol = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1)]
 Fee = Annotated[float, AfterValidator(without_float_noise)]
-Clock = Annotated[str, StringConstraints(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
+TimeOfDay = Annotated[str, StringConstraints(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
 
 
 class InstrumentConfig(Section):
@@ -45,7 +45,7 @@ class InstrumentConfig(Section):
     """Ticks lost on every market fill."""
     timezone: Zone | None = None
     """The exchange's time zone; CME's unless given."""
-    day_start: Clock | None = None
+    day_start: TimeOfDay | None = None
     """When a trading day starts on the exchange's clock, as "HH:MM"; CME's unless given."""
 
 
@@ -59,7 +59,7 @@ class Instrument(Section):
     commission: Fee = Field(ge=0)
     slippage_ticks: int = Field(ge=0)
     timezone: Zone
-    day_start: Clock
+    day_start: TimeOfDay
 
     @property
     def tick_value(self) -> float:
@@ -111,7 +111,8 @@ def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None)
     if file_symbol not in (None, symbol):
         raise InputError(f"The bars are of {file_symbol}, not {symbol}. Use --instrument {file_symbol}.")
     keys = {"symbol": symbol, **CME, **PRESETS.get(symbol, {}), **config.model_dump(exclude_none=True)}
-    if missing := [f"instrument.{key}" for key in Instrument.model_fields if key not in keys]:
+    missing = [f"instrument.{key}" for key in Instrument.model_fields if key not in keys]
+    if missing:
         raise InputError(
             f"{symbol} has no preset (the nearest is {nearest(symbol, PRESETS)}). Set {', '.join(missing)}."
         )

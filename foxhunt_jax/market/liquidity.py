@@ -1,7 +1,7 @@
 """Bars in which an order could not have filled: nothing traded, or the price was locked at a daily limit.
 
-No file says where an exchange's limits stood, so a lock is told by its look: bars of a single price, at the day's
-extreme and far from the last day's close, in a market whose bars seldom have a single price.
+No file says where an exchange's limits stood, so a lock is recognised by its pattern: bars of a single price, at
+the day's extreme and far from the last day's close, in a market whose bars seldom have a single price.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from foxhunt_kernels.numba_cache import compiled
 
 MEMORY_BARS = 2000  # over which the usual share of one-price bars is measured
 LEAST_BARS = 5  # before that share is known at all
-CHANCE = 0.01  # a day, of so long a run of one-price bars in a market that is merely quiet
+CHANCE = 0.01  # a run of one-price bars is a lock if a merely quiet market has one so long on fewer days than this
 
 
 class Tape(NamedTuple):
@@ -35,12 +35,14 @@ class Tape(NamedTuple):
 
 
 class Sides(NamedTuple):
+    """Which orders could have filled in each bar."""
+
     can_buy: NDArray[np.bool_]
     can_sell: NDArray[np.bool_]
 
 
 def tradable_sides(bars: Bars, tape: Tape = Tape()) -> tuple[Sides, Tape]:  # noqa: B008
-    """For each bar, and the tape after the last. Going on from that tape gives the same as all the bars at once."""
+    """The sides of each bar, and the tape after the last, from which later bars go on as if all were given at once."""
     has_volume = tape.has_volume or bool((bars.volume > 0).any())
     is_empty = (bars.volume == 0) & has_volume
     locked = np.zeros(len(bars), np.int8)
@@ -54,17 +56,33 @@ def tradable_sides(bars: Bars, tape: Tape = Tape()) -> tuple[Sides, Tape]:  # no
 def _find_locks(
     tape: tuple, days: NDArray, highs: NDArray, lows: NDArray, closes: NDArray, is_empty: NDArray, locked: NDArray
 ) -> tuple:
-    """Sets `locked` to 1 at a limit up and to −1 at a limit down."""
+    """Sets `locked` to 1 at a limit up and to −1 at a limit down.
+
+    `tape` and the result are the fields of a `Tape` after `has_volume`.
+    """
     day, day_bars, day_high, day_low, close, last_day_bars, last_day_range, last_day_close, run, share, counted = tape
     for t in range(len(days)):
-        high, low = np.int64(highs[t]), np.int64(lows[t])
+        high = np.int64(highs[t])
+        low = np.int64(lows[t])
         if days[t] != day:
-            last_day_bars, last_day_range, last_day_close = day_bars, day_high - day_low, close
-            day, day_bars, day_high, day_low = days[t], 0, high, low
+            last_day_bars = day_bars
+            last_day_range = day_high - day_low
+            last_day_close = close
+            day = days[t]
+            day_bars = 0
+            day_high = high
+            day_low = low
         day_bars += 1
-        day_high, day_low = max(day_high, high), min(day_low, low)
+        day_high = max(day_high, high)
+        day_low = min(day_low, low)
+
         has_one_price = high == low
-        run = (run + 1 if closes[t] == close else 1) if has_one_price else 0
+        if not has_one_price:
+            run = 0
+        elif closes[t] == close:
+            run += 1
+        else:
+            run = 1
         close = np.int64(closes[t])
 
         move = close - last_day_close

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY, SECOND, Exchange, run_starts
+from foxhunt_jax.market.clock import DAY, SECOND, Exchange, Times, run_starts
 from foxhunt_jax.market.config import duration_seconds
 from foxhunt_jax.market.roll_detection import jumps
 
@@ -15,19 +15,11 @@ def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd
 
     Any other column takes its last value, which is the one known at the longer bar's close.
     """
-    time, longer = rows["time"].to_numpy(), duration_seconds(size) * SECOND
-    day, days = pd.factorize(rows["day"].to_numpy())
-    day_open = exchange.day_open(days)[day]
-    # A trading day is one bar even when daylight saving makes it 25 hours long.
-    opens = day_open if longer == DAY else time - (time - day_open) % longer
-    if longer % step or (longer < DAY and (time + step > opens + longer).any()):
-        raise InputError(
-            f"Bars of {step // SECOND} s do not nest in bars of {size} counted from the start of the trading day. "
-            "Set data.resample to a multiple of their size, and check data.stamp."
-        )
+    opens = _longer_opens(rows, step, size, exchange)
     first = np.flatnonzero(run_starts(opens))
+    last = np.append(first[1:], len(rows)) - 1
     volume = rows["volume"].to_numpy()
-    return rows.iloc[np.append(first[1:], len(rows)) - 1].assign(
+    return rows.iloc[last].assign(
         time=opens[first],
         open=rows["open"].to_numpy()[first],
         high=np.maximum.reduceat(rows["high"].to_numpy(), first),
@@ -36,6 +28,23 @@ def resample(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> pd
         is_roll=np.logical_or.reduceat(rows["is_roll"].to_numpy(), first) & (first > 0),
         inner_gap=_largest_inner_gaps(rows, first),
     )
+
+
+def _longer_opens(rows: pd.DataFrame, step: int, size: str, exchange: Exchange) -> Times:
+    """When the longer bar that holds each row opens."""
+    time = rows["time"].to_numpy()
+    longer = duration_seconds(size) * SECOND
+    day, days = pd.factorize(rows["day"].to_numpy())
+    day_open = exchange.day_open(days)[day]
+    # A trading day is one bar even when daylight saving makes it 25 hours long.
+    opens = day_open if longer == DAY else time - (time - day_open) % longer
+    straddles = longer < DAY and (time + step > opens + longer).any()
+    if longer % step or straddles:
+        raise InputError(
+            f"Bars of {step // SECOND} s do not nest in bars of {size} counted from the start of the trading day. "
+            "Set data.resample to a multiple of their size, and check data.stamp."
+        )
+    return opens
 
 
 def _largest_inner_gaps(rows: pd.DataFrame, first: NDArray[np.intp]) -> NDArray:

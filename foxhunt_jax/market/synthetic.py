@@ -13,7 +13,7 @@ from foxhunt_jax.market.instrument import PRESETS
 MOVES = 12  # a bar is a walk of single ticks, so its high and low were really traded through
 FIRST_TICK = 20_000
 REFERENCE_CONTRACTS = 4
-WORTH_TRADING = 0.3  # ticks a bar; under this, turning round on a pull costs more than it earns
+WORTH_TRADING = 0.3  # ticks a bar; under this, reversing on a pull costs more than it earns
 
 MARKETS: dict[str, dict[str, Any]] = {
     "signal": {"drift": 0.4},  # trends as the column `signal` says
@@ -44,15 +44,19 @@ def market(
     exponential, over `span` bars.
     """
     rng = np.random.default_rng(seed)
-    signal, decoy = _regime(rng, length, dwell), _regime(rng, length, dwell)
+    signal = _regime(rng, length, dwell)
+    decoy = _regime(rng, length, dwell)
     draws = rng.uniform(-MOVES, MOVES, (length, MOVES))  # a move is up when its draw is under the expected change
-    expected = drift * signal + (_pulls(draws, drift * signal, pull, span) if pull else 0)
+    expected: NDArray = drift * signal
+    if pull:
+        expected = expected + _pulls(draws, expected, pull, span)
     prices = _walk(draws < np.append(0, expected[:-1])[:, None])
     time = pd.date_range("2024-01-01", periods=length, freq="min", tz="UTC")
     extras = {"volume": rng.integers(100, 900, length), "signal": signal, "decoy": decoy}
-    position = REFERENCE_CONTRACTS * (np.sign(expected).astype(int) if drift else _patient_side(expected))
+    side = np.sign(expected).astype(int) if drift else _patient_side(expected)
     return SyntheticMarket(
-        pd.DataFrame({"timestamp": time, **prices, **extras}), pd.DataFrame({"timestamp": time, "position": position})
+        bars=pd.DataFrame({"timestamp": time, **prices, **extras}),
+        reference=pd.DataFrame({"timestamp": time, "position": REFERENCE_CONTRACTS * side}),
     )
 
 
@@ -64,12 +68,14 @@ def _regime(rng: np.random.Generator, length: int, dwell: int) -> NDArray[np.int
 def _pulls(draws: NDArray, drifts: NDArray, pull: float, span: int) -> NDArray[np.float64]:
     """The pull at each close. It feeds back through the price, so this is the one loop; it only counts the ups."""
     ranked = np.sort(draws, axis=1).ravel().data
-    keep = 1 - 2 / (span + 1)
-    stretch, expected, pulls = 0.0, 0.0, []
+    decay = 1 - 2 / (span + 1)
+    above_average = 0.0  # the close less its moving average
+    expected = 0.0
+    pulls = []
     for first, drift in zip(range(0, draws.size, MOVES), drifts.tolist(), strict=True):
         ups = bisect_left(ranked, expected, first, first + MOVES) - first
-        stretch = keep * (stretch + 2 * ups - MOVES)
-        pulls.append(-pull * stretch)
+        above_average = decay * (above_average + 2 * ups - MOVES)
+        pulls.append(-pull * above_average)
         expected = drift + pulls[-1]
     return np.array(pulls)
 
@@ -77,7 +83,8 @@ def _pulls(draws: NDArray, drifts: NDArray, pull: float, span: int) -> NDArray[n
 def _walk(is_up: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
     path = FIRST_TICK + np.cumsum(2 * is_up.astype(np.int8) - 1).reshape(is_up.shape)
     opens = np.append(FIRST_TICK, path[:-1, -1])
-    high, low = np.maximum(opens, path.max(axis=1)), np.minimum(opens, path.min(axis=1))
+    high = np.maximum(opens, path.max(axis=1))
+    low = np.minimum(opens, path.min(axis=1))
     ticks = {"open": opens, "high": high, "low": low, "close": path[:, -1]}
     return {name: price * PRESETS["ES"]["tick_size"] for name, price in ticks.items()}
 

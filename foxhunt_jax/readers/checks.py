@@ -12,17 +12,21 @@ FLOAT32_ERROR = 2.0**-23  # many vendors hold prices so
 PRINTING_ERROR = 0.002  # ticks
 FURTHEST_BASIS = 0.6  # of the higher price, between two contracts of one root; oil has come near
 CHUNK = 2**15  # rows at a time, to stay in the processor's cache
-TICK_SIZES = sorted({*(m * 10.0**-k for m in (1, 2.5, 5) for k in range(10)), *(2.0**-k for k in range(9))})[::-1]
+_DECIMAL_TICKS = {digits * 10.0**-places for digits in (1, 2.5, 5) for places in range(10)}
+_FRACTIONAL_TICKS = {2.0**-halvings for halvings in range(9)}
+TICK_SIZES = sorted(_DECIMAL_TICKS | _FRACTIONAL_TICKS, reverse=True)
 
 
 def in_order(rows: pd.DataFrame, compared: list[str], where: Where) -> pd.DataFrame:
     """Rows by time and contract, without repeats. Two that share both must agree in the `compared` columns."""
-    time, contract = rows["time"].to_numpy(), rows["contract"].array.codes
+    time = rows["time"].to_numpy()
+    contract = rows["contract"].array.codes
     if (time[1:] > time[:-1]).all():
         return rows
     order = np.lexsort((contract, time))
     repeats = np.flatnonzero((np.diff(time[order]) == 0) & (np.diff(contract[order]) == 0))
-    first, second = (rows[compared].iloc[order[at]] for at in (repeats, repeats + 1))
+    first = rows[compared].iloc[order[repeats]]
+    second = rows[compared].iloc[order[repeats + 1]]
     agrees = np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
     if not agrees.all():
         at = int(agrees.argmin())
@@ -49,8 +53,9 @@ def check_numbered_contracts(rows: pd.DataFrame, where: Where) -> None:
         return
     close = rows["close"].to_numpy()
     is_apart = np.abs(np.diff(close)) > FURTHEST_BASIS * np.maximum(np.abs(close[1:]), np.abs(close[:-1]))
-    if len(clashes := np.flatnonzero(is_apart & (np.diff(rows["time"].to_numpy()) == 0))):
-        at = clashes[0]
+    clashes = is_apart & (np.diff(rows["time"].to_numpy()) == 0)
+    if clashes.any():
+        at = clashes.argmax()
         raise InputError(
             f"{where(rows.index[at + 1])}: instruments known only by number close at {close[at]} and {close[at + 1]} "
             "at one time, so one is a spread or of another root. Add a symbol column (Databento: map_symbols)."
@@ -63,8 +68,10 @@ def widen_ranges(rows: pd.DataFrame, is_daily: bool, where: Where) -> tuple[pd.D
     outside = np.flatnonzero((opens > high) | (close > high) | (opens < low) | (close < low))
     if not len(outside):
         return rows, 0
-    top, bottom = np.maximum.reduce([opens, high, close]), np.minimum.reduce([opens, low, close])
-    allowed = np.maximum(np.abs(high[outside]) * (0.1 if is_daily else 0.001), np.median(high - low))
+    top = np.maximum.reduce([opens, high, close])
+    bottom = np.minimum.reduce([opens, low, close])
+    allowed_share = 0.1 if is_daily else 0.001
+    allowed = np.maximum(allowed_share * np.abs(high[outside]), np.median(high - low))
     is_far = np.maximum(top - high, low - bottom)[outside] > allowed
     if is_far.any():
         at = outside[is_far.argmax()]
@@ -80,23 +87,27 @@ def in_ticks(rows: pd.DataFrame, instrument: Instrument, where: Where) -> pd.Dat
     ticks = {name: _whole_ticks(rows, name, instrument, where) for name in PRICES}
     starts = np.append(0, np.flatnonzero(rows["is_roll"]))
     shifts = np.rint(rows["shift"].to_numpy()[starts] / instrument.tick_size)
-    if (is_huge := np.abs(shifts) > MAX_TICKS).any():
+    is_huge = np.abs(shifts) > MAX_TICKS
+    if is_huge.any():
         raise InputError(f"{where(rows.index[starts[is_huge.argmax()]])}: the roll gap is absurd. Check the prices.")
     shift = np.repeat(shifts.astype(np.int32), np.diff(starts, append=len(rows)))
     return with_columns(rows, **ticks, shift=shift)
 
 
 def _whole_ticks(rows: pd.DataFrame, name: str, instrument: Instrument, where: Where) -> NDArray[np.int32]:
-    price, ticks = rows[name].to_numpy(), np.empty(len(rows), np.int32)
+    price = rows[name].to_numpy()
+    ticks = np.empty(len(rows), np.int32)
     for start in range(0, len(price), CHUNK):
         exact = price[start : start + CHUNK] / instrument.tick_size
-        if (is_huge := np.abs(exact) > MAX_TICKS).any():
+        is_huge = np.abs(exact) > MAX_TICKS
+        if is_huge.any():
             at = start + int(is_huge.argmax())
             raise InputError(
                 f"{where(rows.index[at])}: {name} {price[at]} is more than {MAX_TICKS:,} ticks of "
                 f"{instrument.tick_size:g}. Check the instrument, and that prices are in points."
             )
-        if (is_off := _is_off_grid(exact)).any():
+        is_off = _is_off_grid(exact)
+        if is_off.any():
             at = start + int(is_off.argmax())
             raise InputError(
                 f"{where(rows.index[at])}: {name} {price[at]} is off {instrument.symbol}'s grid of "
@@ -110,7 +121,9 @@ def _whole_ticks(rows: pd.DataFrame, name: str, instrument: Instrument, where: W
 def _is_off_grid(ticks: NDArray[np.float64]) -> NDArray[np.bool_]:
     error = np.abs(ticks - np.rint(ticks))
     is_off = error > PRINTING_ERROR
-    return is_off & (error > np.minimum(np.abs(ticks) * FLOAT32_ERROR, 0.1)) if is_off.any() else is_off
+    if not is_off.any():  # nearly always, and quick to tell
+        return is_off
+    return is_off & (error > np.minimum(np.abs(ticks) * FLOAT32_ERROR, 0.1))
 
 
 def _tick_that_fits(rows: pd.DataFrame) -> str:

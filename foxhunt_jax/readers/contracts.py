@@ -27,11 +27,12 @@ OUTRIGHTS = [
     re.compile(rf"(?:{_ROOT}[ _.]?)??{_NAMED_MONTH}[ '-]?(?P<year>\d\d|\d{{4}})"),  # ES MAR24
     re.compile(rf"(?:{_ROOT}[ _.]?)?(?P<code>[{MONTH_CODES}])(?P<year>\d\d?|\d{{4}})"),  # ESH4, ES_H24
     re.compile(rf"(?:{_ROOT}[ _])?(?P<month>0[1-9]|1[0-2])-(?P<year>\d\d)"),  # ES 03-24
+    # 202403, 2024-03-15
     re.compile(rf"(?:{_ROOT}[ _])?(?P<year>(?:19|20)\d\d)-?(?P<month>0[1-9]|1[0-2])(?:-?\d\d)?(?: 00:00:00)?"),
 ]
 CONTINUOUS = re.compile(r"(?P<root>\d?[A-Z][A-Z0-9]{0,7}?)(?:=F|\d!|#C?|\.[CVN]\.\d+|\.FUT|\.D|=\d+\w*| ##-##)?")
 _LEG = rf"[{MONTH_CODES}]\d{{1,4}}"
-# TimeZones spreads, the exchange's strategies such as CL:BF F5-G5-H5 and UD:1V: GN 123, and options.
+# Calendar spreads, the exchange's strategies such as CL:BF F5-G5-H5 and UD:1V: GN 123, and options.
 NOT_OUTRIGHT = re.compile(rf".*{_LEG} ?[-/] ?\w*{_LEG}.*|\w+:\w\w[ :].*|\w+ \d\d-\d\d {_LEG}|\w+{_LEG} [CP]\d+")
 
 
@@ -43,11 +44,14 @@ class Contract(NamedTuple):
 
 
 def identify(rows: pd.DataFrame) -> tuple[np.ndarray, list[Contract]]:
-    """A code for each row, and the contract of each code."""
-    labels, time = rows["label"].array, rows["time"].to_numpy()
-    if len(labels.categories) == 1 and not (only := parse_label(labels.categories[0], 0)).expiry:
-        return np.zeros(len(rows), np.int8), [only]
-    codes, pairs = pd.factorize(time // DAY * len(labels.categories) + labels.codes)
+    """A code for each row, and the contract of each code. A short year needs a date, so a code is a label on a day."""
+    labels = rows["label"].array
+    if len(labels.categories) == 1:
+        only = parse_label(labels.categories[0], 0)
+        if not only.expiry:
+            return np.zeros(len(rows), np.int8), [only]
+    day = rows["time"].to_numpy() // DAY
+    codes, pairs = pd.factorize(day * len(labels.categories) + labels.codes)
     days, label_codes = np.divmod(pairs, len(labels.categories))
     months = days.astype("M8[D]").astype("M8[M]").astype(int) + 1970 * 12
     return codes, list(map(parse_label, labels.categories[label_codes].tolist(), months.tolist()))
@@ -57,13 +61,17 @@ def identify(rows: pd.DataFrame) -> tuple[np.ndarray, list[Contract]]:
 def parse_label(label: str, month: int) -> Contract:
     """The contract of a row with this `label` whose bar fell in `month`."""
     symbol, contract, number, _ = label.split("\t")
-    broad, narrow = parse_symbol(symbol, month), parse_symbol(contract, month)
-    root, expiry = narrow.root or broad.root, narrow.expiry or broad.expiry
+    by_symbol = parse_symbol(symbol, month)
+    by_contract = parse_symbol(contract, month)
+    root = by_contract.root or by_symbol.root
+    expiry = by_contract.expiry or by_symbol.expiry
     if expiry:
         name = f"{root}{MONTH_CODES[expiry % 12]}{expiry // 12 % 100:02}"
-    else:  # Databento's continuous symbols keep their name through a roll, and change their number
-        name = f"{root} {contract or number}".strip() if contract or number else ""
-    return Contract(root, expiry, name, broad.is_outright and narrow.is_outright)
+    elif contract or number:  # Databento's continuous symbols keep their name through a roll, and change their number
+        name = f"{root} {contract or number}".strip()
+    else:
+        name = ""
+    return Contract(root, expiry, name, is_outright=by_symbol.is_outright and by_contract.is_outright)
 
 
 def parse_symbol(symbol: str, month: int) -> Contract:
@@ -73,8 +81,9 @@ def parse_symbol(symbol: str, month: int) -> Contract:
     for pattern in OUTRIGHTS:
         if match := pattern.fullmatch(text):
             return Contract(_root(match), _expiry(match.groupdict(), month))
-    match = CONTINUOUS.fullmatch(text)
-    return Contract(_root(match) if match else text if re.search("[A-Z]", text) else "")
+    if match := CONTINUOUS.fullmatch(text):
+        return Contract(_root(match))
+    return Contract(text if re.search("[A-Z]", text) else "")
 
 
 def _root(match: re.Match) -> str:
@@ -83,14 +92,23 @@ def _root(match: re.Match) -> str:
 
 
 def _expiry(fields: dict[str, str], month: int) -> int:
-    """A short year is the first that fits and had not expired by `month`."""
+    """A year of one digit is the first that fits and had not expired by `month`. One of two is within fifty years."""
+    digits = len(fields["year"])
+    expiry = int(fields["year"]) * 12 + _month_of_year(fields)
+    if digits == 4:
+        return expiry
+    cycle = 10**digits * 12
+    earliest = month - (1 if digits == 1 else 50 * 12)
+    return earliest + (expiry - earliest) % cycle
+
+
+def _month_of_year(fields: dict[str, str]) -> int:
+    """January is 0."""
     if "code" in fields:
-        of_year = MONTH_CODES.index(fields["code"])
-    else:
-        of_year = (MONTHS[fields["name"].lower()] if "name" in fields else int(fields["month"])) - 1
-    expiry, cycle = int(fields["year"]) * 12 + of_year, 10 ** len(fields["year"]) * 12
-    earliest = month - (1 if len(fields["year"]) == 1 else 600)
-    return expiry if len(fields["year"]) == 4 else earliest + (expiry - earliest) % cycle
+        return MONTH_CODES.index(fields["code"])
+    if "name" in fields:
+        return MONTHS[fields["name"].lower()] - 1
+    return int(fields["month"]) - 1
 
 
 def contracts_in_names(paths: list[str], symbol: str | None) -> list[str | None]:
@@ -100,7 +118,8 @@ def contracts_in_names(paths: list[str], symbol: str | None) -> list[str | None]
     """
     roots = "|".join(map(re.escape, {*PRESETS, *OTHER_NAMES, *filter(None, [symbol])}))
     pattern = re.compile(rf"(?<![A-Z\d])(?:{roots})(?:[ _.]?{_LEG}| \d\d-\d\d)(?![A-Z\d])")
-    names = [match and match[0] for match in (pattern.search(PurePath(path).name.upper()) for path in paths)]
+    matches = [pattern.search(PurePath(path).name.upper()) for path in paths]
+    names = [match[0] if match else None for match in matches]
     are_bar_sizes = all(re.search(r"[ _.](H[1-8]|H12|M[1-6]|M1[025]|M[23]0)$", name) for name in names if name)
     return [None] * len(paths) if are_bar_sizes else names
 

@@ -1,6 +1,7 @@
 """Every source's rows, of one root, in one order and on one clock."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -15,14 +16,14 @@ from foxhunt_jax.market.clock import DAY, SECOND
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.rows import EXTRA, PRICES, with_columns
 from foxhunt_jax.readers import checks
-from foxhunt_jax.readers.contracts import choose_root, contracts_in_names, identify
+from foxhunt_jax.readers.contracts import Contract, choose_root, contracts_in_names, identify
 from foxhunt_jax.readers.formats.files import read_tables
 from foxhunt_jax.readers.formats.table import check_shape
+from foxhunt_jax.readers.prices.placeholders import placeholders
 from foxhunt_jax.readers.rows import Source, locate, read_rows
-from foxhunt_jax.readers.spikes import placeholders
 
 ENOUGH_TO_TELL = 100  # rows, before a file's own bar size is believed over that of the others
-FEW_TIMES = 10
+FEW_TIMES = 10  # too few to show the size of a live feed's bars
 WITH_PLACEHOLDERS = "with placeholders for prices"  # why such rows were dropped
 
 
@@ -40,9 +41,11 @@ class Journal:
         return self.sources[0].name + others
 
     def where(self, row: int) -> str:
+        """The file and line of a row."""
         return locate(self.sources, row)
 
     def kept(self, before: pd.DataFrame, after: pd.DataFrame, reason: str) -> pd.DataFrame:
+        """Counts the rows that a step dropped, and returns those that it kept."""
         self.dropped[reason] += len(before) - len(after)
         return after
 
@@ -56,9 +59,11 @@ def gather(
     """
     parts, journal = _read_parts(source, config)
     step = _bar_size(parts, journal, known_step)
-    parts = [_at_opens(part, about, step) for part, about in zip(parts, journal.sources, strict=True)]
-    rows, root = _of_one_root(_join(_named_by_file(parts, journal, symbol)), symbol, journal)
-    if len(unpriced := placeholders(rows)):
+    parts = [_at_opens(part, file, step) for part, file in zip(parts, journal.sources, strict=True)]
+    parts = _named_by_file(parts, journal, symbol)
+    rows, root = _of_one_root(_join(parts), symbol, journal)
+    unpriced = placeholders(rows)
+    if len(unpriced):
         rows = journal.kept(rows, rows.drop(rows.index[unpriced]), WITH_PLACEHOLDERS)
     checks.check_ranges(rows, journal.where)
     compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
@@ -68,24 +73,28 @@ def gather(
 
 
 def _read_parts(source: Any, config: DataConfig) -> tuple[list[pd.DataFrame], Journal]:
-    parts, journal, length = [], Journal([]), 0
+    """The rows of each file, numbered on from those of the file before."""
+    parts = []
+    journal = Journal(sources=[])
+    length = 0
     for table in read_tables(source, config.decimal):
-        part, about = read_rows(table, config)
+        part, file = read_rows(table, config)
         parts.append(part.set_axis(part.index + length))
-        journal.sources.append(about)
-        journal.dropped += about.dropped
-        journal.warnings += about.notes
-        check_shape(journal.files, rows=(length := length + about.length))
-    if len({about.zone is None for about in journal.sources}) > 1:
+        journal.sources.append(file)
+        journal.dropped += file.dropped
+        journal.warnings += file.notes
+        length += file.length
+        check_shape(journal.files, rows=length)
+    if len({file.zone is None for file in journal.sources}) > 1:
         raise ask_for_zone(journal)
     return parts, journal
 
 
 def ask_for_zone(journal: Journal) -> InputError:
-    about = next(about for about in journal.sources if about.zone is None)
-    hint = f" {about.vendor.name}'s is usually {about.vendor.usual_zone}." if about.vendor.usual_zone else ""
+    file = next(file for file in journal.sources if file.zone is None)
+    hint = f" {file.vendor.name}'s is usually {file.vendor.usual_zone}." if file.vendor.usual_zone else ""
     return InputError(
-        f"{about.name}: the times have no time zone. Give it with --timezone, such as UTC or America/Chicago.{hint}"
+        f"{file.name}: the times have no time zone. Give it with --timezone, such as UTC or America/Chicago.{hint}"
     )
 
 
@@ -98,32 +107,33 @@ def _bar_size(parts: list[pd.DataFrame], journal: Journal, known_step: int | Non
         raise InputError(f"{journal.files}: there is only one time, so the bar size is unknown. Give more bars.")
     if step % SECOND:
         raise InputError(f"{journal.files}: the rows are {step / SECOND:g} s apart. Give bars of whole seconds.")
-    for time, about in zip(times, journal.sources, strict=True):
-        if len(times) > 1 and _is_another_size(time, about, step):
+    for time, file in zip(times, journal.sources, strict=True):
+        if len(times) > 1 and _is_another_size(time, file, step):
             raise InputError(
-                f"{about.name}: its bars are not of {step // SECOND} s like the others. Give files of one bar size."
+                f"{file.name}: its bars are not of {step // SECOND} s like the others. Give files of one bar size."
             )
     return step
 
 
-def _is_another_size(time: clock.Times, about: Source, step: int) -> bool:
+def _is_another_size(time: clock.Times, file: Source, step: int) -> bool:
     """A thinly traded contract skips bars, but some of its bars are still adjacent."""
     steps = np.diff(clock.distinct_times(time))
-    if about.is_dates and step < DAY:
+    if file.is_dates and step < DAY:
         return len(steps) > 0
     is_coarser = len(steps) > 10 and (steps == steps.min()).mean() > 0.5 and steps.min() > step
-    return bool(is_coarser or (len(steps) > ENOUGH_TO_TELL and (clock.usual_step(time) or step) < step))
+    is_finer = len(steps) > ENOUGH_TO_TELL and (clock.usual_step(time) or step) < step
+    return bool(is_coarser or is_finer)
 
 
-def _at_opens(part: pd.DataFrame, about: Source, step: int) -> pd.DataFrame:
-    if about.stamp == "open" or about.is_dates:
+def _at_opens(part: pd.DataFrame, file: Source, step: int) -> pd.DataFrame:
+    if file.stamp == "open" or file.is_dates:
         return part
     return part.assign(time=clock.opens_of(part["time"].to_numpy(), step))
 
 
 def _named_by_file(parts: list[pd.DataFrame], journal: Journal, symbol: str | None) -> list[pd.DataFrame]:
     """With a file for each contract, the names of the files stand in for a contract column."""
-    names = contracts_in_names([about.name for about in journal.sources], symbol)
+    names = contracts_in_names([file.name for file in journal.sources], symbol)
     return [
         part.assign(label=_relabelled(part["label"].array, name)) if name else part
         for part, name in zip(parts, names, strict=True)
@@ -132,9 +142,13 @@ def _named_by_file(parts: list[pd.DataFrame], journal: Journal, symbol: str | No
 
 def _relabelled(labels: pd.Categorical, name: str) -> pd.Categorical:
     """Only rows that say nothing of their contract take the file's name."""
-    (symbol, *rest), *others = (label.split("\t") for label in labels.categories)
-    is_silent = not others and not any(rest) and name.startswith(symbol.upper()) and not symbol[-1:].isdigit()
-    return labels.rename_categories([f"{symbol}\t{name}\t\t"]) if is_silent else labels
+    if len(labels.categories) > 1:
+        return labels
+    symbol, *contract_and_number = labels.categories[0].split("\t")
+    is_only_the_root = name.startswith(symbol.upper()) and not symbol[-1:].isdigit()
+    if any(contract_and_number) or not is_only_the_root:
+        return labels
+    return labels.rename_categories([f"{symbol}\t{name}\t\t"])
 
 
 def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
@@ -145,25 +159,38 @@ def _join(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _of_one_root(rows: pd.DataFrame, symbol: str | None, journal: Journal) -> tuple[pd.DataFrame, str | None]:
+    """The rows of one root's outright contracts, with `contract` in place of `label`; and that root."""
     codes, contracts = identify(rows)
 
-    def where(flags: np.ndarray) -> str:
-        return journal.where(rows.index[flags[codes].argmax()])
+    def first_row_of(is_flagged: np.ndarray) -> str:
+        return journal.where(rows.index[is_flagged[codes].argmax()])
 
     is_spread = np.array([not contract.is_outright for contract in contracts])
     if is_spread.all():
         raise InputError(f"{journal.files}: there are only spreads and options. Give the bars of outright contracts.")
-    root = choose_root(contracts, symbol, where(~is_spread))
-    is_foreign = np.array([contract.root not in ("", root) for contract in contracts]) & ~is_spread
-    is_kept = ~is_spread & ~is_foreign
-    names = [name for _, name in sorted({(c.expiry, c.name) for c in compress(contracts, is_kept) if c.name})]
-    numbers = pd.Index(names).get_indexer([contract.name for contract in contracts])
-    is_garbled = is_foreign & np.array([not contract.root.isalnum() for contract in contracts])
-    if (is_unknown := is_garbled | (is_kept & (numbers < 0) & bool(names))).any():
-        raise InputError(f"{where(is_unknown)}: the symbol names no contract, but others do. Write it like {root}H24.")
-    contract = pd.Categorical.from_codes(numbers.astype(np.int32)[codes], pd.Index(names, dtype="str"), validate=False)
+    root = choose_root(contracts, symbol, first_row_of(~is_spread))
+    is_other_root = np.array([contract.root not in ("", root) for contract in contracts]) & ~is_spread
+    is_kept = ~is_spread & ~is_other_root
+
+    names = _names_by_expiry(compress(contracts, is_kept))
+    numbers = names.get_indexer([contract.name for contract in contracts]).astype(np.int32)
+    is_garbled = is_other_root & np.array([not contract.root.isalnum() for contract in contracts])
+    is_unnamed = is_kept & (numbers < 0) & (len(names) > 0)
+    is_unknown = is_garbled | is_unnamed
+    if is_unknown.any():
+        raise InputError(
+            f"{first_row_of(is_unknown)}: the symbol names no contract, but others do. Write it like {root}H24."
+        )
+
+    contract = pd.Categorical.from_codes(numbers[codes], names, validate=False)
     rows = with_columns(rows.drop(columns="label"), contract=contract)
     if is_kept.all():
         return rows, root
-    journal.dropped.update({"of spreads": int(is_spread[codes].sum()), "of other roots": int(is_foreign[codes].sum())})
+    journal.dropped["of spreads"] += int(is_spread[codes].sum())
+    journal.dropped["of other roots"] += int(is_other_root[codes].sum())
     return rows[is_kept[codes]], root
+
+
+def _names_by_expiry(contracts: Iterable[Contract]) -> pd.Index:
+    named = sorted({(contract.expiry, contract.name) for contract in contracts if contract.name})
+    return pd.Index([name for _, name in named], dtype="str")

@@ -11,9 +11,10 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import Instrument, InstrumentConfig
 from foxhunt_jax.market.level import false_levels
 from foxhunt_jax.market.rows import EXTRA, PRICES
+from foxhunt_jax.readers.continuous import Series
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.report import Report, describe, warnings
-from foxhunt_jax.readers.series import Series, read_series
+from foxhunt_jax.readers.series import read_series
 
 AnyInstrument = str | InstrumentConfig | Instrument | dict[str, Any] | None
 
@@ -24,13 +25,16 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
     `instrument` may be left out if the file has symbols. `keys` are those of `DataConfig`, and override `config`.
     """
     config = data_config(config, keys)
-    return to_bars(read_series(source, _instrument_config(instrument), config, to_trade=True), config)
+    series = read_series(source, _instrument_config(instrument), config, to_trade=True)
+    return to_bars(series, config)
 
 
 @within_memory()
 def to_bars(series: Series, config: DataConfig) -> Bars:
+    """A series that was read `to_trade`, as arrays."""
     assert series.instrument is not None
-    rows, time = series.rows, series.rows["time"].to_numpy()
+    rows = series.rows
+    time = rows["time"].to_numpy()
     extras = [name for name in rows.columns if name.startswith(EXTRA)]  # copied, as they may be views of a user's frame
     return Bars(
         instrument=series.instrument,
@@ -56,7 +60,8 @@ def inspect_bars(
     source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any
 ) -> Report:
     """What `load_bars` would read. It needs no zone and no instrument, and warns of hidden rolls without stopping."""
-    return describe(read_series(source, _instrument_config(instrument), data_config(config, keys), to_trade=False))
+    series = read_series(source, _instrument_config(instrument), data_config(config, keys), to_trade=False)
+    return describe(series)
 
 
 def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foxhunt_jax.market.clock import DAY, SECOND, run_starts
+from foxhunt_jax.market.clock import DAY, HOUR, SECOND, run_starts
 from foxhunt_jax.market.instrument import CME, PRESETS
 from foxhunt_jax.market.rows import EXTRA
+from foxhunt_jax.readers.continuous import Series
 from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
-from foxhunt_jax.readers.series import Series
 
-HOUR = 3600 * SECOND
 CME_HALT_HOUR = 16
 LONGEST_HOLIDAY = 108 * HOUR
 GAPS_LISTED = 5
 
 
-class Stretch(NamedTuple):
+class ContractSpan(NamedTuple):
     """The bars between two rolls."""
 
     contract: str | None
@@ -29,13 +28,15 @@ class Stretch(NamedTuple):
     gap: float  # in points, at the roll into it
 
 
-class Gap(NamedTuple):
-    after: str
+class MissingBars(NamedTuple):
+    after: str  # the time of the bar before them
     seconds: int
 
 
 @dataclass(frozen=True)
 class Report:
+    """What `inspect` shows of a set of files."""
+
     files: list[str]
     vendors: list[str]
     instrument: str | None
@@ -51,9 +52,9 @@ class Report:
     stamp: str
     trading_days: int
     rolls: int
-    contracts: list[Stretch]
+    contracts: list[ContractSpan]
     gaps: int  # inside a trading day, or between two with a weekday missing
-    longest_gaps: list[Gap]
+    longest_gaps: list[MissingBars]
     dropped: dict[str, int]  # rows, by reason
     columns: list[str]
     warnings: list[str]
@@ -65,56 +66,72 @@ class Report:
 
 
 def describe(series: Series) -> Report:
-    rows, sources, iso = series.rows, series.journal.sources, series.calendar.iso
+    rows = series.rows
+    sources = series.journal.sources
     gaps, longest_gaps = _gaps(series)
-    first, last = (series.points(rows["close"].iloc[at] + rows["shift"].iloc[at]) for at in (0, -1))
     return Report(
         files=[source.name for source in sources],
         vendors=sorted({source.vendor.name for source in sources} - {""}),
         instrument=series.root,
         rows=sum(source.rows for source in sources),
         bars=len(rows),
-        first_timestamp=iso(rows["time"].iloc[0]),
-        last_timestamp=iso(rows["time"].iloc[-1]),
-        first_close=first,
-        last_close=last,
+        first_timestamp=series.calendar.iso(rows["time"].iloc[0]),
+        last_timestamp=series.calendar.iso(rows["time"].iloc[-1]),
+        first_close=_unshifted_close(series, 0),
+        last_close=_unshifted_close(series, -1),
         volume=float(rows["volume"].sum()) if rows["volume"].notna().any() else None,
         bar_seconds=series.step // SECOND,
         timezone=", ".join(sorted({source.zone for source in sources if source.zone})) or None,
         stamp=", ".join(sorted({"date" if source.is_dates else source.stamp for source in sources})),
         trading_days=int(run_starts(rows["day"].to_numpy()).sum()),
         rolls=int(rows["is_roll"].sum()),
-        contracts=_stretches(series),
+        contracts=_contract_spans(series),
         gaps=gaps,
         longest_gaps=longest_gaps,
-        dropped=dict(+series.journal.dropped),
+        dropped={reason: count for reason, count in series.journal.dropped.items() if count > 0},
         columns=[name.removeprefix(EXTRA) for name in rows.columns if name.startswith(EXTRA)],
         warnings=warnings(series),
     )
 
 
 def warnings(series: Series) -> list[str]:
-    doubts = (_lost_rows, _moved_stamps, _no_volume, _long_gaps, _uneven_bars, _misplaced_halt, _misnamed_file)
-    return [*series.journal.warnings, *filter(None, (doubt(series) for doubt in doubts))]
+    """Those that came up in reading, and those about the finished series."""
+    checks = (_lost_rows, _moved_stamps, _no_volume, _long_gaps, _uneven_bars, _misplaced_halt, _misnamed_file)
+    found = [check(series) for check in checks]
+    return [*series.journal.warnings, *filter(None, found)]
 
 
-def _stretches(series: Series) -> list[Stretch]:
+def _unshifted_close(series: Series, bar: int) -> float:
+    return series.points(series.rows["close"].iloc[bar] + series.rows["shift"].iloc[bar])
+
+
+def _contract_spans(series: Series) -> list[ContractSpan]:
     starts = np.append(0, np.flatnonzero(series.rows["is_roll"]))
-    firsts, lengths = series.rows.iloc[starts], np.diff(starts, append=len(series.rows))
+    firsts = series.rows.iloc[starts]
+    lengths = np.diff(starts, append=len(series.rows))
     gaps = np.diff(firsts["shift"], prepend=firsts["shift"].iloc[0])
     return [
-        Stretch(name if isinstance(name, str) else None, series.calendar.iso(time), int(bars), series.points(gap))
-        for name, time, bars, gap in zip(firsts["contract"], firsts["time"], lengths, gaps, strict=True)
+        ContractSpan(
+            contract=name if isinstance(name, str) else None,
+            first_timestamp=series.calendar.iso(time),
+            bars=int(length),
+            gap=series.points(gap),
+        )
+        for name, time, length, gap in zip(firsts["contract"], firsts["time"], lengths, gaps, strict=True)
     ]
 
 
-def _gaps(series: Series) -> tuple[int, list[Gap]]:
-    time, day = series.rows["time"].to_numpy(), series.rows["day"].to_numpy().astype("M8[D]")
-    at = np.flatnonzero(np.diff(time) > series.step * 1.5)
-    at = at[(day[at] == day[at + 1]) | (np.busday_count(day[at] + np.timedelta64(1, "D"), day[at + 1]) > 0)]
-    missing = (time[at + 1] - time[at] - series.step) // SECOND
-    longest = np.argsort(-missing, kind="stable")[:GAPS_LISTED]
-    return len(at), [Gap(series.calendar.iso(time[at[i]]), int(missing[i])) for i in longest]
+def _gaps(series: Series) -> tuple[int, list[MissingBars]]:
+    """How many breaks are not just a night or a weekend, and the longest of them."""
+    time = series.rows["time"].to_numpy()
+    day = series.rows["day"].to_numpy().astype("M8[D]")
+    breaks = np.flatnonzero(np.diff(time) > series.step * 1.5)
+    is_inside_a_day = day[breaks] == day[breaks + 1]
+    skips_a_weekday = np.busday_count(day[breaks] + np.timedelta64(1, "D"), day[breaks + 1]) > 0
+    gaps = breaks[is_inside_a_day | skips_a_weekday]
+    seconds = (time[gaps + 1] - time[gaps] - series.step) // SECOND
+    longest = np.argsort(-seconds, kind="stable")[:GAPS_LISTED]
+    return len(gaps), [MissingBars(series.calendar.iso(time[gaps[i]]), int(seconds[i])) for i in longest]
 
 
 def _lost_rows(series: Series) -> str | None:
@@ -155,12 +172,14 @@ def _uneven_bars(series: Series) -> str | None:
 
 def _misplaced_halt(series: Series) -> str | None:
     """CME halts for an hour a day, and that hour falls elsewhere when the zone is wrong."""
-    exchange, time = series.calendar.exchange, series.rows["time"].to_numpy()
+    exchange = series.calendar.exchange
+    time = series.rows["time"].to_numpy()
     if series.root not in PRESETS or exchange.zone != CME["timezone"] or series.step > HOUR:
         return None
     recent = time[np.searchsorted(time, time[-1] - 14 * DAY) :]
     by_hour = np.bincount(exchange.second_of_day(recent) // 3600, minlength=24)
-    if (by_hour == 0).sum() != 1 or not by_hour[CME_HALT_HOUR] or time[-1] - time[0] < 2 * DAY:
+    halts_elsewhere = (by_hour == 0).sum() == 1 and by_hour[CME_HALT_HOUR] > 0
+    if not halts_elsewhere or time[-1] - time[0] < 2 * DAY:
         return None
     return f"The daily halt falls at {by_hour.argmin()}:00 in Chicago, and CME's is at 16:00. Check --timezone."
 

@@ -15,12 +15,11 @@ from foxhunt_jax.market.clock import DAY
 from foxhunt_jax.market.config import DataConfig, Stamp
 from foxhunt_jax.market.rows import EXTRA, PRICES, UNADJUSTED, with_columns
 from foxhunt_jax.readers import vendors
+from foxhunt_jax.readers.formats.dbn import is_in_billionths, without_no_price
 from foxhunt_jax.readers.formats.numbers import is_numeric, is_text, read_numbers, settle_decimal
 from foxhunt_jax.readers.formats.table import Table, distinct_texts, place, plain
-from foxhunt_jax.readers.times.stamps import Stamps, read_stamps, time_columns, to_utc
-
-LEAST_RAW_PRICE = 1e6  # the yen's is near 7 million billionths
-NO_PRICE = np.iinfo(np.int64).max / 1e9  # Databento's, as its pretty form writes it
+from foxhunt_jax.readers.times.stamps import Stamps, read_stamps, time_columns
+from foxhunt_jax.readers.times.zones import to_utc
 
 
 @dataclass(frozen=True)
@@ -56,17 +55,37 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
     prices = _read_prices(table, names)
     is_used = _has_prices(table, names, prices)
     stamps = read_stamps(table, is_used, config.date_order)
-    columns = {"time": stamps.time, **prices, "volume": _read_volume(table), "label": _read_labels(table)}
-    columns |= _read_unadjusted(table)
-    rows = pd.DataFrame(columns | _read_extras(table, config.feature_columns, list(names.values())), copy=False)
-    rows = rows if is_used.all() else rows[is_used]
+    columns = {
+        "time": stamps.time,
+        **prices,
+        "volume": _read_volume(table),
+        "label": _read_labels(table),
+        **_read_unadjusted(table),
+        **_read_extras(table, config.feature_columns, list(names.values())),
+    }
+    rows = pd.DataFrame(columns, copy=False)
+    if not is_used.all():
+        rows = rows[is_used]
+
     vendor = vendors.recognise(table)
     stamp = config.stamp or vendor.stamp
     time, zone, is_dates = _place_in_time(table, rows, stamps, stamp, config.timezone)
-    empty = int((~is_used & table.cells[time_columns(table)[0]].is_valid().to_numpy()).sum())
-    dropped = Counter({"with no prices": empty})
-    about = (len(table.cells), len(rows) + empty, vendor, stamp, zone, is_dates, stamps.has_clock, dropped)
-    return with_columns(rows, time=time), Source(table.source, table.first_line, *about, table.notes)
+    has_time = table.cells[time_columns(table)[0]].is_valid().to_numpy()
+    unpriced = int((has_time & ~is_used).sum())
+    source = Source(
+        name=table.source,
+        first_line=table.first_line,
+        length=len(table.cells),
+        rows=len(rows) + unpriced,
+        vendor=vendor,
+        stamp=stamp,
+        zone=zone,
+        is_dates=is_dates,
+        has_clock=stamps.has_clock,
+        dropped=Counter({"with no prices": unpriced}),
+        notes=table.notes,
+    )
+    return with_columns(rows, time=time), source
 
 
 def _price_column(table: Table, role: str) -> str:
@@ -81,43 +100,16 @@ def _price_column(table: Table, role: str) -> str:
 def _with_decimal(table: Table, names: list[str], decimal: str | None) -> Table:
     """Prices held as text in a frame settle the decimal mark together."""
     texts = [table.cells[name][:1000].drop_null().to_pylist() for name in names if is_text(table.cells[name])]
-    decimal = table.decimal or decimal or settle_decimal(table.source, (x.strip() for cells in texts for x in cells))
+    sample = (cell.strip() for cells in texts for cell in cells)
+    decimal = table.decimal or decimal or settle_decimal(table.source, sample)
     return dataclasses.replace(table, decimal=decimal)
 
 
 def _read_prices(table: Table, names: dict[str, str]) -> dict[str, NDArray[np.float64]]:
     prices = {role: read_numbers(table, names[role]) for role in PRICES}
-    if table.is_fixed_point or _is_in_billionths(table, names["close"], prices["close"]):
+    if table.is_fixed_point or is_in_billionths(table, names["close"], prices["close"]):
         prices = {role: price / 1e9 for role, price in prices.items()}
-    return {role: _without_no_price(price) for role, price in prices.items()}
-
-
-def _is_in_billionths(table: Table, name: str, closes: NDArray[np.float64]) -> bool:
-    """Databento's raw form writes prices and times as integers, and its pretty form writes prices with decimals.
-
-    A program that saves either again may change the types. Then whole numbers are raw if no market has such prices.
-    """
-    if (stamps := table.find("tsevent")) is None:
-        return False
-    if (closes[:1000] % 1 > 0).any():
-        return False
-    closes = np.abs(closes[closes < 0.999e9 * NO_PRICE])
-    closes = closes[~np.isclose(closes, NO_PRICE, rtol=1e-12)]
-    if not len(closes) or (np.rint(closes) != closes).any():
-        return False
-    largest = float(closes.max())
-    is_integer = pa.types.is_integer(table.cells[name].type)
-    has_raw_times = is_numeric(table.cells[stamps])
-    is_large = largest >= LEAST_RAW_PRICE
-    if is_integer:
-        return is_large or (has_raw_times and not (closes % 10).any())  # every tick is a multiple of 10 billionths
-    return largest >= 1e9 or (is_large and has_raw_times)
-
-
-def _without_no_price(price: NDArray[np.float64]) -> NDArray[np.float64]:
-    if not (price > 0.999 * NO_PRICE).any():
-        return price
-    return np.where(np.isclose(price, NO_PRICE) | np.isclose(price, NO_PRICE * 1e9), np.nan, price)
+    return {role: without_no_price(price) for role, price in prices.items()}
 
 
 def _has_prices(table: Table, names: dict[str, str], prices: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
@@ -133,7 +125,8 @@ def _has_prices(table: Table, names: dict[str, str], prices: dict[str, NDArray[n
 def _read_volume(table: Table) -> NDArray[np.float64]:
     """The first kind of volume that the file fills in. Interactive Brokers writes −1 for none."""
     volume = np.broadcast_to(np.nan, len(table.cells))
-    for aliases in [*zip(vendors.VOLUME), *vendors.VOLUME_PARTS]:
+    kinds = [*((alias,) for alias in vendors.VOLUME), *vendors.VOLUME_PARTS]  # each is the sum of its columns
+    for aliases in kinds:
         names = [name for name in map(table.find, aliases) if name]
         if len(names) == len(aliases):
             volume = functools.reduce(np.add, [read_numbers(table, name, is_count=True) for name in names])
@@ -150,24 +143,33 @@ def _read_unadjusted(table: Table) -> dict[str, NDArray[np.float64]]:
 
 def _read_labels(table: Table) -> pd.Categorical:
     """What each row says of its symbol, its contract and Databento's number for it, joined by tabs."""
-    codes, labels = np.zeros(len(table.cells), np.int8), [""]
+    codes = np.zeros(len(table.cells), np.int8)
+    labels = [""]
     for aliases in (vendors.SYMBOL, vendors.CONTRACT, ("instrumentid",)):
         if name := table.find(*aliases):
-            part, texts = distinct_texts(table.cells[name])
-            codes, pairs = pd.factorize(codes * np.int64(len(texts)) + part)
-            labels = [labels[pair // len(texts)] + texts[pair % len(texts)].replace("\t", " ") for pair in pairs]
+            codes, labels = _extended_labels(codes, labels, table.cells[name])
         labels = [label + "\t" for label in labels]
     merged, categories = pd.factorize(pd.Index(labels))
     return pd.Categorical.from_codes(codes if len(labels) == 1 else merged[codes], categories, validate=False)
 
 
+def _extended_labels(codes: NDArray, labels: list[str], column: pa.ChunkedArray) -> tuple[NDArray, list[str]]:
+    """Each row's label with its text in `column` added. Only the distinct pairs are joined."""
+    text_codes, texts = distinct_texts(column)
+    codes, pairs = pd.factorize(codes * np.int64(len(texts)) + text_codes)
+    places = [divmod(pair, len(texts)) for pair in pairs]
+    return codes, [labels[label] + texts[text].replace("\t", " ") for label, text in places]
+
+
 def _read_extras(table: Table, features: tuple[str, ...], prices: list[str]) -> dict[str, NDArray[np.float64]]:
+    """The feature columns, and any other column of numbers that has no meaning of its own to the reader."""
     wanted = {feature: _feature_column(table, feature) for feature in features}
     extras = {EXTRA + feature: read_numbers(table, name) for feature, name in wanted.items()}
     taken = {*wanted.values(), *prices, *time_columns(table)}
     ours = {*vendors.BOOKKEEPING, *vendors.VOLUME, *vendors.CONTRACT, *vendors.SYMBOL}
     for name, column in zip(table.names, table.cells.columns, strict=True):
-        if name not in taken and plain(name) not in ours and is_numeric(column) and column.null_count < len(column):
+        is_spare = name not in taken and plain(name) not in ours
+        if is_spare and is_numeric(column) and column.null_count < len(column):
             extras[EXTRA + name] = column.cast("float64", safe=False).to_numpy()
     return extras
 
@@ -191,9 +193,11 @@ def _place_in_time(
     wall = rows["time"].to_numpy()
     if stamps.zone in (None, "UTC") and _are_dates(wall, stamps, stamp):
         return wall // DAY * DAY, "UTC", True
-    if (zone := stamps.zone or given_zone) is None:
+    zone = stamps.zone or given_zone
+    if zone is None:
         return wall, None, False
-    return to_utc(table, wall, zone, rows.index.to_numpy(), rows["label"].array.codes), zone, False
+    utc = to_utc(table, wall, zone, rows.index.to_numpy(), rows["label"].array.codes)
+    return utc, zone, False
 
 
 def _are_dates(wall: NDArray[np.int64], stamps: Stamps, stamp: Stamp) -> bool:
@@ -202,4 +206,6 @@ def _are_dates(wall: NDArray[np.int64], stamps: Stamps, stamp: Stamp) -> bool:
         return not stamps.has_clock
     is_daily_close = stamp == "close" and stamps.zone is None
     clock = wall[0] % DAY if is_daily_close else 0
-    return not (wall[:1000] % DAY != clock).any() and not (wall % DAY != clock).any()
+    if (wall[:1000] % DAY != clock).any():  # intraday bars show at once
+        return False
+    return bool((wall % DAY == clock).all())

@@ -64,8 +64,16 @@ VENDORS = (
 
 def recognise(table: Table) -> Vendor:
     """The vendor whose layout this is, or a nameless one whose stamps are what the time column's name says."""
-    names, row = set(map(plain, table.names)), "|".join(table.headerless_row)
+    names = set(map(plain, table.names))
+    first_row = "|".join(table.headerless_row)
     for vendor in VENDORS:
-        if (vendor.row and re.match(vendor.row, row)) if row else (vendor.columns and names >= set(vendor.columns)):
+        if _has_layout(vendor, names, first_row):
             return vendor
-    return Vendor("", stamp="close" if plain(table.find(*TIME) or "") in CLOSE_TIME else "open")
+    time_name = plain(table.find(*TIME) or "")
+    return Vendor("", stamp="close" if time_name in CLOSE_TIME else "open")
+
+
+def _has_layout(vendor: Vendor, names: set[str], headerless_row: str) -> bool:
+    if headerless_row:
+        return bool(vendor.row and re.match(vendor.row, headerless_row))
+    return bool(vendor.columns) and names >= set(vendor.columns)

@@ -33,6 +33,8 @@ UNPACKERS: dict[str, Callable[[Any], Any]] = {
     ".zst": partial(pa.CompressedInputStream, compression="zstd"),
 }
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".dbn", ".zip"}
+PARQUET_MAGIC = b"PAR1"
+DBN_MAGIC = b"DBN"
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, UnicodeDecodeError)
 
 
@@ -54,16 +56,22 @@ def read_tables(source: Any, decimal: str | None = None) -> Iterator[Table]:
         yield from _path_tables(Path(source).expanduser(), decimal)
     elif isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
         yield frame_table(source)
-    elif isinstance(source, list | tuple | Iterator) and (parts := list(source)):
-        for part in parts:
-            yield from read_tables(part, decimal)
     else:
+        for part in _parts(source):
+            yield from read_tables(part, decimal)
+
+
+def _parts(source: Any) -> list[Any]:
+    parts = list(source) if isinstance(source, list | tuple | Iterator) else []
+    if not parts:
         raise InputError(f"There is nothing to read in {source!r:.60}. Give a path, several paths or a DataFrame.")
+    return parts
 
 
 def _path_tables(path: Path, decimal: str | None) -> Iterator[Table]:
     if path.is_dir():
-        for name in _data_files(str(path), [str(x.relative_to(path)) for x in path.rglob("*") if x.is_file()]):
+        names = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
+        for name in _data_files(str(path), names):
             yield from _path_tables(path / name, decimal)
         return
     if not path.exists():
@@ -111,30 +119,49 @@ def _file_table(name: str, opener: Opener, decimal: str | None) -> Table:
         _check_size(name, unpack(packed))
     with opener() as packed:
         data = unpack(packed).read()
-    if data.startswith(b"PAR1"):
+    if data.startswith(PARQUET_MAGIC):
         return _parquet_table(name, data)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or data.startswith(b"ustar", 257):
+    if _is_workbook_or_archive(data):
         raise InputError(f"{name} is a workbook or an archive. Save it as CSV, or unpack it.")
-    return dbn_table(name, data) if data.startswith(b"DBN") else text_table(name, data, decimal)
+    if data.startswith(DBN_MAGIC):
+        return dbn_table(name, data)
+    return text_table(name, data, decimal)
+
+
+def _is_workbook_or_archive(data: bytes) -> bool:
+    is_zip = data.startswith(b"PK\x03\x04")  # as .xlsx is
+    is_xls = data.startswith(b"\xd0\xcf\x11\xe0")
+    is_tar = data.startswith(b"ustar", 257)
+    return is_zip or is_xls or is_tar
 
 
 def _check_size(name: str, stream: IO[bytes]) -> None:
+    """Refuses too many bytes and, in text, too many lines or too long a line."""
     block = stream.read(MAX_LINE_BYTES)
-    is_text = not block.startswith((b"PAR1", b"DBN"))
+    is_text = not block.startswith((PARQUET_MAGIC, DBN_MAGIC))
     newline = b"\n" if b"\n" in block else b"\r"
-    size = lines = unfinished = 0
+    size = 0
+    lines = 0
+    unfinished = 0  # bytes since the last newline
     while block:
-        _check_bytes(name, size := size + len(block))
+        size += len(block)
+        _check_bytes(name, size)
         if is_text:
-            if unfinished + block.find(newline) % (len(block) + 1) > MAX_LINE_BYTES:  # the whole block, if it has none
-                raise InputError(
-                    f"{name}, line {lines + 1}: longer than {MAX_LINE_BYTES:,} bytes, the limit. "
-                    "Give a file with one row to a line."
-                )
+            unfinished = _check_line(f"{name}, line {lines + 1}", unfinished, block, newline)
             lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(newline)))
             check_shape(name, rows=lines)
-            unfinished = len(block) - 1 - block.rfind(newline) + (0 if newline in block else unfinished)
         block = stream.read(MAX_LINE_BYTES)
+
+
+def _check_line(place: str, unfinished: int, block: bytes, newline: bytes) -> int:
+    """Checks the line that runs on into `block`, and returns the length of the one that runs on out of it."""
+    has_newline = newline in block
+    length = unfinished + (block.find(newline) if has_newline else len(block))
+    if length > MAX_LINE_BYTES:
+        raise InputError(
+            f"{place}: longer than {MAX_LINE_BYTES:,} bytes, the limit. Give a file with one row to a line."
+        )
+    return len(block) - 1 - block.rfind(newline) if has_newline else length
 
 
 def _check_bytes(name: str, size: int) -> None:
@@ -148,5 +175,5 @@ def _parquet_table(name: str, data: bytes) -> Table:
     _check_bytes(name, 8 * metadata.num_rows * metadata.num_columns)
     cells = pq.ParquetFile(pa.BufferReader(data), metadata=metadata).read()
     cells.validate(full=True)
-    unnamed = ["" if name.startswith("__index_level_") else name for name in cells.column_names]
-    return arrow_table(name, cells.rename_columns(unnamed))
+    names = ["" if name.startswith("__index_level_") else name for name in cells.column_names]
+    return arrow_table(name, cells.rename_columns(names))

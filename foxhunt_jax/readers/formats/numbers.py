@@ -19,9 +19,13 @@ SUFFIXES = {"K": "e3", "M": "e6", "B": "e9"}
 
 def _spelling(decimal: str) -> str:
     """An apostrophe groups digits only before a decimal mark, because 112'275 is a Treasury price in 32nds."""
-    mark, group = re.escape(decimal), "," if decimal == "." else "."
+    mark = re.escape(decimal)
+    group = "," if decimal == "." else "."
     whole = rf"\d+|[1-9]\d?\d?(?:[{group}{SPACES}]\d\d\d)+"
-    return rf"[-+−]?[$€£]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+|\d+(?:['’]\d\d\d)+{mark}\d+)(?:[eE][-+]?\d+)?"
+    usual = rf"(?:{whole})(?:{mark}\d*)?"
+    only_a_fraction = rf"{mark}\d+"
+    with_apostrophes = rf"\d+(?:['’]\d\d\d)+{mark}\d+"
+    return rf"[-+−]?[$€£]?(?:{usual}|{only_a_fraction}|{with_apostrophes})(?:[eE][-+]?\d+)?"
 
 
 SPELLINGS = {decimal: re.compile(_spelling(decimal)) for decimal in ".,"}
@@ -33,15 +37,16 @@ def is_number(text: str) -> bool:
 
 def settle_decimal(source: str, cells: Iterable[str], doubted: str = ",") -> str:
     """The decimal mark that `cells` prove. Where none does, one like 1,234 with a `doubted` mark is asked about."""
-    votes, doubt = {".": 0, ",": 0}, None
+    votes = {".": 0, ",": 0}
+    ambiguous = None
     for cell in cells:
         marks = [mark for mark, spelling in SPELLINGS.items() if spelling.fullmatch(cell)]
         if len(marks) == 1:
             votes[marks[0]] += 1
         elif marks and any(mark in cell for mark in doubted):
-            doubt = doubt or cell
-    if doubt and not any(votes.values()):
-        raise InputError(f'{source}: {doubt!r} may be a fraction or thousands. Set data.decimal to "." or ",".')
+            ambiguous = ambiguous or cell
+    if ambiguous and not any(votes.values()):
+        raise InputError(f'{source}: {ambiguous!r} may be a fraction or thousands. Set data.decimal to "." or ",".')
     return max(votes, key=votes.__getitem__)
 
 
@@ -71,12 +76,7 @@ def _parse(table: Table, name: str, is_count: bool) -> pa.ChunkedArray:
     """Prices repeat, so only the distinct spellings are parsed."""
     column = table.cells[name].cast(pa.large_string())
     spellings = column.unique()
-    text = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings), *ACCOUNTING_MINUS)
-    text = pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
-    if is_count:
-        text = pc.replace_substring_regex(pc.utf8_upper(text), "['’]", "")
-        for suffix, exponent in SUFFIXES.items():
-            text = pc.replace_substring_regex(text, f" ?{suffix}$", exponent)
+    text = _normalised(spellings, is_count)
     decimal = table.decimal or settle_decimal(table.source, text.drop_null()[:1000].to_pylist())
     rows = pc.index_in(column, spellings)
     is_valid = pc.match_substring_regex(text, f"^{_spelling(decimal)}$").fill_null(True)
@@ -84,3 +84,14 @@ def _parse(table: Table, name: str, is_count: bool) -> pa.ChunkedArray:
     table.refuse_any(name, ~is_valid.take(rows).to_numpy(), problem)
     bare = pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), rf"[^-\deE{decimal}]", "")
     return pc.replace_substring(bare, ",", ".").cast(pa.float64()).take(rows)
+
+
+def _normalised(spellings: pa.Array, is_count: bool) -> pa.Array:
+    """Blanks as nulls, (5) and 5- as -5, and in a count 1.5K as 1.5e3."""
+    text = pc.replace_substring_regex(pc.utf8_trim_whitespace(spellings), *ACCOUNTING_MINUS)
+    text = pc.if_else(pc.is_in(text, pa.array(BLANKS)), None, text)
+    if is_count:
+        text = pc.replace_substring_regex(pc.utf8_upper(text), "['’]", "")
+        for suffix, exponent in SUFFIXES.items():
+            text = pc.replace_substring_regex(text, f" ?{suffix}$", exponent)
+    return text

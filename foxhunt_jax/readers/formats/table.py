@@ -13,6 +13,8 @@ from foxhunt_jax.errors import InputError
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 10_000
+# Brackets after time, date, timestamp or volume. "(UTC)" stays, because it gives the zone.
+_UNIT_NOTE = r"(?<=time|date|tamp|lume)\W*\((?!utc\)).*\)"
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,19 @@ class Table:
     def find(self, *aliases: str) -> str | None:
         """The column that has the earliest of `aliases`, whatever its case and punctuation."""
         for alias in aliases:
-            if found := [name for name in self.names if plain(name) == alias]:
-                if not all(self.cells[name].equals(self.cells[found[0]]) for name in found[1:]):
-                    raise InputError(f"{self.source}: the columns {found} differ. Keep only one of them.")
-                return found[0]
+            found = [name for name in self.names if plain(name) == alias]
+            if not found:
+                continue
+            if not all(self.cells[name].equals(self.cells[found[0]]) for name in found[1:]):
+                raise InputError(f"{self.source}: the columns {found} differ. Keep only one of them.")
+            return found[0]
         return None
 
     def place(self, row: int) -> str:
         return place(self.source, self.first_line, row)
 
     def refuse(self, name: str, row: int, problem: str) -> NoReturn:
+        """Raises with the place and the value of one cell. `problem` ends the sentence."""
         cell = self.cells[name].slice(row, 1)
         value = cell.cast(pa.int64())[0].as_py() if pa.types.is_timestamp(cell.type) else cell[0].as_py()
         shown = "empty" if value is None else repr(str(value)[:60])
@@ -58,7 +63,7 @@ def place(source: str, first_line: int | None, row: int) -> str:
 
 def plain(name: str) -> str:
     """A column's name without case, spaces, punctuation or a note of its unit: `<Open Time> (EET)` is `opentime`."""
-    return re.sub(r"(?<=time|date|tamp|lume)\W*\((?!utc\)).*\)|[^\w%]|_", "", name.casefold())
+    return re.sub(rf"{_UNIT_NOTE}|[^\w%]|_", "", name.casefold())
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -84,7 +89,8 @@ def distinct_texts(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], list[str
         column = column.dictionary_encode()
     encoded = column.unify_dictionaries().combine_chunks()
     texts = ["" if value is None else str(value).strip() for value in encoded.dictionary.to_pylist()]
-    return encoded.indices.cast(pa.int32()).fill_null(len(texts)).to_numpy(), [*texts, ""]
+    codes = encoded.indices.cast(pa.int32()).fill_null(len(texts)).to_numpy()
+    return codes, [*texts, ""]
 
 
 def arrow_table(source: str, cells: pa.Table) -> Table:
@@ -102,7 +108,9 @@ def frame_table(frame: Any) -> Table:
         return arrow_table("the DataFrame", pa.table(frame))
     check_shape("the DataFrame", *frame.shape)
     named = [*_index_columns(frame.index), *_data_columns(frame)]
-    return arrow_table("the DataFrame", pa.table([_arrow(x) for _, x in named], names=[name for name, _ in named]))
+    names = [name for name, _ in named]
+    columns = [_arrow(values) for _, values in named]
+    return arrow_table("the DataFrame", pa.table(columns, names=names))
 
 
 def _index_columns(index: pd.Index) -> list[tuple[str, Any]]:
@@ -112,9 +120,9 @@ def _index_columns(index: pd.Index) -> list[tuple[str, Any]]:
 
 def _data_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
     """yfinance puts the ticker in a second level of the column names."""
-    columns = frame.columns
-    if columns.nlevels == 2 and len(tickers := columns.unique(1)) == 1:
-        return [*_data_columns(frame.droplevel(1, axis=1)), ("symbol", pd.Series(tickers[0], frame.index))]
+    if frame.columns.nlevels == 2 and len(frame.columns.unique(1)) == 1:
+        symbol = pd.Series(frame.columns.unique(1)[0], frame.index)
+        return [*_data_columns(frame.droplevel(1, axis=1)), ("symbol", symbol)]
     return [(str(name), column) for name, column in frame.items()]
 
 

@@ -22,15 +22,15 @@ from foxhunt_jax.readers.formats.numbers import read_numbers
 from foxhunt_jax.readers.formats.table import Table, distinct_texts, plain
 from foxhunt_jax.readers.load import data_config
 from foxhunt_jax.readers.positions import sides
+from foxhunt_jax.readers.positions.side_hints import signed_by_record, size_column
 from foxhunt_jax.readers.positions.standing import standing_rows
+from foxhunt_jax.readers.positions.whole_numbers import NOT_WHOLE, whole_numbers
 from foxhunt_jax.readers.times.stamps import time_columns
 
 ORDER_TYPES = ("market", "limit", "ioc")
 URGENCIES = ("patient", "normal", "aggressive")
 ORDER_COLUMNS = {"ordertype": (ORDER_TYPES, 0), "urgency": (URGENCIES, 1)}  # the choices, and the default's place
 NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.SYMBOL, *vendors.BOOKKEEPING}
-NOT_WHOLE = "which is not a whole number of contracts. Round it, and write 0 for flat."
-CHUNK = 2**16  # numbers at a time, to stay in the processor's cache
 MOST_AT_ONCE = 2**26  # requests that are laid out in memory together
 
 
@@ -42,9 +42,11 @@ class LazyRequests:
     read: Callable[[slice], NDArray[np.integer]]
 
     def __getitem__(self, key: tuple[slice, int | slice]) -> NDArray[np.integer]:
-        if isinstance(chosen := self.strategies[key[1]], int):
-            return self.read(slice(chosen, chosen + 1))[key[0], 0]
-        return self.read(slice(chosen.start, chosen.stop))[key[0]]
+        bars, strategies = key
+        chosen = self.strategies[strategies]
+        if isinstance(chosen, int):
+            return self.read(slice(chosen, chosen + 1))[bars, 0]
+        return self.read(slice(chosen.start, chosen.stop))[bars]
 
 
 def _requests(bars: Bars, count: int, read: Callable[[slice], NDArray[np.integer]]) -> NDArray | LazyRequests:
@@ -73,24 +75,32 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
     if isinstance(source, pd.Series):
         source = source.to_frame("position")
     if isinstance(source, pd.DataFrame) and _is_lined_up(source, bars, config):
-        request = _requests(bars, source.shape[1], lambda part: _whole(source.iloc[:, part].to_numpy(), part.start))
-        return _at_the_market(tuple(map(str, source.columns)), request, bars)
+        return _from_lined_up_frame(source, bars)
     if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
         return _from_array(np.asarray(source), bars)
     table, *others = read_tables(source, config.decimal)
     if others:
         raise InputError(f"{source} holds several files. Give one file of positions.")
-    return _from_table(dataclasses.replace(table, decimal=table.decimal or config.decimal), bars, config)
+    table = dataclasses.replace(table, decimal=table.decimal or config.decimal)
+    return _from_table(table, bars, config)
 
 
 def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
     """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
     names = {plain(str(name)) for name in frame.columns}
-    has_record = len(names) > 1 and bool(names & {"position", *sides.NAMES} or sides.size_column([*names]))
+    has_record = len(names) > 1 and bool(names & {"position", *sides.NAMES} or size_column([*names]))
     is_plain = bool(names) and not names & {*NOT_STRATEGIES, *vendors.TIME} and not has_record
     is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
     on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
     return is_plain and is_numeric and (on_bars or frame.index.equals(pd.RangeIndex(len(bars))))
+
+
+def _from_lined_up_frame(frame: pd.DataFrame, bars: Bars) -> Positions:
+    def read(part: slice) -> NDArray[np.integer]:
+        return whole_numbers(frame.iloc[:, part].to_numpy(), part.start)
+
+    names = tuple(map(str, frame.columns))
+    return _at_the_market(names, _requests(bars, len(names), read), bars)
 
 
 def _from_array(array: np.ndarray, bars: Bars) -> Positions:
@@ -103,7 +113,8 @@ def _from_array(array: np.ndarray, bars: Bars) -> Positions:
     numbers = array[:, None] if array.ndim == 1 else array
     if numbers.dtype.kind in "iu":
         return _at_the_market(names, numbers, bars)
-    return _at_the_market(names, _requests(bars, len(names), lambda part: _whole(numbers[:, part], part.start)), bars)
+    request = _requests(bars, len(names), lambda part: whole_numbers(numbers[:, part], part.start))
+    return _at_the_market(names, request, bars)
 
 
 def _at_the_market(names: tuple[str, ...], request: NDArray | LazyRequests, bars: Bars) -> Positions:
@@ -111,59 +122,42 @@ def _at_the_market(names: tuple[str, ...], request: NDArray | LazyRequests, bars
     return Positions(names, request, order_type, urgency)
 
 
-def _whole(numbers: np.ndarray, first_strategy: int = 0) -> NDArray[np.integer]:
-    """Floats in the smallest integer type that holds them, laid out in memory as they were."""
-    if numbers.dtype.kind in "iu":
-        return numbers
-    if _copy_exactly(numbers, small := np.empty_like(numbers, np.int8)) is None:
-        return small
-    if (bad := _copy_exactly(numbers, large := np.empty_like(numbers, np.int32))) is None:
-        return large
-    raise InputError(
-        f"The positions, row {bad[0] + 1}, strategy {first_strategy + bad[1]}: {numbers[bad]}, {NOT_WHOLE}"
-    )
-
-
-def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | None:
-    """Copies in chunks, and stops with the place of a number that does not survive the copy."""
-    if numbers.flags.f_contiguous and not numbers.flags.c_contiguous:
-        bad = _copy_exactly(numbers.T, whole.T)
-        return bad and (bad[1], bad[0])
-    rows = max(1, CHUNK // numbers.shape[1])
-    for start in range(0, len(numbers), rows):
-        chunk = slice(start, start + rows)
-        with np.errstate(invalid="ignore"):
-            whole[chunk] = numbers[chunk]
-        if (differs := whole[chunk] != numbers[chunk]).any():
-            row, column = np.argwhere(differs)[0]
-            return start + row, column
-    return None
-
-
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     _check_root(table, bars.instrument.symbol)
     names, side = _strategy_columns(table)
     used = {*names, side}
     record = [name for name in _candidate_columns(table) if name not in used]
-    is_used = ~np.isnan(read_numbers(table, names[0]))
-    for name in [*names[1:], *time_columns(table)]:
-        is_used |= table.cells[name].is_valid().to_numpy()
-    if not is_used.any():
-        raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
+    is_used = _used_rows(table, names)
     orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
     contracts = partial(_read_contracts, table, is_used, side, record)
 
     def is_open(row: int) -> bool:
         return any(contracts(name)[row] for name in names)
 
-    standing = standing_rows(table, itertools.chain(map(contracts, names), orders), is_open, is_used, bars, config)
+    columns = itertools.chain(map(contracts, names), orders)  # one at a time, since there may be thousands
+    standing = standing_rows(table, columns, is_open, is_used, bars, config)
 
     def read(part: slice) -> NDArray[np.integer]:
         return np.column_stack([contracts(name) for name in names[part]])[standing]
 
     order_type, urgency = (choices[standing] for choices in orders)
-    request = _requests(bars, len(names), read)
-    return Positions(tuple(map(str.strip, names)), request, order_type, urgency, first=int((standing >= 0).argmax()))
+    return Positions(
+        names=tuple(map(str.strip, names)),
+        request=_requests(bars, len(names), read),
+        order_type=order_type,
+        urgency=urgency,
+        first=int((standing >= 0).argmax()),
+    )
+
+
+def _used_rows(table: Table, names: list[str]) -> NDArray[np.bool_]:
+    """The rows that have a time or a position."""
+    is_used = ~np.isnan(read_numbers(table, names[0]))
+    for name in [*names[1:], *time_columns(table)]:
+        is_used |= table.cells[name].is_valid().to_numpy()
+    if not is_used.any():
+        raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
+    return is_used
 
 
 def _read_contracts(
@@ -171,10 +165,14 @@ def _read_contracts(
 ) -> NDArray[np.integer]:
     """A row for each of the table's, and last a 0 for the bars before the first."""
     column = read_numbers(table, name)
-    table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
-    column = sides.signed(table, side, name, column) if side else column
-    column = sides.signed_by_record(table, record, name, column) if record else column
-    return _whole(np.append(np.nan_to_num(column), 0)[:, None])[:, 0]
+    is_whole = (column == np.rint(column)) & (np.abs(column) < 2**31)
+    table.refuse_any(name, is_used & ~is_whole, NOT_WHOLE)
+    if side:
+        column = sides.signed(table, side, name, column)
+    if record:
+        column = signed_by_record(table, record, name, column)
+    column = np.append(np.nan_to_num(column), 0)
+    return whole_numbers(column[:, None])[:, 0]
 
 
 def _check_root(table: Table, root: str) -> None:
@@ -203,7 +201,8 @@ def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
         return [name for name in sizes if plain(name) not in sides.NAMES], side
     if not names or table.headerless_row:
         raise InputError(f"{table.source} has no position column. Give it the header timestamp,position.")
-    if not side and (size := sides.size_column(names)):
+    size = size_column(names)
+    if size and not side:
         return [size], None
     if side and len(names) > 2:
         raise InputError(
@@ -215,7 +214,8 @@ def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
 
 def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:
     """A row for each of the table's, and last the default for the bars before the first."""
-    if (name := table.find(alias)) is None:
+    name = table.find(alias)
+    if name is None:
         return np.full(len(table.cells) + 1, default, np.int8)
     codes, texts = distinct_texts(table.cells[name])
     known = {"": default} | {choice: place for place, choice in enumerate(choices)}

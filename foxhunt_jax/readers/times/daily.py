@@ -1,7 +1,7 @@
 """Which trading day a daily bar is of, when its stamp has a time of day.
 
 Vendors stamp one session at the evening before, at its own midnight, at its settlement, or late that night. So the
-hour says little, and the weekdays are asked: the right naming is the one that leaves Saturdays and Sundays empty.
+hour says little, and the weekdays decide: the right naming is the one that leaves Saturdays and Sundays empty.
 """
 
 from typing import NamedTuple
@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.market.clock import DAY, Exchange, Times, distinct_times
+from foxhunt_jax.market.clock import DAY, Exchange, Times, distinct_times, wall_times
 from foxhunt_jax.market.config import Stamp
 
 NOON = DAY // 2
 
 
-class Naming(NamedTuple):
+class DayNaming(NamedTuple):
     exchange: Exchange  # whose trading days are those of the bars
     is_in_doubt: bool  # an evening stamp may be of that day or the next, and nothing shows which
 
 
-def name_days(opens: Times, exchange: Exchange, stamp: Stamp | None, zone: str | None) -> Naming:
+def name_days(opens: Times, exchange: Exchange, stamp: Stamp | None, zone: str | None) -> DayNaming:
     """`stamp` is None where nobody has said whether the stamps are opens. `zone` is the one given for them."""
     opens = distinct_times(opens)
     usual = _commonest(opens % DAY)
@@ -32,39 +32,41 @@ def name_days(opens: Times, exchange: Exchange, stamp: Stamp | None, zone: str |
         assumed = _commonest(as_opens - dates)
     possible = _possible_offsets(dates, assumed)
     offset = min(possible, key=lambda each: (abs(each - assumed), each))
-    written = min(_commonest(_dates_in(each, opens) - dates) for each in ([zone] if zone else ["UTC", exchange.zone]))
+    zones = [zone] if zone else ["UTC", exchange.zone]
+    written = min(_commonest(_dates_in(each, opens) - dates) for each in zones)  # the offset of the date in the file
     is_in_doubt = stamp is None and written < offset and written in possible
     if np.array_equal(as_opens, dates + offset):
-        return Naming(exchange, is_in_doubt)
-    return Naming(_centred(exchange.zone, opens, dates + offset), is_in_doubt)
+        return DayNaming(exchange, is_in_doubt)
+    return DayNaming(_centred(exchange.zone, opens, dates + offset), is_in_doubt)
 
 
-def name_midnights(midnights: Times, exchange: Exchange) -> Naming:
+def name_midnights(midnights: Times, exchange: Exchange) -> DayNaming:
     """Midnight begins its date, unless the weekdays show that it ends the day before."""
     ends_its_day = _possible_offsets(distinct_times(midnights) // DAY, 0) == [-1]
-    return Naming(exchange._replace(days_ahead=-1) if ends_its_day else exchange, is_in_doubt=False)
+    return DayNaming(exchange._replace(days_ahead=-1) if ends_its_day else exchange, is_in_doubt=False)
 
 
 def _possible_offsets(dates: Times, assumed: int) -> list[int]:
     """The days to add to `dates`, within one of `assumed`, that put few of them on a weekend."""
     offsets = range(assumed - 1, assumed + 2)
-    weekends = {offset: int((~np.is_busday((dates + offset).view("M8[D]"))).sum()) for offset in offsets}
-    return [offset for offset, count in weekends.items() if count <= 4 * min(weekends.values()) + 1]
+    on_weekends = {offset: _count_on_weekends(dates + offset) for offset in offsets}
+    few = 4 * min(on_weekends.values()) + 1
+    return [offset for offset, count in on_weekends.items() if count <= few]
+
+
+def _count_on_weekends(dates: Times) -> int:
+    return int((~np.is_busday(dates.view("M8[D]"))).sum())
 
 
 def _centred(zone: str, opens: Times, days: Times) -> Exchange:
     """A clock on which the stamps fall in the middle of `days`."""
-    start = _commonest(_wall(zone, opens) - days * DAY) - NOON  # from the midnight of the day's date
+    start = _commonest(wall_times(opens, zone) - days * DAY) - NOON  # from the midnight of the day's date
     centred = Exchange(zone, pd.Timestamp(start % DAY).strftime("%H:%M"))
     return centred._replace(days_ahead=round((-start - centred.lead) / DAY))
 
 
-def _wall(zone: str, time: Times) -> Times:
-    return pd.DatetimeIndex(time, tz="UTC").tz_convert(zone).tz_localize(None).asi8
-
-
 def _dates_in(zone: str, time: Times) -> Times:
-    return _wall(zone, time) // DAY
+    return wall_times(time, zone) // DAY
 
 
 def _commonest(values: Times) -> int:

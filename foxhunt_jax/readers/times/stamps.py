@@ -2,17 +2,15 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY, SECOND, run_starts
+from foxhunt_jax.market.clock import DAY, SECOND
 from foxhunt_jax.readers import vendors
 from foxhunt_jax.readers.formats.numbers import is_number, is_numeric, is_text, read_numbers
 from foxhunt_jax.readers.formats.table import Table, distinct_texts, plain
@@ -21,8 +19,11 @@ from foxhunt_jax.readers.times.spellings import DATE, DATE_THEN_CLOCK, depends_o
 NOT_A_TIME = 'which is not a date or a time. Correct the row; "2024-03-08 14:30:00" is always understood.'
 UNIT_NANOSECONDS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096: narrow enough that the size of a number tells its unit
-SPREADSHEET_DAYS, SPREADSHEET_1970 = (20_000, 80_000), 25_569
-QUARTER_HOUR = 900 * SECOND
+SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
+SPREADSHEET_1970 = 25_569
+LONGEST_STAMP = 99  # characters
+TYPED_NANOSECONDS = (-22 * 10**17, 72 * 10**17)  # about 1900 to 2200
+
 Codes = NDArray[np.int32]
 
 
@@ -32,12 +33,34 @@ class Stamps(NamedTuple):
     has_clock: bool  # False for bare dates
 
 
+class TimeScale(NamedTuple):
+    """A way to write a time as a number, which is told from the others by the number's size."""
+
+    low: float
+    high: float
+    unit: int  # nanoseconds
+    zero: int  # the number for 1970
+    precision: int  # nanoseconds
+    zone: str | None
+
+
+def _epoch_scale(unit: int) -> TimeScale:
+    low, high = (seconds * (SECOND / unit) for seconds in EPOCH_SECONDS)
+    return TimeScale(low, high, unit=unit, zero=0, precision=10**6, zone="UTC")
+
+
+# A float is good to about a microsecond here, and a spreadsheet prints its days to about a second.
+TIME_SCALES = (
+    TimeScale(*SPREADSHEET_DAYS, unit=DAY, zero=SPREADSHEET_1970, precision=SECOND, zone=None),
+    *map(_epoch_scale, UNIT_NANOSECONDS.values()),
+)
+
+
 def time_columns(table: Table) -> list[str]:
     """The column of stamps, or that of dates and that of times of day; empty if there is none."""
     name = table.find(*vendors.TIME)
-    if name is None:  # as pandas writes an index with no name
-        unnamed = [x for x in table.names if plain(x) in ("", "index", "unnamed0") and not is_numeric(table.cells[x])]
-        return [x for x in unnamed if table.cells[x].null_count < len(table.cells)][:1]
+    if name is None:
+        return [each for each in table.names if _is_unnamed_index(table, each)][:1]
     clock = table.find(*vendors.CLOCK) if plain(name) in vendors.DATE else None
     if clock is None:
         return [name]
@@ -54,9 +77,18 @@ def read_stamps(table: Table, is_used: NDArray[np.bool_], date_order: str | None
             table.refuse_any(name, table.cells[name].is_null().to_numpy() & is_used, NOT_A_TIME)
     stamps = _read_column(table, names[0], is_used, date_order)
     if len(names) == 2:
-        clocks = _read_clocks(table, names[1], *_clock_texts(table.cells[names[1]]), is_used)
+        codes, texts = _clock_texts(table.cells[names[1]])
+        clocks = _read_clocks(table, names[1], codes, texts, is_used)
         stamps = clocks._replace(time=stamps.time // DAY * DAY + clocks.time)
-    return stamps._replace(zone="UTC") if stamps.zone is None and plain(names[0]) in vendors.UTC_TIME else stamps
+    if stamps.zone is None and plain(names[0]) in vendors.UTC_TIME:
+        return stamps._replace(zone="UTC")
+    return stamps
+
+
+def _is_unnamed_index(table: Table, name: str) -> bool:
+    """Whether a column may be times that pandas wrote from an index with no name."""
+    column = table.cells[name]
+    return plain(name) in ("", "index", "unnamed0") and not is_numeric(column) and column.null_count < len(column)
 
 
 def _first_text(column: pa.ChunkedArray) -> str:
@@ -81,18 +113,22 @@ def _read_column(table: Table, name: str, is_used: NDArray[np.bool_], date_order
     elif not is_text(column):
         table.refuse(name, 0, NOT_A_TIME)
     dates, clocks = _split(column.cast(pa.large_string()).fill_null(""))
-    midnights = _read_dates(table, name, *distinct_texts(dates), is_used, date_order)
-    codes, texts = distinct_texts(clocks)
-    stamps = _read_clocks(table, name, codes, [text.lstrip("Tt,_- ") for text in texts], is_used)
+    date_codes, date_texts = distinct_texts(dates)
+    midnights = _read_dates(table, name, date_codes, date_texts, is_used, date_order)
+    clock_codes, clock_texts = distinct_texts(clocks)
+    stamps = _read_clocks(table, name, clock_codes, [text.lstrip("Tt,_- ") for text in clock_texts], is_used)
     return stamps._replace(time=midnights + stamps.time)
 
 
 def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
     column = table.cells[name]
-    if is_date := pa.types.is_date(column.type):
+    is_date = pa.types.is_date(column.type)
+    if is_date:
         column = column.cast(pa.timestamp("ms"))
-    counts, unit = column.cast(pa.int64()).fill_null(0).to_numpy(), UNIT_NANOSECONDS[column.type.unit]
-    is_far = (counts < -22 * 10**17 // unit) | (counts > 72 * 10**17 // unit)
+    counts = column.cast(pa.int64()).fill_null(0).to_numpy()
+    unit = UNIT_NANOSECONDS[column.type.unit]
+    earliest, latest = TYPED_NANOSECONDS
+    is_far = (counts < earliest // unit) | (counts > latest // unit)
     table.refuse_any(name, is_far & is_used, "which is not between the years 1900 and 2200. Correct the row.")
     return Stamps(counts * unit, "UTC" if column.type.tz else None, has_clock=not is_date)
 
@@ -100,28 +136,33 @@ def _read_typed(table: Table, name: str, is_used: NDArray[np.bool_]) -> Stamps:
 def _read_counted(table: Table, name: str, numbers: NDArray[np.float64], is_used: NDArray[np.bool_]) -> Stamps | None:
     """Times counted from 1970 or in a spreadsheet's days, or None if the numbers are not of that size."""
     first = numbers[is_used.argmax()]
-    scales: list[tuple] = [(SPREADSHEET_DAYS, DAY, SPREADSHEET_1970, None)]
-    scales += [(np.multiply(EPOCH_SECONDS, SECOND / unit), unit, 0, "UTC") for unit in UNIT_NANOSECONDS.values()]
-    for (low, high), unit, zero, zone in scales:
-        if low <= first < high:
-            table.refuse_any(name, is_used & ~((low <= numbers) & (numbers < high)), NOT_A_TIME)
-            # A float is good to about a microsecond here, and a spreadsheet prints its days to about a second.
-            step = 10**6 if zone else SECOND
-            steps = np.rint((np.where(is_used, numbers, zero) - zero) * (unit / step)).astype(np.int64)
-            return Stamps(steps * step, zone, has_clock=True)
-    return None
+    scale = next((scale for scale in TIME_SCALES if scale.low <= first < scale.high), None)
+    if scale is None:
+        return None
+    is_in_range = (scale.low <= numbers) & (numbers < scale.high)
+    table.refuse_any(name, is_used & ~is_in_range, NOT_A_TIME)
+    since_1970 = np.where(is_used, numbers, scale.zero) - scale.zero
+    steps = np.rint(since_1970 * (scale.unit / scale.precision)).astype(np.int64)
+    return Stamps(steps * scale.precision, scale.zone, has_clock=True)
 
 
 def _split(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Dates and times of day apart. Where they always part at one place, slicing is many times faster."""
-    first, raw = re.match(DATE_THEN_CLOCK, _first_text(column)), column.cast(pa.large_binary())
+    first = re.match(DATE_THEN_CLOCK, _first_text(column))
     if first and pc.all(pc.string_is_ascii(column)).as_py():
-        with ThreadPoolExecutor() as pool:  # Arrow lets go of the GIL
-            dates, clocks = pool.map(partial(_encoded_slice, raw), (0, first.end("date")), (first.end("date"), 99))
+        dates, clocks = _cut_at(column, first.end("date"))
         if _all_match(dates, rf"(?i)(?:{DATE})?") and _all_match(clocks, r"(?:[ T].*)?"):
             return dates, clocks
     parts = pc.extract_regex(column, DATE_THEN_CLOCK)
     return pc.struct_field(parts, "date"), pc.struct_field(parts, "clock")
+
+
+def _cut_at(column: pa.ChunkedArray, place: int) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    raw = column.cast(pa.large_binary())
+    with ThreadPoolExecutor() as pool:  # Arrow lets go of the GIL
+        before = pool.submit(_encoded_slice, raw, 0, place)
+        after = pool.submit(_encoded_slice, raw, place, LONGEST_STAMP)
+    return before.result(), after.result()
 
 
 def _encoded_slice(raw: pa.ChunkedArray, start: int, stop: int) -> pa.ChunkedArray:
@@ -129,7 +170,8 @@ def _encoded_slice(raw: pa.ChunkedArray, start: int, stop: int) -> pa.ChunkedArr
 
 
 def _all_match(encoded: pa.ChunkedArray, pattern: str) -> bool:
-    return pc.all(pc.match_substring_regex(encoded.unify_dictionaries().chunk(0).dictionary, f"^{pattern}$")).as_py()
+    texts = encoded.unify_dictionaries().chunk(0).dictionary
+    return pc.all(pc.match_substring_regex(texts, f"^{pattern}$")).as_py()
 
 
 def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
@@ -141,7 +183,9 @@ def _clock_texts(column: pa.ChunkedArray) -> tuple[Codes, list[str]]:
 
 def _rows_with(flags: list[bool], codes: Codes, is_used: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The used rows whose code is flagged."""
-    return np.isin(codes, np.flatnonzero(flags), kind="sort") & is_used if any(flags) else np.zeros_like(is_used)
+    if not any(flags):
+        return np.zeros_like(is_used)
+    return np.isin(codes, np.flatnonzero(flags), kind="sort") & is_used
 
 
 def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_]) -> Stamps:
@@ -151,14 +195,17 @@ def _read_clocks(table: Table, name: str, codes: Codes, texts: list[str], is_use
     zone = first.zone if first else None
     differs = _rows_with([clock is not None and clock.zone != zone for clock in clocks], codes, is_used)
     table.refuse_any(name, differs, "whose zone is not written like the first row's. Use one form.")
-    return Stamps(np.array([clock.nanoseconds if clock else 0 for clock in clocks])[codes], zone, any(texts))
+    nanoseconds = np.array([clock.nanoseconds if clock else 0 for clock in clocks])
+    return Stamps(nanoseconds[codes], zone, has_clock=any(texts))
 
 
 def _read_dates(
     table: Table, name: str, codes: Codes, texts: list[str], is_used: NDArray[np.bool_], date_order: str | None
 ) -> NDArray[np.int64]:
     """Day and month are settled by the whole column: the order in which fewer dates fail."""
-    orders = [date_order] if date_order else ["mdy", "dmy"] if any(map(depends_on_order, texts)) else ["mdy"]
+    orders = [date_order or "mdy"]
+    if not date_order and any(map(depends_on_order, texts)):
+        orders.append("dmy")
     readings = [[parse_date(text, order) for text in texts] for order in orders]
     best, *others = sorted(readings, key=lambda dates: dates.count(None))
     table.refuse_any(name, _rows_with([date is None for date in best], codes, is_used), NOT_A_TIME)
@@ -167,26 +214,3 @@ def _read_dates(
         cure = 'Set data.date_order to "dmy" or "mdy".'
         table.refuse_any(name, differs, f"and no row shows if the day or the month is first. {cure}")
     return np.array([date or 0 for date in best])[codes]
-
-
-def to_utc(table: Table, wall: NDArray[np.int64], zone: str, rows: NDArray[np.integer], series: Codes) -> NDArray:
-    """Times on `zone`'s clock as UTC. `rows` are their places in the table, and `series` tells contracts apart."""
-    if zone == "UTC":
-        return wall
-    clock = pd.DatetimeIndex(wall.view("M8[ns]"), copy=False)
-    starts = np.flatnonzero(run_starts(wall // QUARTER_HOUR))  # clocks change on one, so a row speaks for its own
-    local, lengths = (
-        clock[starts].tz_localize(zone, ambiguous="NaT", nonexistent="NaT"),
-        np.diff(starts, append=len(wall)),
-    )
-    utc = np.repeat(np.where(local.isna(), 0, local.asi8) - wall[starts], lengths) + wall
-    doubtful = np.flatnonzero(np.repeat(local.isna(), lengths))[:: 1 if wall[0] <= wall[-1] else -1]
-    for _, night in pd.Series(doubtful).groupby([series[doubtful], (wall[doubtful] + DAY // 2) // DAY]):
-        try:  # the hour that repeats in autumn is told apart by the order of its rows
-            utc[night] = clock[night].tz_localize(zone, ambiguous="infer").asi8
-        except Exception:  # its class depends on the version of pandas
-            raise InputError(
-                f"{table.place(int(rows[night.iloc[0]]))}: in {zone} the clocks skipped or repeated "
-                f"{clock[night.iloc[0]]}. Check --timezone, or write the times with their offsets."
-            ) from None
-    return utc

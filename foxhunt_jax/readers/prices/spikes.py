@@ -1,4 +1,4 @@
-"""Placeholders and spikes among rows, where the bars on both sides are known. Prices are in points and unshifted."""
+"""Spikes among rows, where the bars on both sides are known. Prices are in points and unshifted."""
 
 import math
 from collections.abc import Iterator
@@ -11,19 +11,24 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.market.bad_prints import (
     FACTOR,
-    SENTINELS,
     is_factor_apart,
     is_off_by_a_factor,
-    is_placeholder,
     is_rescaled,
     spike_moves,
 )
-from foxhunt_jax.market.rows import PRICES, UNADJUSTED, Where
+from foxhunt_jax.market.rows import UNADJUSTED, Where
 from foxhunt_jax.readers.checks import CHUNK
+from foxhunt_jax.readers.prices.moves import (
+    FEWEST_OTHER_BARS,
+    NEARBY,
+    Prices,
+    lower_median,
+    usual_before,
+    usual_before_each,
+    usual_from,
+)
 
-NEARBY = 10  # bars on each side, whose moves are the usual ones
 WIDER = 100  # bars on each side, where ten quiet ones are too little proof
-FEWEST_WITNESSES = 2  # other bars; of two that disagree, either may be the wrong one
 LONGEST_SPIKE = 50  # bars
 LEFT_OVER = 0.2  # the share of a spike that may remain once it is undone
 LEFT_OVER_MOVES = 5  # usual moves that may remain of a spike of less than a factor
@@ -36,49 +41,11 @@ SEASONAL_FACTOR = 1.9  # decades of daily bars hold smaller pairs, as where gas 
 FAR_FROM_ZERO = 10  # usual moves
 
 
-class Prices(NamedTuple):
-    open: NDArray[np.float64]
-    high: NDArray[np.float64]
-    low: NDArray[np.float64]
-    close: NDArray[np.float64]
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Prices":
-        return cls(*(rows[name].to_numpy() for name in PRICES))
-
-    def moves(self, bars: slice | NDArray[np.intp]) -> NDArray[np.float64]:
-        """The range of each of these bars, or its change from the one before among them if that is larger."""
-        close = self.close[bars]
-        return np.maximum(self.high[bars] - self.low[bars], np.abs(np.diff(close, prepend=close[..., :1])))
-
-
 class Spike(NamedTuple):
     bars: range
     at: int  # the bar that shows `price`
     price: float
     market: float  # the close beside it that is trusted
-
-
-def placeholders(rows: pd.DataFrame) -> NDArray[np.intp]:
-    """The places of the rows whose prices only stand for "no price"."""
-    prices = Prices.of(rows)
-    flat = np.flatnonzero(prices.high <= prices.low)
-    suspects = flat[pd.Series(prices.close[flat]).isin(SENTINELS)]  # by hashing, where NumPy would sort
-    if not len(suspects) or len(rows) - len(suspects) < FEWEST_WITNESSES:
-        return suspects[:0]
-    others = np.delete(np.arange(len(rows)), suspects)
-    is_untraded = rows["volume"].to_numpy() == 0
-    found = []
-    for after, run in pd.Series(suspects).groupby(np.searchsorted(others, suspects)):
-        moves = prices.moves(others[max(0, after - NEARBY) : after + NEARBY])
-        usual_move = _median(moves[moves > 0])
-        closes = prices.close[others[max(0, after - 1) : after + 1]].tolist()
-        for at in run:
-            bar = [column[at] for column in prices]
-            # A price cannot move without a trade, so any sentinel other than the close beside it is no price.
-            if all(is_placeholder(bar, close, 0 if is_untraded[at] else usual_move) for close in closes):
-                found.append(at)
-    return np.array(found, np.intp)
 
 
 def spikes_between(
@@ -91,13 +58,15 @@ def spikes_between(
         columns["unadjusted close"] = Prices(closes, closes, closes, closes)
     for name, prices in columns.items():
         for spike in find_spikes(prices, bar_seconds, tick_size or _least_change(prices.close)):
-            if 0 < len(range(max(spike.bars.start, kept.start), min(spike.bars.stop, kept.stop))) < len(kept):
-                length = f", in a run of {len(spike.bars):,} bars" if len(spike.bars) > 1 else ""
-                distance = "off by a factor" if is_factor_apart(spike.price, spike.market) else "a spike away"
-                yield (
-                    f"{where(rows.index[spike.at])}: the {name} {spike.price} is {distance} from the "
-                    f"{spike.market} beside it{length}."
-                )
+            overlap = range(max(spike.bars.start, kept.start), min(spike.bars.stop, kept.stop))
+            if 0 < len(overlap) < len(kept):
+                yield f"{where(rows.index[spike.at])}: the {name} {_describe(spike)}."
+
+
+def _describe(spike: Spike) -> str:
+    distance = "off by a factor" if is_factor_apart(spike.price, spike.market) else "a spike away"
+    length = f", in a run of {len(spike.bars):,} bars" if len(spike.bars) > 1 else ""
+    return f"{spike.price} is {distance} from the {spike.market} beside it{length}"
 
 
 def _least_change(close: NDArray[np.float64]) -> float:
@@ -108,11 +77,11 @@ def _least_change(close: NDArray[np.float64]) -> float:
 
 def find_spikes(prices: Prices, bar_seconds: int, tick_size: float) -> Iterator[Spike]:
     """Leaps that are undone, prices that are off by a factor at either end, and changes of scale."""
-    if len(prices.close) <= FEWEST_WITNESSES:
+    if len(prices.close) <= FEWEST_OTHER_BARS:
         return
     least_move = tick_size
     if np.count_nonzero(prices.close <= 0) > LONGEST_SPIKE:  # back-adjusted, so a quiet spell may lie right at zero
-        least_move = max(tick_size, _median(prices.moves(slice(None))))
+        least_move = max(tick_size, lower_median(prices.moves(slice(None))))
     leaps = list(_leaps(prices, bar_seconds, least_move))
     clear_from = 0
     for place, at in enumerate(leaps):
@@ -122,7 +91,9 @@ def find_spikes(prices: Prices, bar_seconds: int, tick_size: float) -> Iterator[
         spike = spike or _reversed_later(prices, at, islice(leaps, place + 1, None), bar_seconds, least_move)
         if spike:
             clear_from = spike.bars.stop + 1
-        if spike := spike or _lasting(prices, at, bar_seconds, least_move):
+        else:
+            spike = _lasting(prices, at, bar_seconds, least_move)
+        if spike:
             yield spike
 
 
@@ -138,16 +109,9 @@ def _leaps(prices: Prices, bar_seconds: int, least_move: float) -> Iterator[int]
         if reach.max() <= least_reach:
             continue
         wide = np.flatnonzero(reach > least_reach)
-        is_unusual = reach[wide] > moves * _usual_before_each(prices, start + wide)
+        is_unusual = reach[wide] > moves * usual_before_each(prices, start + wide)
         could_be_a_factor = reach[wide] > (1 - 1 / FACTOR) * np.abs(before[wide])
         yield from (start + wide[is_unusual | could_be_a_factor]).tolist()
-
-
-def _usual_before_each(prices: Prices, bars: NDArray[np.intp]) -> NDArray[np.float64]:
-    """`_usual_before` for many bars at once, and 0 for those with few bars before them."""
-    earlier = np.maximum(bars[:, None] - np.arange(NEARBY, 0, -1), 0)
-    moves = np.sort(prices.moves(earlier), axis=1)
-    return np.where(bars < NEARBY, 0, moves[:, (NEARBY - 1) // 2])
 
 
 def _undone(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spike | None:
@@ -160,11 +124,12 @@ def _undone(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spi
     if away[length] > LEFT_OVER * distance:
         return None
     back = at + length
-    usual_move = max(_usual_before(prices, at), _usual_from(prices, back + (length == 0)), least_move)
-    spike = Spike(range(at, max(back, at + 1)), at, price, market)
+    end = max(back, at + 1)  # a bad high or low is undone by its own bar's close
+    usual_move = max(usual_before(prices, at), usual_from(prices, end), least_move)
+    spike = Spike(range(at, end), at, price, market)
     if is_factor_apart(price, market):
         return spike if is_off_by_a_factor(price, market, usual_move, bar_seconds) else None
-    usual_move = max(usual_move, _median(prices.moves(slice(max(0, at - WIDER), back + WIDER))))
+    usual_move = max(usual_move, lower_median(prices.moves(slice(max(0, at - WIDER), back + WIDER))))
     is_far = distance > max(spike_moves(bar_seconds) * usual_move, LEAST_LEAP * abs(market))
     return spike if is_far and _leaves_no_trace(prices, spike, back, usual_move) else None
 
@@ -186,7 +151,7 @@ def _reversed_later(
     """A leap by a factor between two closes that the opposite leap ends, however much later."""
     market = prices.close[max(0, at - 1)]
     price = prices.close[at]
-    usual_move = max(_usual_before(prices, at), least_move)
+    usual_move = max(usual_before(prices, at), least_move)
     if abs(market) <= FAR_FROM_ZERO * usual_move or not is_off_by_a_factor(price, market, usual_move, bar_seconds):
         return None
     if bar_seconds >= 86_400 and not is_factor_apart(price, market, SEASONAL_FACTOR):
@@ -195,7 +160,7 @@ def _reversed_later(
         last_price = prices.close[back - 1]
         market_after = prices.close[back]
         is_opposite = not is_factor_apart(price * market_after, market * last_price, 1 + LEFT_OVER)
-        usual_after = max(_usual_from(prices, back), least_move)
+        usual_after = max(usual_from(prices, back), least_move)
         if is_opposite and is_off_by_a_factor(last_price, market_after, usual_after, bar_seconds):
             return Spike(range(at, back), at, price, market)
     return None
@@ -208,37 +173,27 @@ def _lasting(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Sp
         return None
     if at < count - at:
         spike = Spike(range(at), at - 1, prices.close[at - 1], prices.close[at])
-        usual_move = max(_usual_from(prices, at), least_move)
+        usual_move = max(usual_from(prices, at), least_move)
     else:
         spike = Spike(range(at, count), at, prices.close[at], prices.close[at - 1])
-        usual_move = max(_usual_before(prices, at), least_move)
+        usual_move = max(usual_before(prices, at), least_move)
     if not is_off_by_a_factor(spike.price, spike.market, usual_move, bar_seconds):
         return None
     is_gap = is_factor_apart(prices.open[at], prices.close[at - 1])
     is_far_from_zero = abs(spike.market) > FAR_FROM_ZERO * usual_move
     if is_gap and is_far_from_zero and is_rescaled(spike.price, spike.market):
         return spike
-    if len(spike.bars) > EDGE:
-        return None
+    if len(spike.bars) <= EDGE and _is_too_wild_for_a_crash(spike, is_gap, usual_move, bar_seconds):
+        return spike
+    return None
+
+
+def _is_too_wild_for_a_crash(spike: Spike, is_gap: bool, usual_move: float, bar_seconds: int) -> bool:
     is_extreme = is_off_by_a_factor(spike.price, spike.market, EXTREME * usual_move, bar_seconds)
     could_be_a_crash = not is_extreme and (not is_gap or spike.price * spike.market < 0)
     factor = EDGE_CRASH_FACTOR if could_be_a_crash else EDGE_FACTOR
-    is_wild = is_factor_apart(abs(spike.price), abs(spike.market), factor) or is_rescaled(spike.price, spike.market)
-    return spike if is_wild else None
+    return is_factor_apart(abs(spike.price), abs(spike.market), factor) or is_rescaled(spike.price, spike.market)
 
 
 def _furthest(prices: Prices, at: int, market: float) -> float:
     return max(prices.high[at], prices.low[at], key=lambda price: abs(price - market))
-
-
-def _usual_before(prices: Prices, at: int) -> float:
-    return _median(prices.moves(slice(max(0, at - NEARBY), at)))
-
-
-def _usual_from(prices: Prices, at: int) -> float:
-    return _median(prices.moves(slice(at, at + NEARBY)))
-
-
-def _median(moves: NDArray[np.float64]) -> float:
-    """The lower of the middle two, so that one spike cannot hide another. 0 if there are none."""
-    return float(np.sort(moves)[(len(moves) - 1) // 2]) if len(moves) else 0.0

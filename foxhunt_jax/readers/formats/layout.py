@@ -1,0 +1,168 @@
+"""How delimited text is laid out: its separator, its header, and which lines are rows."""
+
+import csv
+import functools
+import re
+import statistics
+from typing import NamedTuple
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.readers import vendors
+from foxhunt_jax.readers.formats.numbers import BLANKS, is_number
+from foxhunt_jax.readers.formats.table import distinct, plain
+from foxhunt_jax.readers.times.spellings import is_stamp
+
+SEPARATORS = ",;\t|"
+SAMPLE_CELLS = 60  # of a line, which are enough to tell what it is
+LONGEST_NAME = 30
+
+Cells = list[str]
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: int | None  # lines count from 0
+    body: int  # the line of the first row
+    names: list[str]
+    ticker: str | None = None  # yfinance writes it under the header
+
+
+def split_cells(line: str, separator: str) -> Cells:
+    reader = csv.reader([line.rstrip("\r")], delimiter=separator, skipinitialspace=True)
+    try:
+        cells = next(reader, [])
+    except csv.Error:  # a cell too long to be a name or a number
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def find_separator(lines: list[str]) -> str:
+    """The one that makes the most sense of the lines. Spaces also pad cells and part stamps, so they come last."""
+    scores = {mark: sum(_count_understood(split_cells(line, mark)) for line in lines) for mark in SEPARATORS}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else " "
+
+
+def find_layout(source: str, rows: list[Cells], separator: str) -> Layout:
+    """From the cells of a file's first lines."""
+    data_rows = _data_rows(source, rows)
+    width = statistics.mode(map(len, data_rows))
+    usual_values = statistics.mode(map(_count_values, data_rows))
+    first = rows.index(next(cells for cells in data_rows if _count_values(cells) > usual_values / 2))
+    header = _find_header(rows[:first], width)
+    if header is None:
+        body = next((line for line in range(first) if _could_be_first_row(rows[line], width)), first)
+        typical = next(cells for cells in data_rows if _count_values(cells) == usual_values)
+        return Layout(separator, header=None, body=body, names=_supplied_names(typical, width))
+
+    body = next(line for line in range(header + 1, len(rows)) if _count_values(rows[line]))
+    names, ticker = _read_header(rows[header], rows[header + 1 : body])
+    if any(names[width:]) or any(rows[body][len(names) :]):
+        raise InputError(
+            f"{source}, line {body + 1}: the rows have {width} cells, but the header has {len(names)} names. "
+            "Name every column, and quote numbers that hold the separator."
+        )
+    padded = (names + [""] * width)[:width]
+    return Layout(separator, header=header, body=body, names=distinct(padded), ticker=ticker)
+
+
+def is_row(cells: Cells, first_row: Cells) -> bool:
+    """A damaged last row must stay in the body, where it is refused, and not pass for a footer."""
+    column = _stamp_column(first_row)
+    when = cells[column] if column < len(cells) else ""
+    if is_stamp(when) or re.fullmatch(r"\d[-\d/.,:+ T]*", when):
+        return True
+    is_summary = any(plain(cell).startswith(("total", "sum", "average")) for cell in cells[:2])
+    has_enough_values = _count_values(cells) >= max(1, _count_values(first_row) - 1)
+    return len(cells) == len(first_row) and has_enough_values and not is_summary
+
+
+def _data_rows(source: str, rows: list[Cells]) -> list[Cells]:
+    """The lines with a time in them, or failing that those with numbers."""
+    stamped = [cells for cells in rows if len(cells) > 1 and _has_stamp(cells)]
+    found = stamped or [cells for cells in rows if _count_values(cells) > 1]
+    if not found:
+        raise InputError(
+            f"{source} is empty, or has no row with a time and numbers. "
+            "Give rows separated by commas, semicolons, tabs, bars or spaces, or a parquet or DBN file."
+        )
+    return found
+
+
+def _could_be_first_row(cells: Cells, width: int) -> bool:
+    """A damaged first row must stay in the body, where it is refused, and not pass for a title."""
+    return len(cells) == width and (_count_values(cells) > 2 or is_stamp(cells[0]))
+
+
+def _find_header(above: list[Cells], width: int) -> int | None:
+    """Of the lines that could be the header, the last of those with the most known names."""
+    lines = [line for line, cells in enumerate(above) if _could_be_header(cells, width)]
+    return max(lines, key=lambda line: (_count_known_names(above[line]), line), default=None)
+
+
+def _could_be_header(cells: Cells, width: int) -> bool:
+    """Any line of labels as wide as the rows could: taking unknown names for a title would misplace columns."""
+    if len(cells) < 2 or _has_stamp(cells):
+        return False
+    filled = sum(map(bool, cells))
+    return 2 * filled >= width or _count_known_names(cells) > 3
+
+
+def _read_header(header: Cells, lines_under: list[Cells]) -> tuple[list[str], str | None]:
+    """The names and the ticker. yfinance writes two more lines, with the ticker and the name of the time column."""
+    names = list(header)
+    ticker = None
+    for cells in lines_under:
+        keys = [plain(cell) for cell in cells[: len(names)]]
+        time_columns = [column for column, key in enumerate(keys) if key in ("date", "datetime")]
+        if "ticker" in keys:
+            ticker = next((cell for cell in cells if plain(cell) not in ("", "ticker")), None)
+        elif time_columns:
+            names[time_columns[0]] = cells[time_columns[0]]
+    return names, ticker
+
+
+def _supplied_names(cells: Cells, width: int) -> list[str]:
+    """Every vendor that writes no header writes the time, then open, high, low, close and volume."""
+    first = _stamp_column(cells)
+    names = {first: "date", first + 1: "time"} if _has_time_of_day_after(cells, first) else {first: "timestamp"}
+    filled = [column for column, cell in enumerate(cells) if column not in names and cell not in BLANKS]
+    words = [column for column in filled if re.fullmatch(r"\W?\d?[A-Za-z].*", cells[column])]
+    if words:
+        names[words[0]] = "symbol"
+    unnamed = [column for column in range(first, width) if column not in names]
+    has_one_number = sum(column in filled for column in unnamed) == 1
+    roles = ["position"] if has_one_number else [*vendors.PRICES, "volume"]
+    names.update(zip(unnamed, roles, strict=False))
+    return [names.get(column, f"column_{column + 1}") for column in range(width)]
+
+
+def _has_time_of_day_after(cells: Cells, column: int) -> bool:
+    """As in 09:30, or in 20240308,093000 where enough numbers follow to make a bar."""
+    after = cells[column + 1] if column + 1 < len(cells) else ""
+    is_compact = len(cells[column]) == 8 and len(after) == 6 and after.isdigit() and _count_values(cells) > 6
+    return ":" in after or is_compact
+
+
+def _stamp_column(cells: Cells) -> int:
+    return next((column for column, cell in enumerate(cells) if is_stamp(cell)), 0)
+
+
+def _has_stamp(cells: Cells) -> bool:
+    return any(map(is_stamp, cells[:SAMPLE_CELLS]))
+
+
+def _count_understood(cells: Cells) -> int:
+    return _count_values(cells) + _count_known_names(cells) if len(cells) > 1 else 0
+
+
+def _count_known_names(cells: Cells) -> int:
+    return sum(plain(cell) in vendors.KNOWN_NAMES for cell in cells[:SAMPLE_CELLS] if len(cell) < LONGEST_NAME)
+
+
+def _count_values(cells: Cells) -> int:
+    return sum(map(_is_value, cells[:SAMPLE_CELLS]))
+
+
+@functools.lru_cache(maxsize=2**12)
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_stamp(cell)

@@ -1,0 +1,1 @@
+"""Prices that were never traded: placeholders and spikes."""
