@@ -4,9 +4,21 @@ import pytest
 
 from foxhunt_jax.market.calendar import usual_calendar
 from foxhunt_jax.market.clock import DATES, Exchange
-from tests.deploy.markets import chicago
 
 CME = Exchange("America/Chicago", "17:00")
+
+
+def chicago(text):
+    return pd.Timestamp(text, tz=CME.zone)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """The times of CME's 15-minute bars across a weekend and a change of clocks."""
+    time = pd.date_range(chicago("2024-03-04 17:00"), chicago("2024-03-13 15:45"), freq="15min")
+    day = time.tz_localize(None) + pd.Timedelta(hours=7)
+    is_open = (time.hour != 16) & (day.day_of_week < 5)
+    return pd.DataFrame({"timestamp": time[is_open].tz_convert("UTC")})
 
 
 def hours_of(rows):
@@ -48,7 +60,8 @@ def test_the_daily_bar_after_friday_is_mondays():
 
 
 def test_the_clock_for_one_bar_agrees_with_the_loaders_all_year(rows):
-    hours, time = hours_of(rows), pd.date_range("2024-01-01", "2025-01-01", freq="53min", unit="ns").asi8
+    hours = hours_of(rows)
+    time = pd.date_range("2024-01-01", "2025-01-01", freq="53min", unit="ns").asi8
     assert list(map(hours.day_and_second, time.tolist())) == list(
         zip(CME.day(time), CME.second_of_day(time), strict=True)
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from foxhunt_jax.market.rolls import front_contracts
+from foxhunt_jax.market.rolls import busiest_contract, front_contracts, handover_gap, overlap_gap
 from foxhunt_jax.market.synthetic import market
 from foxhunt_jax.readers.contracts import contracts_in_names, parse_label
 from foxhunt_jax.readers.load import inspect_bars, load_bars
@@ -172,3 +172,23 @@ def test_a_spread_with_no_symbol_is_never_taken_for_the_front_contract():
 
 def test_contracts_with_no_symbols_are_chosen_by_volume():
     assert load_bars(numbered(75.25), "CL").close.tolist() == [7525] * 3
+
+
+@pytest.mark.parametrize(
+    ("volumes", "expected"),
+    [
+        ({"H": 5, "M": 9}, "M"),
+        ({"M": 5, "H": 5}, "H"),
+        ({"M": 5, "U": 5}, "M"),
+        ({"Z": 9, "H": 0}, "H"),
+        ({"Z": 9}, None),
+    ],
+)
+def test_the_busiest_contract_keeps_the_front_one_in_a_tie_and_never_goes_back(volumes, expected):
+    assert busiest_contract(volumes, front="H", left=["Z"]) == expected
+
+
+def test_a_rolls_gap_is_the_new_price_less_the_old_unless_the_prices_are_adjusted():
+    assert overlap_gap(old_close=5000, new_close=5060) == 60
+    assert handover_gap(old_close=5000, new_open=5061, is_adjusted=False) == 61
+    assert handover_gap(old_close=5000, new_open=5061, is_adjusted=True) == 0

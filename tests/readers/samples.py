@@ -39,7 +39,8 @@ def dbn_bytes(by_id=False):
     """The clean bars as ESH4, a spread, NQH4, and a bar with no price."""
     day = datetime.date(2024, 1, 16)
     span = {"start_date": day, "end_date": day + datetime.timedelta(1)}
-    symbols, numbers = ["ESH4", "ESH4-ESM4", "NQH4"], ["0", "1", "2"]
+    symbols = ["ESH4", "ESH4-ESM4", "NQH4"]
+    numbers = ["0", "1", "2"]
     mappings = [
         SimpleNamespace(raw_symbol=asked, intervals=[SimpleNamespace(**span, symbol=given)])
         for asked, given in (zip(numbers, symbols, strict=True) if by_id else zip(symbols, numbers, strict=True))

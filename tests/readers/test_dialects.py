@@ -25,7 +25,8 @@ def test_bars_written_in_a_random_dialect_read_back_equal(tmp_path_factory, data
     (separator, decimal), grouped = pick(*MARKS), pick(False, True)
     zone = pick("UTC", "America/Chicago", "Asia/Kolkata")
     local = bars["timestamp"].dt.tz_convert(zone).dt
-    date, clock = local.strftime(pick(*DATES)), local.strftime(pick(*CLOCKS))
+    date = local.strftime(pick(*DATES))
+    clock = local.strftime(pick(*CLOCKS))
     columns = {"date": date, "time": clock} if pick(False, True) else {"timestamp": date + " " + clock}
     columns |= {x: [number(value, decimal, grouped) for value in bars[x]] for x in ("open", "high", "low", "close")}
     columns["volume"] = bars["volume"].astype(str)
