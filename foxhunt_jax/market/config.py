@@ -58,7 +58,7 @@ class DataConfig(Section):
     rolls: Literal["detect", "none"] | tuple[Moment, ...] | None = None
     """The times of the rolls of a series that names no contracts, or "detect"; "none" for any that is adjusted."""
     spikes: Literal["keep"] | None = None
-    """Set to "keep" if the prices that are refused as off by a factor were really traded."""
+    """Set to "keep" if the prices that are refused as spikes were really traded."""
     resample: Duration | None = None
     """A longer bar to build from the file's, such as "5min", "1h" or "1d"; "none" turns a run's off."""
     date_order: Literal["dmy", "mdy"] | None = None

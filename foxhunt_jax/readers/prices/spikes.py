@@ -29,6 +29,7 @@ from foxhunt_jax.readers.prices.moves import (
 )
 
 WIDER = 100  # bars on each side, where ten quiet ones are too little proof
+FEWEST_MOVES = 5  # bars that moved at all, to say what a usual move is
 LONGEST_SPIKE = 50  # bars
 LEFT_OVER = 0.2  # the share of a spike that may remain once it is undone
 LEFT_OVER_MOVES = 5  # usual moves that may remain of a spike of less than a factor
@@ -129,7 +130,10 @@ def _undone(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spi
     spike = Spike(range(at, end), at, price, market)
     if is_factor_apart(price, market):
         return spike if is_off_by_a_factor(price, market, usual_move, bar_seconds) else None
-    usual_move = max(usual_move, lower_median(prices.moves(slice(max(0, at - WIDER), back + WIDER))))
+    wider_moves = prices.moves(slice(max(0, at - WIDER), back + WIDER))
+    if np.count_nonzero(wider_moves) < FEWEST_MOVES:
+        return None
+    usual_move = max(usual_move, lower_median(wider_moves))
     is_far = distance > max(spike_moves(bar_seconds) * usual_move, LEAST_LEAP * abs(market))
     return spike if is_far and _leaves_no_trace(prices, spike, back, usual_move) else None
 
