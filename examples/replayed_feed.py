@@ -29,11 +29,13 @@ class Broker:
 
 
 def main(run: str, bars: str) -> None:
-    rows, broker = pd.read_parquet(bars), Broker()
+    rows = pd.read_parquet(bars)
+    broker = Broker()
     policy = fx.Policy.start(run, rows[:HISTORY_ROWS], fresh=True)
     with tempfile.TemporaryDirectory() as folder:
         for _, at_one_time in rows[HISTORY_ROWS:].groupby("timestamp"):
-            order, finished = policy.order, at_one_time.to_dict("records")
+            order = policy.order
+            finished = at_one_time.to_dict("records")
             # A replayed file has lost nothing, so its gaps are quiet minutes. A live feed must make sure of that.
             if policy.update(finished, allow_gap=True).as_of == order.as_of:
                 continue  # only other contracts traded

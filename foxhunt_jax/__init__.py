@@ -1,6 +1,6 @@
 """Foxhunt: does a learned policy make money on these futures bars, out of sample and after costs?"""
 
-import importlib
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -26,34 +26,33 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 
 # Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
-_MODULES = {
-    "Bars": "market.bars",
-    "Config": "config",
-    "Extensions": "training.extensions",
-    "InputError": "errors",
-    "Policy": "deploy.policy",
-    "Run": "training.run",
-    "backtest": "evaluation.backtest",
-    "best_of": "evaluation.contest",
-    "demo": "training.demo",
-    "export": "deploy.export",
-    "inspect_bars": "readers.load",
-    "join_hosts": "training.sharding",
-    "load_bars": "readers.load",
-    "named_market": "market.synthetic",
-    "predict": "deploy.predict",
-    "sweep": "evaluation.sweep",
-    "train": "training.walk_forward",
-    "tune": "training.search.tune",
+_LOCATIONS = {
+    "Bars": "market.bars:Bars",
+    "Config": "config:Config",
+    "Extensions": "training.extensions:Extensions",
+    "InputError": "errors:InputError",
+    "Policy": "deploy.policy:LivePolicy",
+    "Run": "training.run:Run",
+    "backtest": "evaluation.backtest:backtest",
+    "best_of": "evaluation.contest:best_of",
+    "demo": "training.demo:demo",
+    "export": "deploy.export:export",
+    "inspect_bars": "readers.load:inspect_bars",
+    "join_hosts": "training.sharding:join_hosts",
+    "load_bars": "readers.load:load_bars",
+    "named_market": "market.synthetic:named_market",
+    "predict": "deploy.predict:predict",
+    "sweep": "evaluation.sweep:sweep",
+    "train": "training.walk_forward:train",
+    "tune": "training.search.tune:tune",
 }
-__all__ = list(_MODULES)
+__all__ = list(_LOCATIONS)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _LOCATIONS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
-    return getattr(module, "LivePolicy" if name == "Policy" else name)
+    return pkgutil.resolve_name(f"{__name__}.{_LOCATIONS[name]}")
 
 
 def __dir__() -> list[str]:

@@ -37,6 +37,10 @@ from foxhunt_jax.errors import InputError
 if TYPE_CHECKING:
     from foxhunt_jax.evaluation.study import Study
 
+BAD_INPUT_STATUS = 2
+INTERRUPTED_STATUS = 130  # after Ctrl-C
+RESUMABLE_COMMANDS = ("demo", "train", "tune")
+
 app = typer.Typer(
     help="Does a learned policy make money on these futures bars, out of sample and after costs?",
     no_args_is_help=True,
@@ -45,7 +49,7 @@ app = typer.Typer(
 )
 
 
-def _show(study: "Study | None", out: Path) -> None:
+def _show_study(study: "Study | None", out: Path) -> None:
     from rich.console import Console
 
     from foxhunt_jax.cli import summary_view
@@ -59,7 +63,7 @@ def _show(study: "Study | None", out: Path) -> None:
 def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
     """Run the whole job on a built-in synthetic market."""
     typer.echo("Training on synthetic bars with a planted edge, far larger than any market's.", err=True)
-    _show(fx.demo(out, backend=backend).study, out)
+    _show_study(fx.demo(out, backend=backend).study, out)
 
 
 @app.command()
@@ -106,9 +110,10 @@ def train(
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
     if (coordinator, processes, process_id) != (None, None, None):
         fx.join_hosts(coordinator or "auto", processes, process_id)
-    run = fx.train(read_bars(files, config), config, out=out, backend=backend, devices_per_job=devices_per_job)
+    bars = read_bars(files, config)
+    run = fx.train(bars, config, out=out, backend=backend, devices_per_job=devices_per_job)
     if run.study is not None:  # only the first host has it
-        _show(run.study, out)
+        _show_study(run.study, out)
 
 
 @app.command()
@@ -130,18 +135,20 @@ def backtest(
         raise InputError("A backtest needs either --positions FILE or --run DIR. Give one of them.")
     if run is None:
         config = make_config(profile or "plain", settings, instrument, timezone, start, end)
-        _show(_trade_positions(read_bars(files, config), positions, config, backend, out), out)
+        study = _trade_positions(read_bars(files, config), positions, config, backend, out)
     else:
         trained = fx.Run(run)
         config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
-        _show(trained.backtest(read_bars(files, config), config, backend=backend, out=out), out)
+        study = trained.backtest(read_bars(files, config), config, backend=backend, out=out)
+    _show_study(study, out)
 
 
 def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", backend: str, out: Path) -> "Study":
     from foxhunt_jax.evaluation import wording
     from foxhunt_jax.evaluation.terms import given_positions
 
-    if len((given := given_positions(file, bars, config)).names) == 1:
+    given = given_positions(file, bars, config)
+    if len(given.names) == 1:
         return fx.backtest(bars, given, config, backend=backend, out=out).study
     contest = fx.best_of(bars, given, config, backend=backend, out=out)
     typer.echo(
@@ -156,19 +163,23 @@ app.command()(deploy.predict)
 app.command()(deploy.export)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # Triton would report its frozen objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # The libraries make a million objects that live to the end, and searching those for cycles takes up to a second.
     gc.set_threshold(100_000)
-    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())  # Triton would report its own as leaks
+    atexit.register(_skip_last_collection)
     logging.basicConfig(format="Note: %(message)s")
     try:
         app()
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+        sys.exit(BAD_INPUT_STATUS)
     except SystemExit as stop:
-        if stop.code == 130 and sys.argv[1] in ("demo", "train", "tune"):
-            typer.echo(
-                f"Stopped, with the work so far saved. To go on:\n  {shlex.join(['foxhunt', *sys.argv[1:]])}", err=True
-            )
+        if stop.code == INTERRUPTED_STATUS and sys.argv[1] in RESUMABLE_COMMANDS:
+            command = shlex.join(["foxhunt", *sys.argv[1:]])
+            typer.echo(f"Stopped, with the work so far saved. To go on:\n  {command}", err=True)
         raise

@@ -51,7 +51,7 @@ def predict(
     from foxhunt_jax.backend import prepare_backend
     from foxhunt_jax.deploy.order import LIQUIDATED, STAYS_FLAT
 
-    prepare_backend(backend)  # all reach the same order, so one that is missing is the only thing to say
+    prepare_backend(backend)  # every back end gives the same order, so this only refuses one that is missing
     trained = fx.Run(run)
     config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
     order = fx.predict(
@@ -69,7 +69,7 @@ def predict(
         accept=accept or (),
         max_age=max_age,
     )
-    _note_the_verdict(trained)
+    _warn_if_no_edge(trained)
     if as_json and order.reason == LIQUIDATED:
         echo(f"Note: {STAYS_FLAT}", err=True)
     echo(json.dumps(order.to_dict(), indent=2) if as_json else str(order))
@@ -81,9 +81,10 @@ def export(
 ) -> None:
     """Write a run's final policy as ONNX, with the feature scaling and the hold mask inside."""
     echo(f"The model is {fx.export(run, out)}")
-    _note_the_verdict(fx.Run(run))
+    _warn_if_no_edge(fx.Run(run))
 
 
-def _note_the_verdict(run: "fx.Run") -> None:
-    if (run.path / "eval_summary.json").exists() and run.summary["verdict"] != "edge":
+def _warn_if_no_edge(run: "fx.Run") -> None:
+    has_verdict = (run.path / "eval_summary.json").exists()
+    if has_verdict and run.summary["verdict"] != "edge":
         echo(f"Note: {run.path} showed no edge out of sample. See its report before you trade it.", err=True)

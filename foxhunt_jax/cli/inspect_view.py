@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foxhunt_jax.readers.report import Report
 
 FILES_LISTED = 3
+UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}  # in seconds, largest first
 STAMPS = {"open": "at each bar's open", "close": "at each bar's close, moved to its open", "date": "dates only"}
 
 
@@ -22,18 +23,18 @@ def show(report: "Report", console: Console) -> None:
         console.print()
         console.print(_contracts(report))
     for warning in report.warnings:
-        console.print(Text.assemble(("warning ", "yellow"), _text(warning)), soft_wrap=True)
+        console.print(Text.assemble(("warning ", "yellow"), _printable(warning)), soft_wrap=True)
 
 
 def _facts(report: "Report") -> Table:
-    unlisted = len(report.files) - FILES_LISTED
+    days = counted(report.trading_days, "trading day")
     facts = {
-        "files": ", ".join(report.files[:FILES_LISTED]) + (f" and {unlisted} more" if unlisted > 0 else ""),
+        "files": _files(report),
         "layout": ", ".join(report.vendors),
         "instrument": report.instrument or "unknown",
         "rows": f"{report.rows:,}",
         "dropped": ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items()) or "none",
-        "bars": f"{report.bars:,} of {_size(report.bar_seconds)}, over {counted(report.trading_days, 'trading day')}",
+        "bars": f"{report.bars:,} of {_bar_size(report.bar_seconds)}, over {days}",
         "first": f"{report.first_timestamp}, closing at {report.first_close}",
         "last": f"{report.last_timestamp}, closing at {report.last_close}",
         "zone": report.timezone or "unknown",
@@ -45,8 +46,14 @@ def _facts(report: "Report") -> Table:
     table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
         if fact:
-            table.add_row(name, _text(fact))
+            table.add_row(name, _printable(fact))
     return table
+
+
+def _files(report: "Report") -> str:
+    listed = ", ".join(report.files[:FILES_LISTED])
+    unlisted = len(report.files) - FILES_LISTED
+    return f"{listed} and {unlisted} more" if unlisted > 0 else listed
 
 
 def _contracts(report: "Report") -> Table:
@@ -54,19 +61,21 @@ def _contracts(report: "Report") -> Table:
     table = Table("contract", "from", *numbers, box=None, pad_edge=False)
     for place, stretch in enumerate(report.contracts):
         gap = f"{stretch.gap:+g}" if place else ""
-        table.add_row(_text(stretch.contract or "unnamed"), stretch.first_timestamp, f"{stretch.bars:,}", gap)
+        table.add_row(_printable(stretch.contract or "unnamed"), stretch.first_timestamp, f"{stretch.bars:,}", gap)
     return table
 
 
 def _gaps(report: "Report") -> str:
-    longest = (f"{timedelta(seconds=gap.seconds)} after {gap.after}" for gap in report.longest_gaps)
-    return "\n".join([f"{report.gaps:,}, the longest:", *longest]) if report.gaps else "none"
+    if not report.gaps:
+        return "none"
+    longest = [f"{timedelta(seconds=gap.seconds)} after {gap.after}" for gap in report.longest_gaps]
+    return "\n".join([f"{report.gaps:,}, the longest:", *longest])
 
 
-def _size(seconds: int) -> str:
-    unit, name = next(pair for pair in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")) if seconds % pair[0] == 0)
-    return f"{seconds // unit} {name}"
+def _bar_size(seconds: int) -> str:
+    unit = next(unit for unit, length in UNITS.items() if seconds % length == 0)
+    return f"{seconds // UNITS[unit]} {unit}"
 
 
-def _text(words: str) -> Text:
+def _printable(words: str) -> Text:
     return Text("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in words))

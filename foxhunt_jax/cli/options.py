@@ -1,4 +1,4 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share. Imports wait, so that `--help` is quick."""
 
 from functools import partial
 from pathlib import Path
@@ -27,13 +27,13 @@ End = Annotated[str | None, Option(help="The last date or time to keep.")]
 Backend = Annotated[str, Option(help="auto, triton, pallas, numba or xla.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
-_scaling = partial(Option, rich_help_panel="Several devices and hosts")
-DevicesPerJob = Annotated[int, _scaling(help="How many devices divide the lanes of each seed and fold.")]
+_scaling_option = partial(Option, rich_help_panel="Several devices and hosts")
+DevicesPerJob = Annotated[int, _scaling_option(help="How many devices divide the lanes of each seed and fold.")]
 Coordinator = Annotated[
-    str | None, _scaling(metavar="HOST:PORT|auto", help="Where process 0 listens. auto asks Slurm or Open MPI.")
+    str | None, _scaling_option(metavar="HOST:PORT|auto", help="Where process 0 listens. auto asks Slurm or Open MPI.")
 ]
-Processes = Annotated[int | None, _scaling(help="How many processes run this command together.")]
-ProcessId = Annotated[int | None, _scaling(help="Which of them this is, from 0.")]
+Processes = Annotated[int | None, _scaling_option(help="How many processes run this command together.")]
+ProcessId = Annotated[int | None, _scaling_option(help="Which of them this is, from 0.")]
 
 
 def make_config(
@@ -44,24 +44,25 @@ def make_config(
     start: str | None,
     end: str | None,
 ) -> "Config":
-    """`base`, under the --set keys, under the named options."""
+    """`base` is a config, a profile or a file. The --set keys override it, and the named options override both."""
     from foxhunt_jax.config import Config
 
-    named = {"instrument.symbol": instrument, "data.timezone": timezone, "data.start": start, "data.end": end}
     config = base.override(settings or ()) if isinstance(base, Config) else Config.load(base, settings or ())
     if instrument and config.instrument.symbol not in (None, instrument.strip().upper()):
         raise InputError(f"--instrument is {instrument}, but the config is for {config.instrument.symbol}. Give one.")
+    named = {"instrument.symbol": instrument, "data.timezone": timezone, "data.start": start, "data.end": end}
     return config.override({key: value for key, value in named.items() if value is not None})
 
 
 def config_of(run: "Run", profile: str | None) -> "Config":
-    """The run's config under the keys of `profile`, which may be an old file that would undo tuned values unseen."""
+    """The run's config with the keys of `profile`. Changes are noted, since an old file could undo tuned values."""
     from foxhunt_jax.config import Config
     from foxhunt_jax.section import difference
 
     own = run.config_for_new_bars
     config = own.under(Config.load(profile or "default"))
-    if change := difference(own.model_dump(), config.model_dump()):
+    change = difference(own.model_dump(), config.model_dump())
+    if change:
         echo(f"Note: {profile} changes the config of {run.path}: {change}.", err=True)
     return config
 

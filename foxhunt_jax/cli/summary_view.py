@@ -1,6 +1,6 @@
-"""A study in a few lines of terminal."""
+"""The verdict and the key figures of a study, for the terminal."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -17,18 +17,26 @@ STYLES = {"edge": "bold green", "no_edge": "bold red", None: "bold yellow"}
 def show(study: "Study", console: Console) -> None:
     summary = study.summary
     console.print(Text(wording.HEADLINES[summary["verdict"]], STYLES[summary["verdict"]]))
-    reasons = [("yes" if check.passed else "no", check.sentence) for check in study.verdict.checks]
-    console.print(_grid([*reasons, *(("note", caveat) for caveat in summary["caveats"])]), "", _grid(_rows(summary)))
+    checks = [("yes" if check.passed else "no", check.sentence) for check in study.verdict.checks]
+    caveats = [("note", caveat) for caveat in summary["caveats"]]
+    console.print(_grid(checks + caveats), "", _grid(_figures(summary)))
 
 
-def _rows(summary: dict) -> list[tuple[str, str]]:
+def _figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = list(wording.labelled(summary, wording.KEY_FIGURES).items())
-    for name in ("folds", "seeds"):
-        if len(parts := summary.get(name, ())) > 1:
-            rows.append((f"P&L by {name[:-1]}", "  ".join(wording.dollars(part["total_pnl_usd"]) for part in parts)))
-    if (seeds := len(summary.get("seeds", ()))) > 1:
-        rows.append(("Figures", f"means over {seeds} seeds"))
-    return [*rows, ("Back end", summary["backend"])]
+    folds = summary.get("folds", [])
+    if len(folds) > 1:
+        rows.append(("P&L by fold", _pnl_of_each(folds)))
+    seeds = summary.get("seeds", [])
+    if len(seeds) > 1:
+        rows.append(("P&L by seed", _pnl_of_each(seeds)))
+        rows.append(("Figures", f"means over {len(seeds)} seeds"))
+    rows.append(("Back end", summary["backend"]))
+    return rows
+
+
+def _pnl_of_each(parts: list[dict[str, Any]]) -> str:
+    return "  ".join(wording.dollars(part["total_pnl_usd"]) for part in parts)
 
 
 def _grid(rows: list[tuple[str, str]]) -> Table:

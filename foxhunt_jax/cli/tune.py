@@ -1,4 +1,4 @@
-"""`foxhunt tune`."""
+"""`foxhunt tune`. Imports wait until they are needed, so that `--help` is quick."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,22 +37,30 @@ def tune(
 ) -> None:
     """Search hyperparameters on validation bars, and write best.toml. The same command resumes."""
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    typer.echo(_describe(fx.tune(read_bars(files, config), config, trials=trials, out=out, backend=backend)))
+    bars = read_bars(files, config)
+    search = fx.tune(bars, config, trials=trials, out=out, backend=backend)
+    typer.echo(_describe(search))
 
 
 def _describe(search: "Search") -> str:
-    from foxhunt_jax.evaluation.wording import counted, dollars, percent
+    from foxhunt_jax.evaluation.wording import counted, dollars
 
-    summary, chance = search.summary, search.summary["overfitting_probability"]
+    summary = search.summary
     states = ", ".join(f"{count} {state}" for state, count in summary["states"].items())
     lines = [
         f"{counted(summary['trials'], 'trial')} on {summary['backend']}: {states}.",
         f"The best, trial {search.best_trial}, made {dollars(summary['best_validation_pnl_usd'])} in "
         f"{counted(summary['validation_days'], 'validation day')}. It was picked for that, so expect less.",
         *(f"  {key} = {value!r}" for key, value in summary["best_values"].items()),
-        "There are too few days or complete trials to tell the chance of overfitting."
-        if chance is None
-        else f"The chance that the best trial is no better than the median on other days is {percent(chance)}.",
+        _describe_overfitting(summary["overfitting_probability"]),
         f"\nFor a verdict, train on the same bars with --config {search.path / 'best.toml'}",
     ]
     return "\n".join(lines)
+
+
+def _describe_overfitting(chance: float | None) -> str:
+    from foxhunt_jax.evaluation.wording import percent
+
+    if chance is None:
+        return "There are too few days or complete trials to tell the chance of overfitting."
+    return f"The chance that the best trial is no better than the median on other days is {percent(chance)}."

@@ -1,1 +1,1 @@
-"""A trained policy at work: orders bar by bar, and export to ONNX."""
+"""A trained policy at work: its live account, its state file and its export."""

@@ -15,9 +15,10 @@ def export(run: AnyRun, out: str | Path) -> Path:
     """Writes the file `out`. The feature scaling, the forecast and the hold mask are inside the model."""
     if importlib.util.find_spec("onnx") is None:
         raise InputError('The export needs the onnx package. Install Foxhunt with its extra: pip install ".[onnx]".')
-    from foxhunt_jax.policy.onnx.model import make_model
+    from foxhunt_jax.policy.onnx.model import make_model  # it needs the optional onnx package
 
-    run, out = as_run(run), Path(out)
+    run = as_run(run)
+    out = Path(out)
     if out.suffix != ".onnx":
         raise InputError(f"{out} is not the name of an ONNX file. Give one that ends in .onnx.")
     config = run.config

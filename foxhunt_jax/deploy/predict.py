@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.deploy.broker import nothing_to_resume
+from foxhunt_jax.deploy.account.broker import nothing_to_resume_error
 from foxhunt_jax.deploy.order import LIQUIDATED, NextOrder
 from foxhunt_jax.deploy.policy import AnyRun, LivePolicy
 from foxhunt_jax.errors import InputError
@@ -36,23 +36,17 @@ def predict(
 ) -> NextOrder:
     """The order that follows `bars`. It goes on from the file `state` if that exists, and else replays them all.
 
-    `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `LivePolicy`.
+    `max_age` is the most seconds that may have passed since the last bar closed. The rest are as for `fx.Policy`.
     """
-    with contextlib.nullcontext() if state is None else alone_with(Path(state), Path(f"{state}.lock"), "--state"):
+    with _lock(state):
         if state is not None and Path(state).exists():
-            if fresh:
-                raise InputError(
-                    f"--fresh opens a new account, but {state} holds one already. Leave --fresh out to go on with "
-                    "it, or delete the file to start again."
-                )
-            policy = LivePolicy.load(run, state, config)
-            if resume and policy.order.reason != LIQUIDATED:  # or it would pass over a liquidation in these bars
-                raise nothing_to_resume()
+            policy = _load(run, state, config, fresh=fresh, resume=resume)
             policy.update(bars, allow_gap=allow_gap, accept=accept)
         else:
             if state is not None and not fresh:
                 _check_may_replay(state, position, equity)
             policy = LivePolicy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap, accept=accept)
+
         for warning in policy.warnings:
             logger.warning("%s", warning)
         if max_age is not None:
@@ -68,6 +62,25 @@ def predict(
     return policy.order
 
 
+def _lock(state: str | Path | None) -> contextlib.AbstractContextManager[Any]:
+    if state is None:
+        return contextlib.nullcontext()
+    return alone_with(Path(state), Path(f"{state}.lock"), "--state")
+
+
+def _load(run: AnyRun, state: str | Path, config: Config | None, *, fresh: bool, resume: bool) -> LivePolicy:
+    if fresh:
+        raise InputError(
+            f"--fresh opens a new account, but {state} holds one already. Leave --fresh out to go on with it, or "
+            "delete the file to start again."
+        )
+    policy = LivePolicy.load(run, state, config)
+    # This comes before the new bars, or --resume would pass over a liquidation in them.
+    if resume and policy.order.reason != LIQUIDATED:
+        raise nothing_to_resume_error()
+    return policy
+
+
 def _check_may_replay(state: str | Path, position: int | None, equity: float | None) -> None:
     """A mistyped or lost file would put a real position under the losses and limits of a simulated account."""
     if position is not None or equity is not None:
@@ -80,9 +93,10 @@ def _check_may_replay(state: str | Path, position: int | None, equity: float | N
 
 
 def _check_age(policy: LivePolicy, max_age: float) -> None:
-    age = (pd.Timestamp.now("UTC") - policy.order.as_of).total_seconds() - policy.run.data["bar_seconds"]
-    if not age <= max_age:
+    opened = policy.order.as_of
+    age = (pd.Timestamp.now("UTC") - opened).total_seconds() - policy.run.data["bar_seconds"]
+    if not age <= max_age:  # which also refuses a limit of NaN
         raise InputError(
-            f"The last bar is stale: it opened at {policy.order.as_of} and closed {age:,.0f} s ago, which is more "
+            f"The last bar is stale: it opened at {opened} and closed {age:,.0f} s ago, which is more "
             f"than --max-age {max_age:g}. Check the feed."
         )

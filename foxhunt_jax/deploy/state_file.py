@@ -1,174 +1,215 @@
-"""A policy's state as JSON, in which every number comes back bit for bit."""
+"""A live account as JSON, in which every number comes back bit for bit."""
 
-import hashlib
 import json
-from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.deploy import migrations
-from foxhunt_jax.deploy.books import BLANK_BOOKS, FLAT
-from foxhunt_jax.deploy.catch_up import CatchUp, Report
-from foxhunt_jax.deploy.desk import Desk, Mark, Plan, State
-from foxhunt_jax.deploy.feed.chain import Chain
-from foxhunt_jax.deploy.feed.jumps import Jumps
-from foxhunt_jax.deploy.feed.quotes import Quote
-from foxhunt_jax.deploy.view import View
+from foxhunt_jax.deploy.account.booking import BLANK_BOOKED_BAR, FLAT
+from foxhunt_jax.deploy.account.reconciliation import BrokerReport, Reconciliation
+from foxhunt_jax.deploy.account.state import LiveAccount, StandingOrder, TradedBar
+from foxhunt_jax.deploy.deployment import Deployment
+from foxhunt_jax.deploy.feed import checksums
+from foxhunt_jax.deploy.feed.contract_bars import ContractBar
+from foxhunt_jax.deploy.feed.jumps import RecentJumps
+from foxhunt_jax.deploy.feed.roll_tracker import RollTracker
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.step import Ledger
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.features.feature_set import FeatureSet, FeatureState
 from foxhunt_jax.market.clock import Exchange, index
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.liquidity import Tape
+from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
 from foxhunt_jax.storage.files import write_text
-
-FORMAT = 2
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+from foxhunt_jax.storage.migrations.state_files import FORMAT, READABLE_FORMATS, Json, digest, upgrade
 
 
-def _listed(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(jax.device_get(tree))
-    return {jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(x).tolist() for path, x in leaves}
+class StateFile(NamedTuple):
+    """A file whose checksum is right, in whichever format it was written."""
+
+    path: Path
+    format: int
+    body: Json
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(*self.body["exchange"])
 
 
-def _filled(template: Any, listed: dict[str, Any]) -> Any:
-    leaves, tree = jax.tree.flatten(template)
-    named = zip(_listed(template), leaves, strict=True)
-    return jax.tree.unflatten(tree, [np.array(listed[name], x.dtype) for name, x in named])
+def write(path: Path, deployment: Deployment, account: LiveAccount) -> None:
+    standing = account.standing_order
+    assert standing is not None
+    body = {
+        "weights": digest(_weights(deployment.policy)),
+        "terms": _terms(deployment.instrument, deployment.experience, deployment.warmup_bars),
+        "exchange": deployment.calendar.exchange,
+        "last_bar": account.last_bar._asdict(),
+        "feature_state": _dump_feature_state(account.feature_state),
+        "feature_window": account.feature_window.tolist(),
+        "roll_tracker": _dump_roll_tracker(account.roll_tracker),
+        "tape": account.tape._asdict(),
+        "checksums": account.checksums.tolist(),
+        "jumps": account.jumps._asdict(),
+        "booked": _dump_tree(account.booked),
+        "reconciliation": _dump_reconciliation(account.reconciliation),
+        "steps": account.steps,
+        "is_simulated": account.is_simulated,
+        "standing_order": standing._asdict() | {"choice": _dump_tree(standing.choice)},
+        "ordered_contract": account.ordered_contract,
+        "held_contract": account.held_contract,
+    }
+    write_text(path, json.dumps({"format": FORMAT, "sha256": digest(body), "state": body}))
 
 
-def _weights(desk: Desk) -> list[Any]:
-    return list(_listed((desk.policy.actor.weights, desk.policy.forecast, desk.policy.scaler)).values())
+def read(path: Path) -> StateFile:
+    cure = "Restore a copy, or start a new state with the broker's position."
+    try:
+        file = json.loads(path.read_text(encoding="utf-8"))
+        version = file["format"]
+        is_whole = version in READABLE_FORMATS and file["sha256"] == digest(file["state"])
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not a state of `predict`, or is damaged. {cure}") from None
+    if version not in READABLE_FORMATS:
+        raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Use the one that wrote it.")
+    if not is_whole:
+        raise InputError(f"{path} has been changed since it was written. {cure}")
+    return StateFile(path, version, file["state"])
 
 
-def _terms(instrument: Instrument, experience: ExperienceConfig, warmup_bars: int) -> dict[str, Any]:
+def restore(file: StateFile, deployment: Deployment) -> LiveAccount:
+    """Refuses the state of another policy, or of other costs or limits."""
+    weights = _weights(deployment.policy)
+    terms = _terms(deployment.instrument, deployment.experience, deployment.warmup_bars)
+    body = upgrade(file.body, file.format, weights, terms)
+    if body["weights"] != digest(weights) or _with_defaults(body["terms"]) != terms:
+        raise InputError(
+            f"{file.path} is the state of another run, or of other costs or limits. Give the same ones, or start a "
+            "new state with the broker's position."
+        )
+    return _load_account(body, deployment.policy.features)
+
+
+def _load_account(body: Json, features: FeatureSet) -> LiveAccount:
+    standing = body["standing_order"]
+    return LiveAccount(
+        last_bar=TradedBar(**body["last_bar"]),
+        feature_state=_load_feature_state(body["feature_state"], features),
+        feature_window=np.array(body["feature_window"]),
+        roll_tracker=_load_roll_tracker(body["roll_tracker"]),
+        tape=Tape(**body["tape"]),
+        checksums=checksums.as_table(body["checksums"]),
+        jumps=RecentJumps(**{kind: tuple(sizes) for kind, sizes in body["jumps"].items()}),
+        booked=_load_tree(body["booked"], BLANK_BOOKED_BAR),
+        reconciliation=_load_reconciliation(body["reconciliation"]),
+        steps=body["steps"],
+        is_simulated=body["is_simulated"],
+        standing_order=StandingOrder(**standing | {"choice": _load_tree(standing["choice"], BLANK_CHOICE)}),
+        ordered_contract=body["ordered_contract"],
+        held_contract=body["held_contract"],
+    )
+
+
+def _weights(policy: Policy) -> list[Any]:
+    return list(_dump_tree((policy.actor.weights, policy.forecast, policy.scaler)).values())
+
+
+def _terms(instrument: Instrument, experience: ExperienceConfig, warmup_bars: int) -> Json:
     """The settings that give a state its meaning. A live account stays flat whatever `on_breach` says."""
     limits = experience.model_dump(exclude={"on_breach"})
     return {"instrument": instrument.model_dump(), "experience": limits, "warmup_bars": warmup_bars}
 
 
-def _terms_of(desk: Desk) -> dict[str, Any]:
-    return _terms(desk.instrument, desk.experience, desk.config.eval.warmup_bars)
+def _with_defaults(terms: Json) -> Json:
+    """Stored settings go through today's models, so that a key that was added since takes its default."""
+    instrument = Instrument.checked(terms["instrument"])
+    experience = ExperienceConfig.checked(terms["experience"])
+    return _terms(instrument, experience, terms["warmup_bars"])
 
 
-def _is_of(desk: Desk, body: dict[str, Any]) -> bool:
-    """The stored settings go through today's models, so that a key that was added since takes its default."""
-    if "policy" in body:
-        return any(body["policy"] == _digest([_weights(desk), x]) for x in migrations.format_1_terms(_terms_of(desk)))
-    stored = body["terms"]
-    instrument = Instrument.checked(stored["instrument"])
-    terms = _terms(instrument, ExperienceConfig.checked(stored["experience"]), stored["warmup_bars"])
-    return body["weights"] == _digest(_weights(desk)) and terms == _terms_of(desk)
+def _dump_tree(tree: Any) -> Json:
+    """The leaves by their dotted paths."""
+    leaves = jax.tree.leaves_with_path(jax.device_get(tree))
+    return {jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf).tolist() for path, leaf in leaves}
 
 
-def _listed_bars(bars: tuple[Bar, ...]) -> dict[str, list[Any]]:
-    return dict(zip(Bar._fields, (np.array(field).tolist() for field in zip(*bars, strict=True)), strict=False))
+def _load_tree(dumped: Json, template: Any) -> Any:
+    """A tree with the structure and the types of `template`."""
+
+    def load_leaf(path: Any, blank: np.ndarray) -> np.ndarray:
+        return np.array(dumped[jax.tree_util.keystr(path, simple=True, separator=".")], blank.dtype)
+
+    return jax.tree.map_with_path(load_leaf, template)
 
 
-def _filled_bars(listed: dict[str, list[Any]]) -> tuple[Bar, ...]:
-    return tuple(map(Bar, *_filled(BLANK_BAR, listed))) if listed else ()
+def _dump_bars(bars: tuple[Bar, ...]) -> Json:
+    """A list for each field."""
+    return {name: np.array([getattr(bar, name) for bar in bars]).tolist() for name in Bar._fields}
 
 
-def _listed_catch_up(catch_up: CatchUp) -> dict[str, Any]:
-    trees = {name: _listed(getattr(catch_up, name)) for name in ("start", "order", "unliquidated", "confirmed")}
-    bars = {name: _listed_bars(getattr(catch_up, name)) for name in ("bars", "unconfirmed")}
-    return catch_up._asdict() | trees | bars
+def _load_bars(dumped: Json) -> tuple[Bar, ...]:
+    return tuple(map(Bar, *_load_tree(dumped, BLANK_BAR)))
 
 
-def _filled_catch_up(listed: dict[str, Any]) -> CatchUp:
-    return CatchUp(
-        start=_filled(BLANK_LEDGER, listed["start"]),
-        order=_filled(FLAT, listed["order"]),
-        bars=_filled_bars(listed["bars"]),
-        shifts=tuple(listed["shifts"]),
-        report=Report(*listed["report"]),
-        unliquidated=_filled(BLANK_LEDGER, listed["unliquidated"]) if listed["unliquidated"] else None,
-        confirmed=_filled(BLANK_LEDGER, listed["confirmed"]) if listed["confirmed"] else None,
-        unconfirmed=_filled_bars(listed["unconfirmed"]),
-    )
+def _load_optional_ledger(dumped: Json) -> Ledger | None:
+    return _load_tree(dumped, BLANK_LEDGER) if dumped else None
 
 
-def write(path: Path, desk: Desk, state: State) -> None:
-    assert state.plan is not None
-    history, latest = (
-        state.view.state["functions"],
-        [quote._replace(columns={}) for quote in state.chain.latest.values()],
-    )
-    body = {
-        "weights": _digest(_weights(desk)),
-        "terms": _terms_of(desk),
-        "exchange": desk.hours.exchange,
-        "last": state.last._asdict(),
-        "steps": state.steps,
-        "named": state.named,
-        "held_in": state.held_in,
-        "plan": state.plan._replace(choice=_listed(state.plan.choice))._asdict(),  # type: ignore[arg-type]
-        "books": _listed(state.books),
-        "chain": state.chain._asdict() | {"latest": latest},
-        "memory": _listed(state.view.state["prices"]),
-        "window": state.view.window.tolist(),
-        "history": None if history is None else [history.index.asi8.tolist(), history.to_dict("list")],
-        "catch_up": _listed_catch_up(state.catch_up),
-        "is_simulated": state.is_simulated,
-        "tape": state.tape._asdict(),
-        "seen": state.seen.tolist(),
-        "jumps": state.jumps,
+def _dump_reconciliation(call: Reconciliation) -> Json:
+    return {
+        "start": _dump_tree(call.start),
+        "order": _dump_tree(call.order),
+        "bars": _dump_bars(call.bars),
+        "shifts": call.shifts,
+        "report": call.report._asdict(),
+        "unliquidated": _dump_tree(call.unliquidated),
+        "confirmed": _dump_tree(call.confirmed),
+        "unconfirmed": _dump_bars(call.unconfirmed),
     }
-    write_text(path, json.dumps({"format": FORMAT, "sha256": _digest(body), "state": body}))
 
 
-def read(path: Path) -> dict[str, Any]:
-    cure = "Restore a copy, or start a new state with the broker's position."
-    try:
-        file = json.loads(path.read_text(encoding="utf-8"))
-        version = file["format"]
-        is_known = version in (1, FORMAT)
-        is_whole = is_known and file["sha256"] == _digest(file["state"])
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not a state of `predict`, or is damaged. {cure}") from None
-    if not is_known:
-        raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Use the one that wrote it.")
-    if not is_whole:
-        raise InputError(f"{path} has been changed since it was written. {cure}")
-    return migrations.from_format_1(file["state"]) if version == 1 else file["state"]
-
-
-def exchange_of(body: dict[str, Any]) -> Exchange:
-    return Exchange(*body["exchange"])
-
-
-def restore(path: Path, body: dict[str, Any], desk: Desk) -> State:
-    if not _is_of(desk, body):
-        raise InputError(
-            f"{path} is the state of another run, or of other costs or limits. Give the same ones, or start a new "
-            "state with the broker's position."
-        )
-    latest = {quote.contract: quote for quote in starmap(Quote, body["chain"]["latest"])}
-    history = body["history"] and pd.DataFrame(body["history"][1], index(np.array(body["history"][0])))
-    features = desk.policy.features.init()
-    features |= {"prices": _filled(features["prices"], body["memory"]), "functions": history}
-    return State(
-        chain=Chain(**body["chain"] | {"latest": latest}),
-        view=View(features, np.array(body["window"])),
-        books=_filled(BLANK_BOOKS, body["books"]),
-        last=Mark(**body["last"]),
-        steps=body["steps"],
-        named=body["named"],
-        held_in=body["held_in"],
-        plan=Plan(**body["plan"] | {"choice": _filled(BLANK_CHOICE, body["plan"]["choice"])}),
-        catch_up=_filled_catch_up(body["catch_up"]),
-        is_simulated=body["is_simulated"],
-        tape=Tape(**body["tape"]),
-        seen=np.array(body["seen"], np.int64).reshape(-1, 4),
-        jumps=Jumps(*map(tuple, body["jumps"])),
+def _load_reconciliation(dumped: Json) -> Reconciliation:
+    return Reconciliation(
+        start=_load_tree(dumped["start"], BLANK_LEDGER),
+        order=_load_tree(dumped["order"], FLAT),
+        bars=_load_bars(dumped["bars"]),
+        shifts=tuple(dumped["shifts"]),
+        report=BrokerReport(**dumped["report"]),
+        unliquidated=_load_optional_ledger(dumped["unliquidated"]),
+        confirmed=_load_optional_ledger(dumped["confirmed"]),
+        unconfirmed=_load_bars(dumped["unconfirmed"]),
     )
+
+
+def _dump_roll_tracker(tracker: RollTracker) -> Json:
+    """A bar's other columns may hold anything, and are not read again."""
+    latest = [bar._replace(columns={})._asdict() for bar in tracker.latest.values()]
+    return tracker._asdict() | {"latest": latest}
+
+
+def _load_roll_tracker(dumped: Json) -> RollTracker:
+    latest = {bar["contract"]: ContractBar(**bar) for bar in dumped["latest"]}
+    return RollTracker(**dumped | {"latest": latest})
+
+
+def _dump_feature_state(state: FeatureState) -> Json:
+    """Feature functions may read any earlier bar, so their state is a frame of them all."""
+    history = state["functions"]
+    functions = None if history is None else {"time": history.index.asi8.tolist(), "columns": history.to_dict("list")}
+    return {"prices": _dump_tree(state["prices"]), "functions": functions}
+
+
+def _load_feature_state(dumped: Json, features: FeatureSet) -> FeatureState:
+    state = features.init()
+    state["prices"] = _load_tree(dumped["prices"], state["prices"])
+    functions = dumped["functions"]
+    if functions is not None:
+        state["functions"] = pd.DataFrame(functions["columns"], index(np.array(functions["time"])))
+    return state

@@ -21,7 +21,8 @@ def two_contracts():
     time = pd.date_range(chicago("2024-03-04 17:00"), chicago("2024-03-13 15:45"), freq="15min")
     day = (time.tz_localize(None) + pd.Timedelta(hours=7)).normalize()
     is_open = (time.hour != 16) & (day.day_of_week < 5)
-    time, day = time[is_open].tz_convert("UTC"), day[is_open]
+    time = time[is_open].tz_convert("UTC")
+    day = day[is_open]
     march = fx.named_market("signal", length=len(time)).bars.assign(timestamp=time, symbol="ESH4")
     basis = 60 + 0.25 * (np.arange(len(time)) % 5)
     june = march.assign(**{name: march[name] + basis for name in PRICES}, symbol="ESM4")
@@ -84,10 +85,13 @@ def assert_same_as_backtest(orders, run, rows, config=None):
     """Gives the backtest back. Its last bar is left out, since it liquidates there."""
     config = config or run.config_for_new_bars
     backtest = run.backtest(fx.load_bars(rows, "ES", config=config.data), config).segments[0].backtest
-    live, first = pd.DataFrame(orders), backtest.bars.time.get_loc(orders[0].as_of)
+    live = pd.DataFrame(orders)
+    first = backtest.bars.time.get_loc(orders[0].as_of)
     expected = backtest.equity[first:].reset_index(drop=True)
     assert live["as_of"].tolist() == expected["timestamp"].tolist()
-    live, expected, fills = live[:-1], expected[:-1], backtest.outcomes.fill.contracts[first:]
+    live = live[:-1]
+    expected = expected[:-1]
+    fills = backtest.outcomes.fill.contracts[first:]
     assert live["equity_usd"].tolist() == expected["equity"].tolist()
     assert live["held"].tolist() == expected["position"].tolist()
     assert live["urgency"].tolist() == expected["urgency"].tolist()

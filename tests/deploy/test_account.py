@@ -46,7 +46,8 @@ def test_a_loss_in_missed_bars_is_booked_and_halts_the_day(predict, history):
 
 @pytest.mark.parametrize("way", ["with its position", "without it", "in a later call", "a bar at a time"])
 def test_the_position_stands_through_missed_bars_however_they_are_given(run, history, tmp_path, way):
-    policy, missed = holding(run, history, 4, limits(daily=2000)), after(history, FALL)
+    policy = holding(run, history, 4, limits(daily=2000))
+    missed = after(history, FALL)
     for bars in by_time(missed) if way == "a bar at a time" else [missed]:
         policy.update(bars)
     if way in ("in a later call", "a bar at a time"):
@@ -104,7 +105,8 @@ def test_the_brokers_equity_sets_the_days_loss_and_the_drawdown(run, history):
 
 
 def test_the_brokers_equity_sets_the_peak(run, history):
-    policy, (first, second) = holding(run, history, 4, limits(drawdown=2000)), by_time(after(history, [0.0, 0.0]))
+    policy = holding(run, history, 4, limits(drawdown=2000))
+    (first, second) = by_time(after(history, [0.0, 0.0]))
     policy.update(first)
     policy.correct(4, equity=253_000)
     policy.update(second)
@@ -143,7 +145,8 @@ def test_a_liquidation_that_was_not_done_is_asked_for_again_and_its_loss_grows(r
 
 
 def test_a_liquidation_is_booked_at_the_brokers_price(run, history):
-    policy, (first, second) = holding(run, history, 4, limits(drawdown=2000)), by_time(after(history, [-12.0, -4.0]))
+    policy = holding(run, history, 4, limits(drawdown=2000))
+    (first, second) = by_time(after(history, [-12.0, -4.0]))
     policy.update(first)
     policy.update(second)
     order = policy.correct(0, history["close"].iloc[-1] - 15)
@@ -164,7 +167,8 @@ def test_a_position_after_a_liquidation_is_closed_whatever_the_hold_says(run, ro
 
 @pytest.mark.parametrize("position", [400, 5, -5])
 def test_a_position_over_the_cap_is_cut_to_it_at_the_market(run, history, position):
-    policy, cap = holding(run, history, position), 4 if position > 0 else -4
+    policy = holding(run, history, position)
+    cap = 4 if position > 0 else -4
     order = policy.order
     assert (order.position, order.quantity, order.order_type) == (cap, cap - position, "market")
     assert (order.reason, order.limit_price) == ("position_cap", None)

@@ -83,7 +83,8 @@ def test_a_refused_call_leaves_the_state_as_it_was(predict, rows, tmp_path):
     ],
 )
 def test_a_damaged_state_is_refused(run, rows, tmp_path, damage, message):
-    fx.predict(rows, run, state=(path := tmp_path / "es.json"))
+    path = tmp_path / "es.json"
+    fx.predict(rows, run, state=path)
     path.write_text(damage(path.read_text()))
     with pytest.raises(fx.InputError, match=message):
         fx.predict(rows, run, state=path)

@@ -32,7 +32,8 @@ NETWORKS = {
 
 def observed(run, rows, history):
     """The orders after each bar past `history`, and the model's inputs for them."""
-    policy, seen = fx.Policy.start(run, rows[:history]), {}
+    policy = fx.Policy.start(run, rows[:history])
+    seen = {}
     for bars in by_time(rows[history:]):
         order = policy.update(bars, allow_gap=True)
         seen[order.as_of] = order, policy.observation
@@ -70,7 +71,8 @@ def test_the_forecast_is_inside_and_a_huge_column_keeps_its_digits(smoke_frame, 
     problem = make_problem(bars, smoke_config, "xla")
     state = jax.device_get(begin(problem, make_plan(problem.config, range(64, len(bars)), 0, 0)))
     assert state.forecast.weights.any()
-    features, zeros = problem.features.values[100:200, None], np.zeros(100, np.int32)
+    features = problem.features.values[100:200, None]
+    zeros = np.zeros(100, np.int32)
     account = {"portfolio": np.zeros((100, 10), np.float32), "position": zeros, "hold_time": zeros}
     model = onnxruntime.InferenceSession(make_model(state, problem.params.rules, 1, {}).SerializeToString())
     in_jax = jax.jit(jax.vmap(partial(act, state, problem.params.rules)))

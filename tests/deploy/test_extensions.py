@@ -51,7 +51,8 @@ class Peeking(nnx.Module):
     """Its view of the next bar is hidden at first, behind a weight of 0."""
 
     def __init__(self, inputs, config, rngs):
-        self.embed, self.gate = nnx.Linear(inputs, config.width, rngs=rngs), nnx.Param(jnp.zeros(()))
+        self.embed = nnx.Linear(inputs, config.width, rngs=rngs)
+        self.gate = nnx.Param(jnp.zeros(()))
 
     def __call__(self, x, dropout=None):
         return self.embed(x + self.gate * jnp.roll(x, -1, axis=-2))

@@ -48,7 +48,8 @@ def test_a_bar_that_opened_this_minute_is_refused_by_the_real_clock(predict, his
 
 
 def test_a_bar_is_taken_once_it_has_closed_and_not_before(run, history, set_clock):
-    policy, bar = short_two(run, history), after(history, [1.0])
+    policy = short_two(run, history)
+    bar = after(history, [1.0])
     for now, accept, message in [("04:15", "finished", "in the future"), ("09:29:50", (), "is unfinished")]:
         set_clock(f"2024-03-07 {now}")
         with pytest.raises(fx.InputError, match=message):
@@ -117,7 +118,8 @@ def test_an_indicator_that_warms_up_again_or_differs_in_its_last_bits_is_no_chan
 
 
 def test_a_changed_bar_among_mappings_is_refused(run, history):
-    policy, bars = short_two(run, history), after(history, [1.0, 1.0, 1.0])
+    policy = short_two(run, history)
+    bars = after(history, [1.0, 1.0, 1.0])
     policy.update(bars[:2].to_dict("records"))
     with pytest.raises(fx.InputError, match="differs from the one already given"):
         policy.update(bars.assign(high=bars["high"] + [1, 0, 0]).to_dict("records"))
@@ -145,7 +147,8 @@ def test_a_file_that_begins_inside_a_resampled_bar_does_not_seem_to_change_it(ro
 )
 @pytest.mark.parametrize("overlap", [0, 20])
 def test_a_bad_print_is_refused_and_leaves_no_trace(run, history, given, spoil, overlap):
-    policy, bar = short_two(run, history), after(history, [1.0])
+    policy = short_two(run, history)
+    bar = after(history, [1.0])
     with pytest.raises(fx.InputError, match=r"bad print|off by a factor"):
         policy.update(given(pd.concat([history.tail(overlap), spoil(bar)])))
     assert policy.update(given(bar)).equity_usd == 249_895.5
@@ -169,7 +172,8 @@ def test_a_history_that_ends_in_a_bad_print_gives_no_order(run, history):
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_price_very_many_usual_moves_away_is_refused_until_accepted(run, history, unnamed, given, points, is_named):
     history = history if is_named else unnamed
-    policy, bar = short_two(run, history), after(history, [points])
+    policy = short_two(run, history)
+    bar = after(history, [points])
     for spoiled in (bar, after(history, [0.0], jump=points)):
         with pytest.raises(fx.InputError, match="bad print"):
             policy.update(given(spoiled))
@@ -185,7 +189,8 @@ def test_a_history_that_ends_very_many_usual_moves_away_gives_no_order(run, hist
 @pytest.mark.parametrize("label", [{"symbol": "ESZ23"}, {"symbol": "ESZ3"}, {"contract": "ES1!"}], ids=str)
 def test_an_expired_or_continuous_name_hides_no_roll(run, unnamed, label):
     history = unnamed.assign(**label)
-    policy, bar = short_two(run, history), after(history, [1.0], jump=60)
+    policy = short_two(run, history)
+    bar = after(history, [1.0], jump=60)
     with pytest.raises(fx.InputError, match=r"jumps by \+60 .* continuous or an expired"):
         policy.update(bar)
     assert policy.update(bar, accept="roll").equity_usd == 249_836.5
@@ -202,7 +207,8 @@ def test_an_index_contract_expires_on_its_third_friday(date, is_live):
 
 
 def test_a_crash_that_is_real_can_be_accepted(run, history):
-    policy, bar = short_two(run, history), after(history, [-2000.0])
+    policy = short_two(run, history)
+    bar = after(history, [-2000.0])
     assert policy.update(bar, accept="move").equity_usd == 449_995.5
 
 
@@ -231,7 +237,8 @@ def test_a_roll_cannot_be_accepted_where_there_is_no_jump(run, unnamed):
 
 def test_a_fast_bar_and_a_small_weekend_gap_pass_but_a_weekend_roll_does_not(run, rows):
     march = march_until(rows, "2024-03-10 17:00").drop(columns="symbol")
-    friday, sunday = march[:-1], march[-1:]
+    friday = march[:-1]
+    sunday = march[-1:]
     with pytest.raises(fx.InputError, match="may be a roll"):
         short_two(run, friday).update(moved(sunday, 60))
     policy = short_two(run, friday)
@@ -240,7 +247,8 @@ def test_a_fast_bar_and_a_small_weekend_gap_pass_but_a_weekend_roll_does_not(run
 
 
 def test_a_roll_inside_a_resampled_bar_is_refused_until_its_time_is_given(rows, unnamed, tmp_path):
-    run, history = untrained_run(tmp_path, rows, {"data.resample": "30min"}), unnamed[:-1]
+    run = untrained_run(tmp_path, rows, {"data.resample": "30min"})
+    history = unnamed[:-1]
     first = after(history, [0.0])
     bars = pd.concat([first, after(first, [1.0], jump=60)])
     with pytest.raises(fx.InputError, match=r"jumps by \+60 between the short bars"):

@@ -32,6 +32,16 @@ def test_an_account_of_format_1_books_missed_bars_by_the_brokers_position():
     assert policy.correct(4).equity_usd == 320_160.5 + 200 * (rows["close"][5549] - rows["close"][5499])
 
 
+def test_the_last_bar_of_format_1_is_still_known_once_later_ones_have_come():
+    rows = pd.read_parquet(STORED / "bars.parquet")[5499:5502]
+    policy = fx.Policy.load(STORED / "ppo", STORED / "replayed_state.json")
+    order = policy.update(rows.to_dict("records"))
+
+    assert policy.update(rows.to_dict("records")) == order
+    with pytest.raises(fx.InputError, match="differs from the one already given"):
+        policy.update(rows.assign(high=rows["high"] + [1, 0, 0]).to_dict("records"))
+
+
 def test_a_state_of_format_1_is_still_refused_under_other_limits():
     with pytest.raises(fx.InputError, match="other costs or limits"):
         fx.Policy.load(
@@ -40,6 +50,7 @@ def test_a_state_of_format_1_is_still_refused_under_other_limits():
 
 
 def test_a_state_from_before_a_key_was_added_opens_with_its_default(run, rows, tmp_path):
-    order = fx.predict(rows, run, state=(path := tmp_path / "es.json"))
+    path = tmp_path / "es.json"
+    order = fx.predict(rows, run, state=path)
     edited(path, path, lambda state: state["terms"]["experience"].pop("daily_loss_usd"))
     assert fx.Policy.load(run, path).order == order

@@ -25,7 +25,8 @@ def changed(run, **experience):
 
 
 def test_orders_are_the_backtests_across_a_weekend_a_roll_and_restarts(run, rows, tmp_path):
-    (policy, feed), orders = started(run, rows), []
+    (policy, feed) = started(run, rows)
+    orders = []
     for start in range(0, len(feed), 97):
         orders[-1:] = fed(policy, feed[start : start + 97])
         policy.save(tmp_path / "state.json")
@@ -36,8 +37,10 @@ def test_orders_are_the_backtests_across_a_weekend_a_roll_and_restarts(run, rows
 
 
 def test_ties_that_only_rounding_breaks_go_the_same_way_bar_by_bar_as_in_a_backtest(run, rows):
-    state, rng = run.final_state, np.random.default_rng(0)
-    kernel, bias = (actor := state.learner.weights.actor).output
+    state = run.final_state
+    rng = np.random.default_rng(0)
+    actor = state.learner.weights.actor
+    kernel, bias = actor.output
     twins = np.float32(kernel[:, :1] * (1 + 1e-7 * rng.normal(size=kernel.shape)))
     twins[:, -EXPOSURE_TERMS:] = 0
     weights = state.learner.weights._replace(actor=actor._replace(output=Dense(twins, 0 * bias)))
@@ -107,7 +110,8 @@ def test_a_stitched_feed_is_followed_to_its_next_contract(run, rows):
 def test_short_bars_are_resampled_and_an_unfinished_long_one_is_refused(rows, tmp_path):
     run = untrained_run(tmp_path, rows, {"data.resample": "30min"})
     policy = fx.Policy.start(run, until(rows, "2024-03-07 09:15"))
-    caught_up = policy.update(later := until(rows, "2024-03-12 09:15"))
+    later = until(rows, "2024-03-12 09:15")
+    caught_up = policy.update(later)
     assert dataclasses.replace(caught_up, roll_from=None) == fx.predict(later, run)
     with pytest.raises(fx.InputError, match="last bar of 30min is unfinished"):
         policy.update(until(rows, "2024-03-12 09:30"))
@@ -117,7 +121,8 @@ def test_short_bars_are_resampled_and_an_unfinished_long_one_is_refused(rows, tm
 
 def test_a_run_keeps_its_costs_and_columns_whatever_its_config_file_a_profile_or_the_bars_say(rows, tmp_path):
     untrained_run(tmp_path, rows, {"instrument.commission": 7, "data.feature_columns": []})
-    (file := tmp_path / "config.toml").write_text(file.read_text().replace("commission = 7", "commission = 1"))
+    file = tmp_path / "config.toml"
+    file.write_text(file.read_text().replace("commission = 7", "commission = 1"))
     bars = fx.load_bars(rows, "ES", feature_columns=["signal"])
     for config in (None, fx.Config.load("smoketest")):
         trades = fx.Run(tmp_path).backtest(bars, config).trades

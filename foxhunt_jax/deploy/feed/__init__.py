@@ -1,1 +1,1 @@
-"""Bars as a live feed delivers them, checked one at a time."""
+"""What is known of a feed of bars, apart from any account."""

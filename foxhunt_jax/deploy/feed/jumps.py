@@ -1,4 +1,4 @@
-"""Jumps from the last close: an outsized one to the open may be a roll, and a wild one may be a bad print."""
+"""Jumps from the last close. An outsized one to the open may be a roll, and an extreme one may be a bad print."""
 
 import functools
 import math
@@ -6,26 +6,35 @@ import statistics
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from foxhunt_jax.deploy.feed.contract_bars import month_number
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.clock import DAY, SECOND
 from foxhunt_jax.market.roll_detection import SEASONS
 from foxhunt_jax.readers.contracts import parse_symbol
 
-KEPT_JUMPS = 20  # of each kind
-USUAL_JUMPS = 6  # times the median of its kind, which is large where bars cover only part of the day
-LEAST_TICKS = 8
+KINDS = range(3)
+IN_SESSION, ACROSS_BREAK, ACROSS_WEEKEND = KINDS
 SHORTEST_BREAK = 1800 * SECOND
-IN_SESSION, ACROSS_BREAK, ACROSS_WEEKEND = range(3)
-DAILY_MOVES = (0.15, 0.3, 0.7)  # for each kind, the share of a day's volatility past which a jump is outsized
-WILD_MOVES = 15  # usual moves of a bar
-WILD_DAYS = 4  # usual moves of a whole day
-WILD_SHARE = 0.02  # of the price; news after a quiet spell makes many usual moves, but seldom this much
+CLOCK_CHANGE = 3600 * SECOND
+KEPT_JUMPS = 20  # of each kind
+
+# A jump is outsized when it is over all of these.
+OUTSIZED_TICKS = 8
+OUTSIZED_DAILY_MOVES = (0.15, 0.3, 0.7)  # for each kind, as a share of a day's volatility
+OUTSIZED_MEDIANS = 6  # times the median of its kind, which is large where bars cover only part of the day
+
+# A move is extreme when it is over all of these.
+EXTREME_BAR_MOVES = 15  # usual moves of a bar
+EXTREME_DAILY_MOVES = 4  # usual moves of a whole day
+EXTREME_SHARE = 0.02  # of the price; news after a quiet spell makes many usual moves, but seldom this much
+
 FURTHEST_EXPIRY = 96  # months; once ESH4 has expired, the name reads as the contract of ten years later
 
 
-class Jumps(NamedTuple):
-    """The sizes of the latest of each kind, in ticks."""
+class RecentJumps(NamedTuple):
+    """The sizes of the latest jumps of each kind from a close to the next open, in ticks."""
 
     in_session: tuple[int, ...] = ()
     across_break: tuple[int, ...] = ()
@@ -33,47 +42,55 @@ class Jumps(NamedTuple):
 
 
 def kind_of(spacing: int, step: int) -> int:
-    """Of the jump between two bars that open `spacing` nanoseconds apart."""
+    """Of the jump between two bars of size `step` that open `spacing` apart. Both are in nanoseconds."""
     pause = spacing - step
-    if pause > DAY - 2 * SHORTEST_BREAK - SECOND:  # a change of clocks takes an hour off
+    if pause >= DAY - CLOCK_CHANGE:
         return ACROSS_WEEKEND
-    return ACROSS_BREAK if pause >= SHORTEST_BREAK or step >= DAY else IN_SESSION
+    if pause >= SHORTEST_BREAK or step >= DAY:
+        return ACROSS_BREAK
+    return IN_SESSION
 
 
-def with_jump(jumps: Jumps, kind: int, jump: int) -> Jumps:
-    return jumps._replace(**{Jumps._fields[kind]: (*jumps[kind][1 - KEPT_JUMPS :], abs(jump))})
+def append(recent: RecentJumps, kind: int, jump: int) -> RecentJumps:
+    sizes = (*recent[kind][1 - KEPT_JUMPS :], abs(jump))
+    return recent._replace(**{RecentJumps._fields[kind]: sizes})
 
 
-def latest_jumps(bars: Bars) -> Jumps:
-    spacings, numbers = np.unique(np.diff(bars.time.asi8), return_inverse=True)
-    kinds = np.array([kind_of(spacing, bars.bar_seconds * SECOND) for spacing in spacings.tolist()])[numbers]
+def recent_jumps(bars: Bars) -> RecentJumps:
+    spacings, spacing_of_bar = np.unique(np.diff(bars.time.asi8), return_inverse=True)
+    kind_of_spacing = np.array([kind_of(spacing, bars.bar_seconds * SECOND) for spacing in spacings.tolist()])
+    kinds = kind_of_spacing[spacing_of_bar]
     sizes = np.abs(bars.open[1:] - bars.close[:-1])
-    return Jumps(*(tuple(sizes[kinds == kind][-KEPT_JUMPS:].tolist()) for kind in range(len(Jumps._fields))))
+    return RecentJumps._make(tuple(sizes[kinds == kind][-KEPT_JUMPS:].tolist()) for kind in KINDS)
 
 
-def is_outsized(jump: int, kind: int, jumps: Jumps, variances: np.ndarray, step: int) -> bool:
+def is_outsized(jump: int, kind: int, recent: RecentJumps, variances: NDArray[np.float64], step: int) -> bool:
     """`variances` are the features', of one bar's move in ticks. The largest counts, so a fast market may jump more."""
-    if abs(jump) <= LEAST_TICKS or abs(jump) <= DAILY_MOVES[kind] * math.sqrt(variances.max() * DAY / step):
+    if abs(jump) <= OUTSIZED_TICKS:
         return False
-    usual = max((statistics.median(sizes) for sizes in jumps[: kind + 1] if sizes), default=0)
-    return abs(jump) > USUAL_JUMPS * usual
+    daily_volatility = math.sqrt(variances.max() * DAY / step)
+    if abs(jump) <= OUTSIZED_DAILY_MOVES[kind] * daily_volatility:
+        return False
+    medians = [statistics.median(sizes) for sizes in recent[: kind + 1] if sizes]
+    return abs(jump) > OUTSIZED_MEDIANS * max(medians, default=0)
 
 
-def is_wild(move: int, close: int, usual_move: float, step: int) -> bool:
+def is_extreme(move: int, close: int, usual_move: float, step: int) -> bool:
     """Whether a real market almost never makes this move from `close` in one bar. All but `step` are in ticks."""
-    usual_moves = max(WILD_MOVES, WILD_DAYS * math.sqrt(DAY / step))
-    return abs(move) > max(usual_moves * usual_move, WILD_SHARE * abs(close))
+    usual_moves = max(EXTREME_BAR_MOVES, EXTREME_DAILY_MOVES * math.sqrt(DAY / step))
+    return abs(move) > max(usual_moves * usual_move, EXTREME_SHARE * abs(close))
 
 
 @functools.lru_cache
 def names_a_live_contract(name: str, symbol: str, day: int) -> bool:
     """Whether a roll would change this name. A continuous symbol, or one that outlives its contract, stays the same."""
-    date = np.datetime64(day, "D")
-    month = int(date.astype("M8[M]").astype(int)) + 1970 * 12
+    month = month_number(day * DAY)
     expiry = parse_symbol(name, month).expiry
     if not expiry:
         return name.rpartition(" ")[2].isdigit()  # a vendor's number for the contract
-    if expiry == month and SEASONS.get(symbol) == SEASONS["ES"]:
+    expires_as_es_does = SEASONS.get(symbol) == SEASONS["ES"]
+    if expiry == month and expires_as_es_does:
+        date = np.datetime64(day, "D")
         third_friday = np.busday_offset(date.astype("M8[M]"), 2, roll="forward", weekmask="Fri")
         return bool(date <= third_friday)
     return month <= expiry <= month + FURTHEST_EXPIRY

@@ -1,0 +1,121 @@
+"""What the user tells the account: the broker's position, price and equity, and that it may trade again."""
+
+import math
+
+import numpy as np
+
+from foxhunt_jax.deploy.account.booking import equity_of, position_of, to_dollars, with_equity
+from foxhunt_jax.deploy.account.reconciliation import BrokerReport, Reconciliation, reconcile
+from foxhunt_jax.deploy.account.state import LiveAccount
+from foxhunt_jax.deploy.deployment import Deployment
+from foxhunt_jax.env import money
+from foxhunt_jax.env.config import MAX_CAPITAL, MAX_CONTRACTS
+from foxhunt_jax.env.step import open_ledger
+from foxhunt_jax.errors import InputError
+
+# A fill is believed if it is within any of these of a bar's close.
+FILL_REACH_PERCENT = 5
+FILL_REACH_RANGES = 10
+FILL_REACH_TICKS = 100
+
+
+def correct(
+    deployment: Deployment, account: LiveAccount, position: int | None, fill_price: float | None, equity: float | None
+) -> LiveAccount:
+    """The account under the broker's report, which adds to any earlier one for the same close."""
+    report = _checked_report(deployment, account, position, fill_price, equity)
+    if report == account.reconciliation.report:
+        return account
+    call = account.reconciliation._replace(report=report)
+    sets_capital = account.steps == 0 and report.equity_usd is not None
+    if sets_capital:
+        call = call._replace(start=open_ledger(money.from_dollars(report.equity_usd)))
+
+    booked = account.booked
+    is_as_booked = report.position in (None, int(booked.held)) and report.fill_price is None
+    if sets_capital or len(call.bars) > 1 or not is_as_booked:
+        booked = reconcile(call, deployment.rules)
+    elif report.equity_usd is not None:
+        booked = with_equity(booked, report.equity_usd, deployment.rules)
+    return account._replace(booked=booked, reconciliation=call, is_simulated=False)
+
+
+def _checked_report(
+    deployment: Deployment, account: LiveAccount, position: int | None, fill_price: float | None, equity: float | None
+) -> BrokerReport:
+    report = account.reconciliation.report
+    if position is not None:
+        _check_position(position)
+        if position != report.position:
+            report = report._replace(position=int(position), fill_price=None)
+    if fill_price is not None:
+        if position is None:
+            raise InputError("A fill's price needs the position that it left. Give --position too.")
+        ticks = _fill_in_ticks(fill_price, account.reconciliation, deployment.instrument.tick_size)
+        report = report._replace(fill_price=ticks)
+    if equity is not None:
+        _check_equity(account, equity)
+        report = report._replace(equity_usd=float(equity))
+    return report
+
+
+def _check_position(position: float) -> None:
+    is_possible = abs(position) <= MAX_CONTRACTS and position % 1 == 0
+    if not is_possible:
+        raise InputError(f"The position cannot be {position}. Give whole contracts, negative when short.")
+
+
+def _fill_in_ticks(price: float, call: Reconciliation, tick: float) -> int:
+    """A price far from every new bar's is most likely a typing error, or another contract's."""
+    for bar, shift in zip(call.bars, call.shifts, strict=True):
+        close = int(bar.close) + shift
+        bar_range = int(bar.high - bar.low)
+        reach = max(abs(close) * FILL_REACH_PERCENT // 100, FILL_REACH_RANGES * bar_range, FILL_REACH_TICKS)
+        if math.isfinite(price) and abs(price / tick - close) <= reach:
+            return round(price / tick)
+    raise InputError(f"A fill at {price} is far from the last close, {close * tick:.13g}. Give its price in points.")
+
+
+def _check_equity(account: LiveAccount, equity: float) -> None:
+    """Too little can only make the account flat. Too much would lift its size, and set a peak that it never had."""
+    is_opening = account.steps == 0
+    is_possible = abs(equity) <= MAX_CAPITAL and (equity > 0 or not is_opening)
+    if not is_possible:
+        raise InputError(f"The equity cannot be {equity}. Give the account's value in dollars, open trades included.")
+
+    start = account.reconciliation.start
+    if is_opening or start.stopped or account.booked.ledger.stopped:
+        return
+    peak = to_dollars(start.portfolio.account.max_equity)
+    booked = equity_of(account.booked.ledger)
+    if equity > 2 * max(peak, booked):
+        raise InputError(
+            f"An equity of ${equity:,.2f} is far above the ${booked:,.2f} in the books. Check it. After a deposit, "
+            "start a new state with --fresh --equity."
+        )
+
+
+def resume(account: LiveAccount) -> LiveAccount:
+    """Lets a liquidated account trade again, with the equity that is left as its capital and its peak."""
+    ledger = account.booked.ledger
+    if ledger.is_trapped:
+        raise InputError("The account's liquidation is not done yet. Close its position first, and then resume.")
+    if not ledger.stopped:
+        raise nothing_to_resume_error()
+    equity = ledger.portfolio.account.value
+    restarted = open_ledger(equity)._replace(breaches=ledger.breaches)
+    if position_of(ledger):
+        restarted = restarted._replace(portfolio=ledger.portfolio.with_account(max_equity=equity))
+
+    # A later report books the last bars again, and must not bring back a stop from before them.
+    booked = account.booked._replace(ledger=restarted, before=account.booked.before._replace(stopped=np.False_))
+    call = account.reconciliation
+    call = call._replace(start=call.start._replace(stopped=np.False_), unliquidated=None, confirmed=None)
+    return account._replace(booked=booked, reconciliation=call)
+
+
+def nothing_to_resume_error() -> InputError:
+    return InputError(
+        "--resume is for an account that a liquidation has stopped, and this one is trading. Leave it out, so that "
+        "the next liquidation stops the account too."
+    )

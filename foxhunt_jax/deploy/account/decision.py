@@ -1,0 +1,102 @@
+"""The order for the next bar: the policy's, unless the real account must get to another position first."""
+
+import numpy as np
+
+from foxhunt_jax.carry.boundary import warm_up_cap
+from foxhunt_jax.deploy.account.booking import BookedBar, equity_of, position_of
+from foxhunt_jax.deploy.account.state import LiveAccount, StandingOrder
+from foxhunt_jax.deploy.deployment import Deployment
+from foxhunt_jax.deploy.feed.contract_bars import stamp
+from foxhunt_jax.deploy.feed.roll_tracker import RollTracker, start_day
+from foxhunt_jax.deploy.order import LIQUIDATED, POSITION_CAP, NextOrder, worst_price
+from foxhunt_jax.env.limits import Reason
+from foxhunt_jax.env.market import Bar, in_trading_hours
+from foxhunt_jax.env.orders import MARKET
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.policy.actor import Choice
+from foxhunt_jax.policy.stepwise import BLANK_BAR
+from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+
+_BLANK_STEP = Bar._make(np.array([field]) for field in BLANK_BAR)
+
+
+def decide(deployment: Deployment, account: LiveAccount, time: int) -> StandingOrder:
+    """The order for a bar that opens at `time`. Of that bar it reads only the size cap."""
+    last = account.last_bar
+    if time <= last.time:
+        raise InputError(f"The next bar cannot open at {stamp(time)}: the last opened at {stamp(last.time)}.")
+    size_cap = _size_cap(deployment, account, time)
+    step = _BLANK_STEP._replace(
+        previous_close=np.array([last.close], np.int32),
+        level=np.array([abs(last.unshifted_close)], np.int32),
+        size_cap=np.array([size_cap], np.int32),
+    )
+    choice = deployment.policy.choose(account.booked.ledger, account.feature_window, step, account.steps)
+
+    override, target = _override(account.booked, choice, deployment.experience.contract_limit)
+    if override:
+        at_market = choice.permitted._replace(request=np.int32(target), order_type=np.int32(MARKET))
+        choice = choice._replace(permitted=at_market)
+    return StandingOrder(time=time, size_cap=size_cap, choice=choice, override=override)
+
+
+def _size_cap(deployment: Deployment, account: LiveAccount, time: int) -> int:
+    _, second_of_day = deployment.calendar.day_and_second(time)
+    if not in_trading_hours(np.array(second_of_day), deployment.experience.trading_hours):
+        return 0
+    return int(warm_up_cap(account.steps, deployment.experience.contract_limit, deployment.warmup_bars))
+
+
+def _override(booked: BookedBar, choice: Choice, contract_limit: int) -> tuple[str, int]:
+    """Why the account must go to another position at the market, whatever the hold says; and that position."""
+    held = position_of(booked.ledger)
+    if booked.ledger.stopped or booked.ledger.is_trapped:
+        return LIQUIDATED, 0
+    if held and booked.missed_exit:
+        return Reason(int(booked.missed_exit)).name.lower(), 0
+    if abs(held) > contract_limit and choice.reason == Reason.SIGNAL:
+        return POSITION_CAP, int(np.clip(choice.permitted.request, -contract_limit, contract_limit))
+    return "", 0
+
+
+def with_standing_order(deployment: Deployment, account: LiveAccount, next_bar: int | None = None) -> LiveAccount:
+    """Decides afresh for a bar that opens at `next_bar`. Without one, any order that stands is kept."""
+    standing = account.standing_order
+    if next_bar is not None:
+        standing = decide(deployment, account, next_bar)
+    elif standing is None:
+        standing = decide(deployment, account, deployment.calendar.after(account.last_bar.time))
+    contract = _roll_tracker_at(deployment, account, standing.time).front
+    return account._replace(standing_order=standing, ordered_contract=contract)
+
+
+def _roll_tracker_at(deployment: Deployment, account: LiveAccount, time: int) -> RollTracker:
+    """With any roll that is due by a bar that opens at `time`."""
+    day, _ = deployment.calendar.locate(time)
+    return start_day(account.roll_tracker, max(day, account.roll_tracker.day))
+
+
+def next_order(deployment: Deployment, account: LiveAccount) -> NextOrder:
+    """The standing order, as a broker would take it."""
+    standing = account.standing_order
+    assert standing is not None
+    order = standing.choice.permitted
+    tracker = _roll_tracker_at(deployment, account, standing.time)
+    held = position_of(account.booked.ledger)
+    quantity = int(order.request) - held
+    must_roll = held != 0 and account.held_contract != tracker.front
+    return NextOrder(
+        as_of=stamp(account.last_bar.time),
+        for_bar=stamp(standing.time),
+        contract=tracker.front or None,
+        position=int(order.request),
+        held=held,
+        quantity=quantity,
+        order_type=ORDER_TYPES[order.order_type],
+        urgency=URGENCIES[order.urgency],
+        limit_price=worst_price(order, quantity, account.last_bar.close + tracker.shift, deployment.instrument),
+        reason=standing.override or Reason(int(standing.choice.reason)).name.lower(),
+        roll_from=account.held_contract if must_roll else None,
+        liquidate=bool(account.booked.breached),
+        equity_usd=equity_of(account.booked.ledger),
+    )

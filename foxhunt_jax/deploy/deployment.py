@@ -1,0 +1,71 @@
+"""What stays the same for the whole life of a live account."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.config import ExperienceConfig
+from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.evaluation.terms import Terms
+from foxhunt_jax.market import clock
+from foxhunt_jax.market.calendar import Calendar
+from foxhunt_jax.market.clock import DAY, Exchange
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.instrument import Instrument, resolve_instrument
+from foxhunt_jax.policy.policy import Policy
+from foxhunt_jax.policy.stepwise import on_cpu
+from foxhunt_jax.training.run import Run
+
+
+class Deployment(NamedTuple):
+    """A policy, the terms on which it trades, and how its feed is read."""
+
+    policy: Policy
+    terms: Terms
+    warmup_bars: int  # over which a new account's size cap rises to the full one
+    data: DataConfig
+    calendar: Calendar
+    roll_times: tuple[int, ...]  # from `data.rolls`, in nanoseconds
+
+    @property
+    def instrument(self) -> Instrument:
+        return self.terms.instrument
+
+    @property
+    def experience(self) -> ExperienceConfig:
+        return self.terms.experience
+
+    @property
+    def rules(self) -> Rules:
+        """The policy's, under which an account stays flat after a breach."""
+        return self.policy.actor.rules
+
+
+def make_deployment(run: Run, config: Config, exchange: Exchange) -> Deployment:
+    """`config` has been through `run.checked`."""
+    terms = Terms(
+        instrument=resolve_instrument(config.instrument),
+        experience=config.experience.for_learner(),
+        backend=prepare_backend("xla"),
+    )
+    rules = on_cpu(terms.rules._replace(stops_on_breach=np.True_))
+    stated_rolls = config.data.rolls if isinstance(config.data.rolls, tuple) else ()
+    return Deployment(
+        policy=run.policy(config, rules),
+        terms=terms,
+        warmup_bars=config.eval.warmup_bars,
+        data=config.data,
+        calendar=run.calendar(exchange),
+        roll_times=tuple(_roll_time(moment, config.data, exchange) for moment in stated_rolls),
+    )
+
+
+def _roll_time(moment: str, data: DataConfig, exchange: Exchange) -> int:
+    """A time in `data.rolls`, read as the loader does: a bare date is the start of that trading day."""
+    if clock.is_bare_date(moment):
+        day = clock.instant(moment, "UTC") // DAY
+        return int(exchange.day_open(np.array([day]))[0])
+    zone = "UTC" if exchange == clock.DATES else data.timezone or "UTC"
+    return clock.instant(moment, zone)
