@@ -1,6 +1,5 @@
 import json
 import os
-from functools import partial
 from pathlib import Path
 
 import jax
@@ -13,10 +12,9 @@ from typer.testing import CliRunner
 import foxhunt_jax as fx
 from examples.own_parts import EXTENSIONS
 from foxhunt_jax.cli.app import app
-from foxhunt_jax.features.scaling import standardize
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor
-from foxhunt_jax.policy.onnx.model import act, make_model
-from foxhunt_jax.training.problem import begin, make_plan, make_problem
+from foxhunt_jax.policy.onnx.model import make_model
+from foxhunt_jax.training.problem import begin, make_plan, make_problem, policy_of
 from tests.deploy.markets import assert_same_as_backtest, by_time, untrained_run
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -74,9 +72,10 @@ def test_the_forecast_is_inside_and_a_huge_column_keeps_its_digits(smoke_frame, 
     features = problem.features.values[100:200, None]
     zeros = np.zeros(100, np.int32)
     account = {"portfolio": np.zeros((100, 10), np.float32), "position": zeros, "hold_time": zeros}
-    model = onnxruntime.InferenceSession(make_model(state, problem.params.rules, 1, {}).SerializeToString())
-    in_jax = jax.jit(jax.vmap(partial(act, state, problem.params.rules)))
-    expected = in_jax(standardize(state.carried.scaler, features), *account.values())[2]
+    policy = policy_of(problem, state)
+    model = onnxruntime.InferenceSession(make_model(policy, {}).SerializeToString())
+    windows = policy.inputs(features[:, 0])[:, None]
+    expected = jax.jit(jax.vmap(policy.actor.scores))(windows, account["portfolio"])
     np.testing.assert_allclose(model.run(["scores"], {"features": features, **account})[0], expected, atol=1e-6)
 
 
