@@ -196,7 +196,7 @@ def _dump_roll_tracker(tracker: RollTracker) -> Json:
 
 def _load_roll_tracker(dumped: Json) -> RollTracker:
     latest = {bar["contract"]: ContractBar(**bar) for bar in dumped["latest"]}
-    return RollTracker(**dumped | {"latest": latest})
+    return RollTracker(**dumped)._replace(latest=latest)
 
 
 def _dump_feature_state(state: FeatureState) -> Json:

@@ -104,7 +104,7 @@ def _revalued(before: Ledger, bar: Bar, fill: Execution, equity: Money, rules: R
     earlier = before.portfolio.account
     revalued = before.portfolio.with_account(value=equity)
     day = record_day(revalued, money.subtract(equity, earlier.value), bar.starts_day, rules)
-    peak = money.where(money.is_less(earlier.max_equity, equity), equity, earlier.max_equity)
+    peak = money.maximum(earlier.max_equity, equity)
 
     portfolio = ledger.portfolio._replace(session_pnl=day.session_pnl, worst_pnl=day.worst_pnl, halted=day.halted)
     portfolio = portfolio.with_account(

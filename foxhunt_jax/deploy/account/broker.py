@@ -29,6 +29,7 @@ def correct(
     call = account.reconciliation._replace(report=report)
     sets_capital = account.steps == 0 and report.equity_usd is not None
     if sets_capital:
+        assert report.equity_usd is not None
         call = call._replace(start=open_ledger(money.from_dollars(report.equity_usd)))
 
     booked = account.booked
