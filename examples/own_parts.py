@@ -21,7 +21,9 @@ WINDOW = 4
 
 
 def share_of_rises(bars: pd.DataFrame) -> pd.Series:
-    return (bars["close"] > bars["open"]).rolling(100).mean()
+    """The share of the last 100 bars that closed above their open."""
+    has_risen = bars["close"] > bars["open"]
+    return has_risen.rolling(100).mean()
 
 
 class Convolution(nnx.Module):
@@ -41,7 +43,10 @@ def overnight_charge(transition: Transition, bar: Bar) -> Array:
 
 
 EXTENSIONS = fx.Extensions(
-    features={"share_of_rises": share_of_rises}, tower=Convolution, window=WINDOW, reward=overnight_charge
+    features={"share_of_rises": share_of_rises},
+    tower=Convolution,
+    window=WINDOW,
+    reward=overnight_charge,
 )
 
 
@@ -49,7 +54,9 @@ def main(out: str) -> None:
     rows = fx.named_market("signal", length=20_000).bars
     config = fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"], "train.folds": 1})
     fx.train(fx.load_bars(rows, "ES"), config, out=out, extensions=EXTENSIONS)
-    print(fx.predict(rows, fx.Run(out, extensions=EXTENSIONS)))
+
+    run = fx.Run(out, extensions=EXTENSIONS)  # a run's folder holds no code, so opening it needs the same parts
+    print(fx.predict(rows, run))
 
 
 if __name__ == "__main__":

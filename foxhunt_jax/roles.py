@@ -1,4 +1,4 @@
-"""What a carried statistic is for, which decides what the fold boundary does to it."""
+"""Marks for the fields of carried state. A field's role decides what the fold boundary does to it."""
 
 import enum
 from typing import Annotated, TypeVar
@@ -7,9 +7,9 @@ T = TypeVar("T")
 
 
 class Role(enum.Enum):
-    NORMALIZATION = "the scale that the model was trained against: kept"
-    LEARNED = "what training has found: kept by a warm start"
-    PREDICTIVE = "a guess about the future from the past: reset"
+    NORMALIZATION = "a scale that the model was trained against, which is kept"
+    LEARNED = "a result of training, which a warm start keeps"
+    PREDICTIVE = "an estimate of the future from past bars, which is reset"
 
 
 Normalization = Annotated[T, Role.NORMALIZATION]

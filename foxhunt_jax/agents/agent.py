@@ -1,8 +1,9 @@
-"""What every learner offers to the training loop, and what it is handed."""
+"""The interface between the training loop and an agent, and the records that pass through it."""
 
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
@@ -31,35 +32,58 @@ class Market(NamedTuple):
 
     def inputs_at(self, first: Array, bars: int, window: int) -> Array:
         """What a tower needs for `bars` bars from each of `first`: `[..., window − 1 + bars, inputs]`."""
-        return self.inputs.at[first[..., None] + jax.numpy.arange(1 - window, bars)].get(mode="clip")
+        rows = first[..., None] + jnp.arange(1 - window, bars)
+        return self.inputs.at[rows].get(mode="clip")
 
 
 class Stretch(NamedTuple):
-    """The bars of one rollout. They follow each other in each lane, whatever the lane does."""
+    """The bars of one rollout. Each lane steps through consecutive bars, whatever its actions."""
 
     first: Array  # i32[lanes], the bar of each lane's first decision; equal within each `lanes_per_stretch`
     steps: Bar  # [bars, lanes]; only the last can be an episode's last
 
 
 class Rollout(NamedTuple):
+    """What the lanes saw, did and earned over a stretch."""
+
     stretch: Stretch
     transitions: Transition  # [bars, lanes]
     rewards: Array  # f32[bars, lanes], dollars, as the learner is to see them: denoised, penalised and clamped
-    envelope: Array  # f32[bars], PopArt's floor at each step
+    envelope: Array  # f32[bars], the floor under PopArt's σ at each step
     final_features: PortfolioFeatures  # [lanes], after the last step; flat where that ended the episode
     final_mask: Mask  # [lanes], likewise
 
+    @property
+    def features_with_final(self) -> PortfolioFeatures:
+        """`[bars + 1, lanes]`: before each step, and after the last."""
+        return jax.tree.map(_append_row, self.transitions.features, self.final_features)
+
+    @property
+    def masks_with_final(self) -> Mask:
+        """`[bars + 1, lanes]`: before each step, and after the last."""
+        return jax.tree.map(_append_row, self.transitions.mask, self.final_mask)
+
+    def discounts(self, discount: Array | float) -> Array:
+        """`[bars, lanes]`: the weight of the value after each step, which is 0 where the step terminated."""
+        return jnp.where(self.transitions.terminated, 0, discount)
+
+
+def _append_row(rows: Array, last: Array) -> Array:
+    return jnp.vstack([rows, last])
+
 
 class Schedule(NamedTuple):
+    """Where training stands, which sets the learning rate and the exploration."""
+
     progress: Array  # f32[], from 0 to 1 through a fold's training, and 1 in online evaluation
     is_online: Array  # bool[]
     boost: Array  # f32[], the regime observer's extra exploration
 
 
 class UpdateResult(NamedTuple):
-    learner: Any
+    learner: Any  # the agent's own state, as `Agent.init` made it
     popart: PopArt
-    sigma: Array  # f32[bars], after each step
+    sigma: Array  # f32[bars], PopArt's σ after each step
     metrics: dict[str, Array]  # scalars, among them `loss` and `entropy`
 
 
@@ -77,7 +101,7 @@ class Network(Protocol):
         """What a greedy policy maximises in each branch, `[..., choices]`."""
 
     def kernel_head(self, tower_output: Array) -> Head:
-        """The same scores as a kernel works them out. Only if it `fits_in_kernel`."""
+        """The same scores as a kernel computes them. Only if it `fits_in_kernel`."""
 
 
 class Agent(Protocol):
@@ -92,7 +116,8 @@ class Agent(Protocol):
     @property
     def normalizer(self) -> NormalizerConfig: ...
 
-    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> Any: ...
+    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> Any:
+        """The state of an untrained learner."""
 
     def explore(
         self,
@@ -116,4 +141,5 @@ class Agent(Protocol):
         schedule: Schedule,
         key: PRNGKey,
         backend: str,
-    ) -> UpdateResult: ...
+    ) -> UpdateResult:
+        """Updates the learner from one rollout."""

@@ -17,11 +17,11 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 
 class NetworkConfig(Section):
     tower: Literal["mlp", "attention"] = "mlp"
-    """A residual MLP over each bar's features, or that followed by attention over a window of bars."""
+    """The network over market features: a residual MLP, or that MLP followed by attention over a window of bars."""
     attention_bars: Annotated[int, Field(ge=2, le=128)] = 16
-    """The attention tower's window."""
+    """How many bars the attention tower reads for each decision."""
     heads: Annotated[int, Field(ge=1, le=64)] = 4
-    """The attention tower's heads, which share its width."""
+    """The number of attention heads, which divide the tower's width between them."""
     width: Annotated[int, Field(ge=4, le=1024)] = 32
     """Units in each layer of the market tower."""
     blocks: Annotated[int, Field(ge=0, le=16)] = 1
@@ -31,7 +31,7 @@ class NetworkConfig(Section):
     dropout: UnderOne = 0.0
     """The tower's dropout rate at the start of training. It falls to 0 by the end."""
     precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the tower and the rollouts in training. Evaluation is always in float32."""
+    """The number type of the tower and the rollouts in training. Evaluation is always in float32."""
 
     @model_validator(mode="after")
     def _heads_have_units(self) -> Self:
@@ -47,46 +47,49 @@ class NetworkConfig(Section):
 
 class LearnerConfig(Section):
     lanes: Annotated[int, Field(ge=1, le=2**20)] = 128
-    """Episodes that run side by side."""
+    """The number of training episodes that run in parallel."""
     stretches: Annotated[int, Field(ge=1, le=2**20)] = 128
-    """About how many different stretches of bars the lanes are spread over. Lanes on one share its tower's work."""
+    """About how many different ranges of bars the lanes cover. Lanes on the same range share the tower's work."""
     rollout_bars: Annotated[int, Field(ge=1, le=256)] = 64
-    """Bars that every lane acts for between updates. The reward clamp's margin lags by as many."""
+    """Bars that every lane trades between updates. The reward clamp's margin lags by as many bars."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
-    """The length of a training episode, a multiple of `rollout_bars`. It needs enough trades to meet the Kelly cap."""
+    """Bars in a training episode, a multiple of `rollout_bars`. Allow enough trades for the Kelly cap to apply."""
     discount: UnderOne = 0.99
-    """The weight of the next bar's value."""
+    """The discount factor γ, which is the weight of the next bar's value."""
     entropy_coefficient: Weight = 0.01
     """The weight of the policy's entropy in the loss."""
     gradient_clip_norm: Annotated[float, Field(gt=0, le=1e6)] = 10.0
-    """The largest norm of an update's whole gradient."""
+    """The global norm to which each update's gradient is clipped."""
     forecast_weight: Share = 1.0
-    """How far a training reward takes the forecast price move in place of the realised one. 0: not at all."""
+    """The weight of the forecast price move in a training reward. The realised move has the rest."""
     cost_ramp: Rate = 0.6
-    """The share of training over which the rewards' trading costs rise from nothing to the whole."""
+    """The share of training over which the rewards' trading costs rise from zero to their full size."""
     online_rate_scale: Share = 0.02
     """The learning rate during online evaluation, as a share of the rate at the start of training."""
 
     @model_validator(mode="after")
     def _episodes_end_with_a_rollout(self) -> Self:
         if self.episode_bars % self.rollout_bars:
-            valid = max(round(self.episode_bars / self.rollout_bars), 1) * self.rollout_bars
+            nearest_rollouts = max(round(self.episode_bars / self.rollout_bars), 1)
+            valid = nearest_rollouts * self.rollout_bars
             raise ValueError(f"learner.episode_bars must be a multiple of learner.rollout_bars; the nearest is {valid}")
         return self
 
     @property
     def lanes_per_stretch(self) -> int:
         """The largest power of two that divides the lanes and leaves at least `stretches`."""
-        return math.gcd(self.lanes, 1 << max(self.lanes // self.stretches, 1).bit_length() - 1)
+        most = max(self.lanes // self.stretches, 1)
+        power_of_two = 2 ** (most.bit_length() - 1)
+        return math.gcd(self.lanes, power_of_two)
 
 
 class PPOConfig(Section):
     learning_rate: Rate = 3e-3
-    """At the start of training. It falls to 0 by the end."""
+    """The learning rate at the start of training. It falls to 0 by the end."""
     gae_lambda: Share = 0.3
-    """How far an advantage looks ahead before it trusts the value head."""
+    """GAE's λ. A lower one relies more on the value head, and less on later rewards."""
     clip_epsilon: Rate = 0.2
-    """How far one update may move the probability of an action."""
+    """PPO's clip range: how far from 1 the ratio of an action's new and old probabilities may count."""
     value_coefficient: Weight = 0.5
     """The weight of the value loss."""
     epochs: Annotated[int, Field(ge=1, le=64)] = 2

@@ -1,4 +1,7 @@
-"""The small heads that sit on a tower."""
+"""The small heads that sit on a tower.
+
+Narrow layers are several times faster on a CPU with the rows last, so much of this works on columns: `[units, rows]`.
+"""
 
 from typing import NamedTuple
 
@@ -13,12 +16,17 @@ from foxhunt_kernels import Head
 PORTFOLIO_FEATURES = len(PortfolioFeatures._fields)
 
 
+def as_columns(x: Array) -> Array:
+    """From `[..., units]` to `[units, rows]`."""
+    return x.reshape(-1, x.shape[-1]).T
+
+
 class Dense(NamedTuple):
     kernel: Array  # f32[inputs, outputs]
     bias: Array  # f32[outputs]
 
     def __call__(self, x: Array) -> Array:
-        """In the type of `x`."""
+        """From `[..., inputs]` to `[..., outputs]`, in the type of `x`."""
         return x @ self.kernel.astype(x.dtype) + self.bias.astype(x.dtype)
 
     def of_columns(self, x: Array, dtype: DTypeLike | None = None) -> Array:
@@ -27,48 +35,57 @@ class Dense(NamedTuple):
         return product + self.bias[:, None].astype(product.dtype)
 
 
-def as_columns(x: Array) -> Array:
-    """From `[..., units]` to `[units, rows]`. Narrow layers are several times faster on a CPU with the rows last."""
-    return x.reshape(-1, x.shape[-1]).T
-
-
 def init_dense(key: PRNGKey, inputs: int, outputs: int, scale: float = 1.0) -> Dense:
-    return Dense(scale * jax.random.normal(key, (inputs, outputs)) / inputs**0.5, jnp.zeros(outputs))
+    kernel = scale * jax.random.normal(key, (inputs, outputs)) / inputs**0.5
+    return Dense(kernel, jnp.zeros(outputs))
 
 
 class PortfolioHead(NamedTuple):
-    """The market and the account meet before the hidden layer, so it can weigh a signal against the position."""
+    """One hidden layer over both the market and the account, so that it can weigh a signal against the position."""
 
-    market: Dense
+    market: Dense  # from the tower's output to the hidden layer
     mixing: Array  # f32[portfolio features, hidden]
     output: Dense
 
-    def __call__(self, tower: Array, features: Array) -> Array:
-        """The leading axes of `tower` broadcast to those of `features`."""
-        market = self.market.of_columns(as_columns(tower)).reshape(-1, *tower.shape[:-1])
-        account = self.mixing.T.astype(tower.dtype) @ as_columns(features.astype(tower.dtype))
-        hidden = jax.nn.relu(market + account.reshape(-1, *features.shape[:-1])).reshape(account.shape)
-        return self.output.of_columns(hidden, jnp.float32).T.reshape(*features.shape[:-1], -1)
+    def __call__(self, tower_output: Array, features: Array) -> Array:
+        """`[..., outputs]`, in float32. The leading axes of `tower_output` broadcast to those of `features`."""
+        dtype = tower_output.dtype
+        leading_axes = features.shape[:-1]
+        from_market = self.market.of_columns(as_columns(tower_output))  # [hidden, the tower's rows]
+        from_account = self.mixing.T.astype(dtype) @ as_columns(features.astype(dtype))  # [hidden, rows]
+        from_both = from_market.reshape(-1, *tower_output.shape[:-1]) + from_account.reshape(-1, *leading_axes)
+        hidden = jax.nn.relu(from_both).reshape(from_account.shape)
+        outputs = self.output.of_columns(hidden, jnp.float32)
+        return outputs.T.reshape(*leading_axes, -1)
 
-    def for_kernel(self, tower: Array) -> Head:
-        """The same head, with all that does not depend on the account worked out beforehand."""
-        weights = self.mixing.astype(tower.dtype), self.output.kernel.astype(tower.dtype)
-        return Head(self.market(tower).astype(jnp.float32), *weights, self.output.bias)
-
-
-def side_by_side(a: PortfolioHead, b: PortfolioHead) -> PortfolioHead:
-    """One head with the outputs of both, in half as many passes over the batch."""
-    market, mixing, bias = jax.tree.map(
-        lambda *pair: jnp.hstack(pair), *((h.market, h.mixing, h.output.bias) for h in (a, b))
-    )
-    return PortfolioHead(market, mixing, Dense(jax.scipy.linalg.block_diag(a.output.kernel, b.output.kernel), bias))
+    def for_kernel(self, tower_output: Array) -> Head:
+        """The same head, with all that does not depend on the account computed beforehand."""
+        return Head(
+            context=self.market(tower_output).astype(jnp.float32),
+            mixing=self.mixing.astype(tower_output.dtype),
+            scoring=self.output.kernel.astype(tower_output.dtype),
+            bias=self.output.bias,
+        )
 
 
 def init_head(key: PRNGKey, width: int, hidden: int, outputs: int) -> PortfolioHead:
-    """Its outputs start near 0: a uniform policy, or a value of the mean."""
-    market, mixing, output = jax.random.split(key, 3)
+    """Its outputs start near 0, which is a uniform policy, or a value equal to the mean."""
+    market_key, mixing_key, output_key = jax.random.split(key, 3)
     return PortfolioHead(
-        init_dense(market, width, hidden, 0.5),
-        init_dense(mixing, PORTFOLIO_FEATURES, hidden, 2.0).kernel,
-        init_dense(output, hidden, outputs, 0.01),
+        market=init_dense(market_key, width, hidden, scale=0.5),
+        mixing=init_dense(mixing_key, PORTFOLIO_FEATURES, hidden, scale=2.0).kernel,
+        output=init_dense(output_key, hidden, outputs, scale=0.01),
     )
+
+
+def concatenate_heads(first: PortfolioHead, second: PortfolioHead) -> PortfolioHead:
+    """One head with the outputs of both, which takes half as many passes over the batch."""
+    market = Dense(
+        kernel=jnp.hstack([first.market.kernel, second.market.kernel]),
+        bias=jnp.hstack([first.market.bias, second.market.bias]),
+    )
+    output = Dense(
+        kernel=jax.scipy.linalg.block_diag(first.output.kernel, second.output.kernel),
+        bias=jnp.hstack([first.output.bias, second.output.bias]),
+    )
+    return PortfolioHead(market=market, mixing=jnp.hstack([first.mixing, second.mixing]), output=output)

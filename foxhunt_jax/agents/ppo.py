@@ -1,25 +1,24 @@
 """PPO with a branching, masked policy and a PopArt value head."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
+from foxhunt_jax.agents.actor_critic import EXPOSURE_TERMS, ActorCritic, PPOBatch, split_into_minibatches
 from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
-from foxhunt_jax.agents.networks import Dense, PortfolioHead, as_columns, init_head, side_by_side
+from foxhunt_jax.agents.networks import init_head
 from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
-from foxhunt_jax.agents.policy_gradient import advantages, clipped_surrogate, log_probability_and_entropy
-from foxhunt_jax.agents.towers import Dropout, Tower, make_tower, run_tower, scheduled_dropout
+from foxhunt_jax.agents.policy_gradient import clipped_surrogate, generalized_advantages, log_probability_and_entropy
+from foxhunt_jax.agents.towers import Dropout, make_tower, run_tower, scheduled_dropout
 from foxhunt_jax.carry.config import NormalizerConfig
-from foxhunt_jax.carry.popart import PopArt, preserve_outputs, update_popart
+from foxhunt_jax.carry.popart import PopArt, update_popart
 from foxhunt_jax.env import policy
-from foxhunt_jax.env.actions import Action, Mask, branch_sizes, branch_slices
+from foxhunt_jax.env.actions import branch_sizes
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
@@ -27,74 +26,12 @@ from foxhunt_jax.tracing import trace_floats
 
 trace_floats(PPOConfig)
 
-EXPOSURE_TERMS = 2
-EXPOSURE_SCALE = 3.0  # Adam moves every weight alike, so this is how much faster the shared terms learn
+ADVANTAGE_EPSILON = 1e-4  # added to the advantages' deviation before dividing by it, as a share of PopArt's σ
 
 
-class Weights(NamedTuple):
-    tower: Tower
-    actor: PortfolioHead  # its outputs are a score for each choice, then the terms of `_exposure_basis`
-    critic: PortfolioHead  # in PopArt's units
-
-    @property
-    def policy(self) -> PortfolioHead:
-        basis = _exposure_basis(len(self.actor.output.bias) - EXPOSURE_TERMS)
-        return self.actor._replace(output=Dense(*(jnp.dot(x, basis, precision="highest") for x in self.actor.output)))
-
-    @property
-    def fits_in_kernel(self) -> bool:
-        return True
-
-    def scores(self, tower_output: Array, portfolio_features: Array) -> Array:
-        return self.policy(tower_output, portfolio_features)
-
-    def kernel_head(self, tower_output: Array) -> kernels.Head:
-        return self.policy.for_kernel(tower_output)
-
-    def scores_and_value(self, tower: Array, features: Array) -> tuple[Array, Array]:
-        """For a tower's `[stretches, bars, width]` and features `[stretches, lanes, bars, features]`."""
-        outputs = side_by_side(self.policy, self.critic)(tower[:, None], features)
-        return outputs[..., :-1], outputs[..., -1]
-
-
-def _exposure_basis(choices: int) -> np.ndarray:
-    """Adds a slope and a curve across the exposures to their scores, so that a lesson on one size reaches the next.
-
-    With separate scores alone, a policy that found three contracts profitable rarely goes on to find four better.
-    """
-    exposure = np.linspace(-1, 1, levels := branch_slices(choices)[0].stop)
-    terms = np.pad(EXPOSURE_SCALE * np.stack([exposure, exposure**2]), [(0, 0), (0, choices - levels)])
-    return np.vstack([np.eye(choices), terms]).astype(np.float32)
-
-
-class Learner(NamedTuple):
-    weights: Weights
+class PPOLearner(NamedTuple):
+    weights: ActorCritic
     optimizer: Optimizer
-
-
-class Batch(NamedTuple):
-    """Whole stretches, `[stretches, lanes, bars, ...]`, so that the tower runs once for all the lanes of each."""
-
-    inputs: Array  # [stretches, window − 1 + bars, inputs]
-    features: Array
-    mask: Mask
-    action: Action
-    log_probability: Array
-    advantage: Array  # standardised
-    target: Array  # in PopArt's units
-
-
-def _dealt(batch: Batch, hands: int) -> Callable[[Array], Batch]:
-    """A minibatch is every n-th stretch, so that devices which divide the lanes also divide each gradient step."""
-    dealt = jax.tree.map(lambda x: x.reshape(-1, hands, *x.shape[1:]).swapaxes(0, 1), batch)
-    # Laid out once as the network reads them, and not again in each epoch.
-    columns = {name: jax.vmap(as_columns)(getattr(dealt, name)) for name in ("inputs", "features")}
-
-    def hand(index: Array) -> Batch:
-        rows = {name: x[index % hands].T.reshape(getattr(dealt, name).shape[1:]) for name, x in columns.items()}
-        return jax.tree.map(lambda x: x[index % hands], dealt)._replace(**rows)
-
-    return hand
 
 
 class PPO(NamedTuple):
@@ -103,28 +40,19 @@ class PPO(NamedTuple):
     normalizer: NormalizerConfig
     config: PPOConfig
 
-    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> Learner:
-        tower, actor, critic = jax.random.split(key, 3)
-        shape, scores = (
-            (self.network.width, self.network.head_width),
-            sum(branch_sizes(exposure_levels)) + EXPOSURE_TERMS,
+    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> PPOLearner:
+        tower_key, actor_key, critic_key = jax.random.split(key, 3)
+        actor_outputs = sum(branch_sizes(exposure_levels)) + EXPOSURE_TERMS
+        weights = ActorCritic(
+            tower=make_tower(inputs, self.network, tower_key),
+            actor=init_head(actor_key, self.network.width, self.network.head_width, actor_outputs),
+            critic=init_head(critic_key, self.network.width, self.network.head_width, outputs=1),
         )
-        weights = Weights(
-            make_tower(inputs, self.network, tower), init_head(actor, *shape, scores), init_head(critic, *shape, 1)
-        )
-        return Learner(weights, init_optimizer(weights))
-
-    def _tower(self, weights: Weights, market: Market, stretch: Stretch) -> tuple[Array, Array]:
-        """The tower's inputs and outputs, with a bar more to bootstrap from. XLA shares them between both callers."""
-        inputs = market.inputs_at(
-            stretch.first[:: self.learner.lanes_per_stretch], self.learner.rollout_bars + 1, self.network.window
-        )
-        inputs = inputs.astype(self.network.precision)
-        return inputs, run_tower(weights.tower, inputs, self.network.precision)
+        return PPOLearner(weights, init_optimizer(weights))
 
     def explore(
         self,
-        learner: Learner,
+        learner: PPOLearner,
         portfolios: Portfolio,
         market: Market,
         stretch: Stretch,
@@ -133,15 +61,18 @@ class PPO(NamedTuple):
         key: PRNGKey,
         backend: str,
     ) -> tuple[Portfolio, Transition]:
-        _, tower = self._tower(learner.weights, market, stretch)
-        head = learner.weights.policy.for_kernel(tower[:, :-1].swapaxes(0, 1))
-        head = head._replace(context=head.context.repeat(self.learner.lanes_per_stretch, axis=1))
-        inputs = stretch.steps, tuple(jax.random.gumbel(key, (len(head.bias), *stretch.steps.open.shape)))
+        """Samples each action as the best of the scores plus Gumbel noise."""
+        _, tower_output = self._run_tower(learner.weights, market, stretch)
+        head = learner.weights.kernel_head(tower_output[:, :-1].swapaxes(0, 1))
+        lane_context = head.context.repeat(self.learner.lanes_per_stretch, axis=1)  # [bars, lanes, hidden]
+        head = head._replace(context=lane_context)
+        noise = jax.random.gumbel(key, (len(head.bias), *stretch.steps.open.shape))  # [choices, bars, lanes]
+        inputs = (stretch.steps, tuple(noise))
         return kernels.act(policy.observe_lane, policy.step_sampled, portfolios, inputs, rules, head, backend=backend)
 
     def learn(
         self,
-        learner: Learner,
+        learner: PPOLearner,
         popart: PopArt,
         market: Market,
         rollout: Rollout,
@@ -149,57 +80,89 @@ class PPO(NamedTuple):
         key: PRNGKey,
         backend: str,
     ) -> UpdateResult:
-        batch, new_popart, sigma = self._batch(learner.weights, popart, market, rollout, backend)
-        value = learner.weights.critic
-        value = value._replace(output=Dense(*preserve_outputs(*value.output, popart, new_popart)))
-        learner = learner._replace(weights=learner.weights._replace(critic=value))
-        minibatch_at = _dealt(batch, self.config.minibatches)
-        share = jnp.where(schedule.is_online, self.learner.online_rate_scale, 1 - schedule.progress)
-
-        def gradients_at(weights: Weights, index: Array) -> tuple[Weights, dict[str, Array]]:
-            dropout = scheduled_dropout(self.network, schedule.progress, jax.random.fold_in(key, index))
-            return jax.grad(self.loss, has_aux=True)(weights, minibatch_at(index), schedule, dropout)
-
-        steps = jnp.arange(self.config.epochs * self.config.minibatches)
-        rates = jnp.full(len(steps), share * self.config.learning_rate)
-        weights, optimizer, metrics = descend(gradients_at, *learner, steps, rates, self.learner.gradient_clip_norm)
-        return UpdateResult(Learner(weights, optimizer), new_popart, sigma, jax.tree.map(jnp.mean, metrics))
-
-    def _batch(
-        self, weights: Weights, popart: PopArt, market: Market, rollout: Rollout, backend: str
-    ) -> tuple[Batch, PopArt, Array]:
-        """The old log-probabilities are worked out here, as the loss does it, since the kernel rounds differently."""
-        steps, (inputs, tower) = rollout.transitions, self._tower(weights, market, rollout.stretch)
-
-        def by_stretch(x: Array) -> Array:
-            return x.T.reshape(len(tower), self.learner.lanes_per_stretch, len(x))
-
-        seen = zip(steps.features, rollout.final_features, strict=True)
-        features = jnp.stack([by_stretch(jnp.vstack(pair)) for pair in seen], axis=-1).astype(tower.dtype)
-        scores, values = weights.scores_and_value(tower, features)
-        values = popart.to_dollars(values.reshape(self.learner.lanes, -1).T)
-        discounts = jnp.where(steps.terminated, 0, self.learner.discount)
-        advantage = advantages(rollout.rewards, discounts, values, self.config.gae_lambda)
-        targets = advantage + values[:-1]
-        popart, sigma = update_popart(popart, targets, rollout.envelope, self.normalizer, backend)
-        standardized = (advantage - advantage.mean()) / (advantage.std() + 1e-4 * popart.sigma)
-        mask, action, *labels = jax.tree.map(
-            by_stretch, (steps.mask, steps.action, standardized, popart.normalize(targets))
-        )
-        log_probability, _ = log_probability_and_entropy(scores[:, :, :-1], mask, action)
-        return Batch(inputs[:, :-1], features[:, :, :-1], mask, action, log_probability, *labels), popart, sigma
+        batch, new_popart, sigma = self._make_batch(learner.weights, popart, market, rollout, backend)
+        learner = learner._replace(weights=learner.weights.with_rescaled_critic(popart, new_popart))
+        learner, metrics = self._run_epochs(learner, batch, schedule, key)
+        return UpdateResult(learner=learner, popart=new_popart, sigma=sigma, metrics=metrics)
 
     def loss(
-        self, weights: Weights, batch: Batch, schedule: Schedule, dropout: Dropout | None
+        self, weights: ActorCritic, batch: PPOBatch, schedule: Schedule, dropout: Dropout | None
     ) -> tuple[Array, dict[str, Array]]:
-        tower = run_tower(weights.tower, batch.inputs, self.network.precision, dropout)
-        scores, values = weights.scores_and_value(tower, batch.features)
+        tower_output = run_tower(weights.tower, batch.inputs, self.network.precision, dropout)
+        scores, values = weights.scores_and_values(tower_output, batch.features)
         log_probability, entropy = log_probability_and_entropy(scores, batch.mask, batch.action)
-        surrogate = clipped_surrogate(
-            log_probability - batch.log_probability, batch.advantage, self.config.clip_epsilon
-        )
+        log_ratio = log_probability - batch.log_probability
+        surrogate = clipped_surrogate(log_ratio, batch.advantage, self.config.clip_epsilon).mean()
         value_loss = optax.l2_loss(values, batch.target).mean()
-        fading = self.config.extra_entropy * jnp.maximum(1 - schedule.progress / self.config.extra_entropy_span, 0)
-        bonus = (self.learner.entropy_coefficient + fading + schedule.boost) * entropy.mean()
-        loss = self.config.value_coefficient * value_loss - surrogate.mean() - bonus
+        entropy_bonus = self._entropy_coefficient(schedule) * entropy.mean()
+        loss = self.config.value_coefficient * value_loss - surrogate - entropy_bonus
         return loss, {"loss": loss, "value_loss": value_loss, "entropy": entropy.mean()}
+
+    def _entropy_coefficient(self, schedule: Schedule) -> Array:
+        share_left = jnp.maximum(1 - schedule.progress / self.config.extra_entropy_span, 0)
+        return self.learner.entropy_coefficient + self.config.extra_entropy * share_left + schedule.boost
+
+    def _learning_rate(self, schedule: Schedule) -> Array:
+        share = jnp.where(schedule.is_online, self.learner.online_rate_scale, 1 - schedule.progress)
+        return share * self.config.learning_rate
+
+    def _run_tower(self, weights: ActorCritic, market: Market, stretch: Stretch) -> tuple[Array, Array]:
+        """The tower's inputs and outputs for each stretch, with one more bar to bootstrap from.
+
+        Acting and learning both call it, and XLA computes it once.
+        """
+        first_bars = stretch.first[:: self.learner.lanes_per_stretch]
+        inputs = market.inputs_at(first_bars, self.learner.rollout_bars + 1, self.network.window)
+        inputs = inputs.astype(self.network.precision)
+        return inputs, run_tower(weights.tower, inputs, self.network.precision)
+
+    def _by_stretch(self, tree: Any) -> Any:
+        """From leaves of `[bars, lanes]` to `[stretches, lanes of a stretch, bars]`."""
+        return jax.tree.map(lambda x: x.T.reshape(-1, self.learner.lanes_per_stretch, len(x)), tree)
+
+    def _make_batch(
+        self, weights: ActorCritic, popart: PopArt, market: Market, rollout: Rollout, backend: str
+    ) -> tuple[PPOBatch, PopArt, Array]:
+        """Also gives PopArt after this batch's targets, and its σ after each step."""
+        inputs, tower_output = self._run_tower(weights, market, rollout.stretch)
+        features = jnp.stack(self._by_stretch(rollout.features_with_final), axis=-1).astype(tower_output.dtype)
+        scores, values = weights.scores_and_values(tower_output, features)
+
+        values_usd = popart.to_dollars(values.reshape(self.learner.lanes, -1).T)  # [bars + 1, lanes]
+        discounts = rollout.discounts(self.learner.discount)
+        advantages = generalized_advantages(rollout.rewards, discounts, values_usd, self.config.gae_lambda)
+        targets_usd = advantages + values_usd[:-1]
+        popart, sigma = update_popart(popart, targets_usd, rollout.envelope, self.normalizer, backend)
+        standardized = (advantages - advantages.mean()) / (advantages.std() + ADVANTAGE_EPSILON * popart.sigma)
+
+        mask = self._by_stretch(rollout.transitions.mask)
+        action = self._by_stretch(rollout.transitions.action)
+        # Computed here as the loss computes it, and not taken from the rollout, since the kernel rounds differently.
+        log_probability, _ = log_probability_and_entropy(scores[:, :, :-1], mask, action)
+        batch = PPOBatch(
+            inputs=inputs[:, :-1],
+            features=features[:, :, :-1],
+            mask=mask,
+            action=action,
+            log_probability=log_probability,
+            advantage=self._by_stretch(standardized),
+            target=self._by_stretch(popart.normalize(targets_usd)),
+        )
+        return batch, popart, sigma
+
+    def _run_epochs(
+        self, learner: PPOLearner, batch: PPOBatch, schedule: Schedule, key: PRNGKey
+    ) -> tuple[PPOLearner, dict[str, Array]]:
+        """Also gives the mean of each metric over the gradient steps."""
+        minibatch_at = split_into_minibatches(batch, self.config.minibatches)
+
+        def gradients_at(weights: ActorCritic, step: Array) -> tuple[ActorCritic, dict[str, Array]]:
+            dropout = scheduled_dropout(self.network, schedule.progress, jax.random.fold_in(key, step))
+            return jax.grad(self.loss, has_aux=True)(weights, minibatch_at(step), schedule, dropout)
+
+        steps = jnp.arange(self.config.epochs * self.config.minibatches)
+        learning_rates = jnp.full(len(steps), self._learning_rate(schedule))
+        weights, optimizer, metrics = descend(
+            gradients_at, learner.weights, learner.optimizer, steps, learning_rates, self.learner.gradient_clip_norm
+        )
+        return PPOLearner(weights, optimizer), jax.tree.map(jnp.mean, metrics)

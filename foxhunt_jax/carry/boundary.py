@@ -27,28 +27,38 @@ class Carried(NamedTuple):
 
 
 def cross_boundary(carried: T, fresh: T) -> T:
-    """Takes the predictive fields from `fresh`, and keeps the others of `carried`."""
-    tree: Any = type(carried)
-    hints = get_type_hints(tree, include_extras=True)
+    """Takes the predictive fields from `fresh`, and keeps the others of `carried`. Both are one kind of NamedTuple."""
+    record: Any = type(carried)
+    annotations = get_type_hints(record, include_extras=True)
 
-    def cross(name: str) -> Any:
-        old, new = getattr(carried, name), getattr(fresh, name)
-        if roles := [mark for mark in getattr(hints[name], "__metadata__", ()) if isinstance(mark, Role)]:
-            return new if roles[0] is Role.PREDICTIVE else old
-        if hasattr(old, "_fields"):
-            return cross_boundary(old, new)
-        raise TypeError(f"{tree.__name__}.{name} has no role. Annotate it as Normalization[...] or Predictive[...].")
+    def cross_field(name: str) -> Any:
+        role = _role_of(annotations[name])
+        value = getattr(carried, name)
+        if role is Role.PREDICTIVE:
+            return getattr(fresh, name)
+        if role is not None:
+            return value
+        if hasattr(value, "_fields"):  # a NamedTuple, whose own fields have the roles
+            return cross_boundary(value, getattr(fresh, name))
+        raise TypeError(f"{record.__name__}.{name} has no role. Annotate it as Normalization[...] or Predictive[...].")
 
-    return tree(*map(cross, tree._fields))
+    return record(**{name: cross_field(name) for name in record._fields})
+
+
+def _role_of(annotation: Any) -> Role | None:
+    marks = getattr(annotation, "__metadata__", ())
+    return next((mark for mark in marks if isinstance(mark, Role)), None)
 
 
 def warm_up_cap(step: Any, max_position: int, warmup_bars: int) -> Any:
-    """The size cap `step` bars after the boundary. An account with no Kelly record yet starts small."""
+    """The size cap `step` bars after the boundary. An account with no Kelly record yet starts at one contract."""
     if warmup_bars == 0:
         return max_position
     return 1 + (max_position - 1) * np.minimum(step, warmup_bars) // warmup_bars
 
 
 def warm_up(steps: Bar, max_position: int, warmup_bars: int, first: int = 0) -> Bar:
-    cap = warm_up_cap(first + np.arange(len(steps.size_cap)), max_position, warmup_bars)
+    """`steps`, with their size caps lowered for the warm-up. They begin `first` bars after the boundary."""
+    bars_since_boundary = first + np.arange(len(steps.size_cap))
+    cap = warm_up_cap(bars_since_boundary, max_position, warmup_bars)
     return steps._replace(size_cap=np.minimum(steps.size_cap, cap).astype(np.int32))

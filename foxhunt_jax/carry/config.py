@@ -33,9 +33,9 @@ class NormalizerConfig(Section):
     settling_steps: Annotated[int, Field(ge=0, le=10**9)] = 200
     """Training steps before the outlier and growth limits start."""
     envelope_rise: Rate = 0.5
-    """The weight of a step in the envelope of rewards, which is σ's floor, when it is above the envelope."""
+    """How fast the envelope of the largest rewards, which is the floor under σ, rises toward a larger one."""
     envelope_fall: Rate = 0.001
-    """The same, when it is below."""
+    """How fast that envelope falls toward a smaller one."""
     popart_rate: Rate = 0.001
     """The least weight of a step in PopArt's running mean and variance."""
 
@@ -50,13 +50,13 @@ class RegimeConfig(Section):
     flat_share: Rate = 0.9
     """The share of such accounts that makes a dead zone."""
     timeout: Steps = 1000
-    """Steps of a dead zone after which the boost is given up."""
+    """Steps of a dead zone after which no more boost is added."""
     half_life: Steps = 500
     """Steps in which a boost fades by half."""
     tail_multiple: Annotated[float, Field(ge=1, le=1000)] = 1.5
     """A day this many times worse than the previous worst is a tail loss, which holds the boost back."""
     recovery_half_life: Steps = 250
-    """Steps in which half of the boost is allowed again."""
+    """Steps after a tail loss in which half of the boost is allowed again."""
 
 
 class InventoryConfig(Section):

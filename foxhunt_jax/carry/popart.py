@@ -13,13 +13,13 @@ from foxhunt_jax.tracing import trace_floats
 
 trace_floats(NormalizerConfig)
 
-LEAST_SIGMA = 0.01  # dollars
+MIN_SIGMA = 0.01  # dollars
 
 
 class PopArt(NamedTuple):
     mean: Normalization[Array]  # f32[], dollars
     variance: Normalization[Array]  # f32[]
-    sigma: Normalization[Array]  # f32[]; the running σ, lifted to the envelope and limited in its growth
+    sigma: Normalization[Array]  # f32[]; the running σ, raised to the rewards' envelope and limited in its growth
     steps: Normalization[Array]  # f32[]
 
     def normalize(self, dollars: Array) -> Array:
@@ -30,23 +30,29 @@ class PopArt(NamedTuple):
 
 
 def init_popart() -> PopArt:
-    return PopArt(np.float32(0), np.float32(0), np.float32(1), np.float32(0))
-
-
-def _follow(old: PopArt, step: tuple[Array, Array, Array], config: NormalizerConfig) -> tuple[PopArt, Array]:
-    mean, variance, floor = step
-    weight, shift = jnp.maximum(1 / (old.steps + 1), config.popart_rate), mean - old.mean
-    variance = (1 - weight) * (old.variance + weight * shift * shift) + weight * variance
-    ceiling = jnp.where(old.steps >= config.settling_steps, config.growth_limit * old.sigma, jnp.inf)
-    sigma = jnp.maximum(jnp.minimum(jnp.maximum(jnp.sqrt(variance), floor), ceiling), LEAST_SIGMA)
-    return PopArt(old.mean + weight * shift, variance, sigma, old.steps + 1), sigma
+    return PopArt(mean=np.float32(0), variance=np.float32(0), sigma=np.float32(1), steps=np.float32(0))
 
 
 def update_popart(
     popart: PopArt, targets: Array, envelope: Array, config: NormalizerConfig, backend: str = "xla"
 ) -> tuple[PopArt, Array]:
     """Takes in `targets`, `[steps, lanes]`, each step's batch as one sample. Also gives σ after each step."""
-    return kernels.scan(_follow, popart, (targets.mean(axis=1), targets.var(axis=1), envelope), config, backend=backend)
+    inputs = (targets.mean(axis=1), targets.var(axis=1), envelope)
+    return kernels.scan(_step, popart, inputs, config, backend=backend)
+
+
+def _step(popart: PopArt, inputs_t: tuple[Array, Array, Array], config: NormalizerConfig) -> tuple[PopArt, Array]:
+    mean_t, variance_t, envelope_t = inputs_t
+    weight = jnp.maximum(1 / (popart.steps + 1), config.popart_rate)  # a plain average at first, then a moving one
+    shift = mean_t - popart.mean
+    mean = popart.mean + weight * shift
+    variance = (1 - weight) * (popart.variance + weight * shift * shift) + weight * variance_t
+
+    is_settled = popart.steps >= config.settling_steps
+    ceiling = jnp.where(is_settled, config.growth_limit * popart.sigma, jnp.inf)
+    unlimited_sigma = jnp.maximum(jnp.sqrt(variance), envelope_t)
+    sigma = jnp.maximum(jnp.minimum(unlimited_sigma, ceiling), MIN_SIGMA)
+    return PopArt(mean=mean, variance=variance, sigma=sigma, steps=popart.steps + 1), sigma
 
 
 def preserve_outputs(kernel: Array, bias: Array, old: PopArt, new: PopArt) -> tuple[Array, Array]:

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 import foxhunt_jax as fx
 from foxhunt_jax.agents.agent import Schedule
 from foxhunt_jax.agents.dqn import formulas, schedules
-from foxhunt_jax.agents.dqn.acting import random_offsets
-from foxhunt_jax.agents.dqn.categorical import TREND_GAIN, support, trends
+from foxhunt_jax.agents.dqn.acting import epsilon_greedy_offsets
+from foxhunt_jax.agents.dqn.categorical import TRADE_TERM_SCALE, support, trade_terms
 from foxhunt_jax.agents.dqn.config import DQNConfig
-from foxhunt_jax.agents.dqn.noisy import Noise, NoisyLinear, Stack, draw_noise, init_noisy
+from foxhunt_jax.agents.dqn.noisy import GroupedLinear, Noise, NoisyLinear, draw_noise, init_noisy
 from foxhunt_jax.agents.dqn.targets import centre_of
 from foxhunt_jax.env.actions import Action, Mask, best_action
 from foxhunt_jax.env.observation import PortfolioFeatures
@@ -60,11 +60,11 @@ class FormulaTest(chex.TestCase):
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_each_branch_marks_its_own_choice(self):
-        close(self.variant(formulas.chosen, static_argnums=1)(Action(2, 0, 1), 9), [0, 0, 1, 1, 0, 0, 0, 1, 0])
+        close(self.variant(formulas.multi_hot, static_argnums=1)(Action(2, 0, 1), 9), [0, 0, 1, 1, 0, 0, 0, 1, 0])
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_an_ensemble_is_unsure_only_where_its_members_differ(self):
-        uncertainty, mask = self.variant(formulas.uncertainty), Mask(jnp.int32(0), jnp.int32(2))
+        uncertainty, mask = self.variant(formulas.ensemble_uncertainty), Mask(jnp.int32(0), jnp.int32(2))
         scores = jnp.array([[1.0, 0, 0, *ORDER_SCORES]] * 3 + [[0, 0, 5, *ORDER_SCORES]])
         close(uncertainty(scores, mask), [3, 0.25, 0.405639])
         close(uncertainty(scores[:3], mask), [0, 0, 0])
@@ -76,17 +76,16 @@ class FormulaTest(chex.TestCase):
     @chex.variants(with_jit=True, without_jit=True)
     def test_levels_beyond_the_cap_make_the_same_trade(self):
         account = PortfolioFeatures(*np.zeros(len(PortfolioFeatures._fields)))._replace(exposure=1, cap_lost=0.75)
-        trade, size = self.variant(trends, static_argnums=1)(jnp.array([account]), 5)[..., 0] / TREND_GAIN
+        trade, size = self.variant(trade_terms, static_argnums=1)(jnp.array([account]), 5)[..., 0] / TRADE_TERM_SCALE
         close(trade, [-1.25, -1.25, -1, -0.75, 0])
         close(size, -trade)
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_noise_on_a_weight_is_the_product_of_its_input_and_output_noise(self):
-        mean, spread = (
-            Stack(jnp.array([[[1.0, 2]]]), jnp.ones((1, 1, 1))),
-            Stack(jnp.ones((1, 1, 2)), jnp.ones((1, 1, 1))),
-        )
-        layer, x = self.variant(NoisyLinear(mean, spread).__call__), jnp.array([[1.0, 1], [10, 10]])
+        mean = GroupedLinear(jnp.array([[[1.0, 2]]]), jnp.ones((1, 1, 1)))
+        spread = GroupedLinear(jnp.ones((1, 1, 2)), jnp.ones((1, 1, 1)))
+        layer = self.variant(NoisyLinear(mean, spread).__call__)
+        x = jnp.array([[1.0, 1], [10, 10]])
         each_row = Noise(jnp.array([[1.0, 0], [-1, 1]]), jnp.array([[2.0, 3]]))
         close(layer(x), [[[22, 22]]])
         close(layer(x, each_row), [[[6, 55]]])
@@ -106,7 +105,7 @@ def test_noise_is_the_signed_root_of_a_normal_draw():
 
 
 def test_a_random_action_is_uniform_over_what_the_mask_allows():
-    scores = np.eye(15)[[6, 9, 12]].sum(axis=0) + random_offsets(KEY, (20_000, 15), 0.4)
+    scores = np.eye(15)[[6, 9, 12]].sum(axis=0) + epsilon_greedy_offsets(KEY, (20_000, 15), 0.4)
     action = best_action(tuple(scores.T), Mask(5, 8))
     close(np.bincount(action.exposure) / 20_000, [0, 0, 0, 0, 0, 0.1, 0.7, 0.1, 0.1], atol=0.01)
     close(np.bincount(action.urgency) / 20_000, [0.6 + 0.4 / 3, 0.4 / 3, 0.4 / 3], atol=0.01)
@@ -138,12 +137,12 @@ def test_beta_rises_to_one():
 
 
 def test_a_soft_target_closes_its_share_for_each_update():
-    close(schedules.follow(0.0, 8.0, 2, DQNConfig(batches=2, target_rate=0.5)), 6)
+    close(schedules.update_target(0.0, 8.0, 2, DQNConfig(batches=2, target_rate=0.5)), 6)
 
 
-def test_a_hard_target_is_copied_after_each_run_that_passes_its_period():
+def test_a_hard_target_is_copied_after_each_round_that_passes_its_period():
     config = DQNConfig(batches=4, target_update="hard", target_period=10)
-    close([schedules.follow(0.0, 1.0, updates, config) for updates in range(4, 28, 4)], [0, 0, 1, 0, 1, 0])
+    close([schedules.update_target(0.0, 1.0, updates, config) for updates in range(4, 28, 4)], [0, 0, 1, 0, 1, 0])
 
 
 @pytest.mark.parametrize(

@@ -7,31 +7,41 @@ import optax
 import pytest
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
-from foxhunt_jax.agents.dqn.agent import DQNConfig
-from foxhunt_jax.agents.dqn.experience import Experience, Situation
-from foxhunt_jax.agents.dqn.heads import init_weights
-from foxhunt_jax.agents.dqn.losses import Batch, gradients
-from foxhunt_jax.agents.dqn.targets import Targets, Towers, make_targets
+from foxhunt_jax.agents.dqn.config import DQNConfig
+from foxhunt_jax.agents.dqn.experience import Experience, StoredObservation
+from foxhunt_jax.agents.dqn.heads import init_q_network
+from foxhunt_jax.agents.dqn.losses import DQNBatch, joint_gradient
+from foxhunt_jax.agents.dqn.targets import Targets, TowerOutputs, make_targets
 from foxhunt_jax.agents.networks import PORTFOLIO_FEATURES
 from foxhunt_jax.env.actions import Action, Mask
+from foxhunt_jax.tracing import trace_floats
+
+trace_floats(DQNConfig)
 
 KEY, ROWS, WIDTH = jax.random.key(0), 4, 4
 CONFIG = DQNConfig(atoms=3, iqn=True, iql=True, ensemble=True)
 TOWER, ZEROS = np.eye(ROWS, WIDTH, dtype=np.float32), np.zeros(ROWS, np.int32)
-SITUATION = Situation(ZEROS, np.zeros((ROWS, PORTFOLIO_FEATURES), np.float32), Mask(ZEROS, ZEROS + 2))
+OBSERVATION = StoredObservation(ZEROS, np.zeros((ROWS, PORTFOLIO_FEATURES), np.float32), Mask(ZEROS, ZEROS + 2))
 
 
 @cache
 def weights():
-    return jax.jit(lambda: init_weights(KEY, 2, 3, NetworkConfig(width=WIDTH, head_width=4), CONFIG))()
+    return jax.jit(lambda: init_q_network(KEY, 2, 3, NetworkConfig(width=WIDTH, head_width=4), CONFIG))()
 
 
 @jax.jit
 def gradient_of(weights, learner, importance):
     targets = Targets(jnp.eye(3)[ZEROS], -jnp.ones(ROWS), -jnp.ones((ROWS, 8)), -jnp.ones(ROWS))
-    seen = None, SITUATION.features, SITUATION.mask, Action(ZEROS, ZEROS, ZEROS)
-    batch = Batch(*seen, targets, jnp.full(ROWS, importance), None, KEY)
-    return gradients(weights, lambda _: TOWER, batch, learner, CONFIG)[0]
+    batch = DQNBatch(
+        inputs=None,
+        features=OBSERVATION.features,
+        mask=OBSERVATION.mask,
+        action=Action(ZEROS, ZEROS, ZEROS),
+        targets=targets,
+        importance=jnp.full(ROWS, importance),
+        key=KEY,
+    )
+    return joint_gradient(weights, lambda _: TOWER, batch, learner, CONFIG)[0]
 
 
 def gradient(head, importance=1.0, **settings):
@@ -40,7 +50,7 @@ def gradient(head, importance=1.0, **settings):
 
 @pytest.mark.parametrize(("head", "share"), [("quantiles", 0.10), ("ensemble", 0.05)])
 @pytest.mark.parametrize("clip_norm", [0.01, 0.1])
-def test_a_side_head_gets_its_share_of_the_one_clip_norm(head, share, clip_norm):
+def test_an_auxiliary_head_gets_its_share_of_the_one_clip_norm(head, share, clip_norm):
     assert optax.tree.norm(gradient(head, gradient_clip_norm=clip_norm)) == pytest.approx(share * clip_norm, rel=1e-5)
 
 
@@ -63,13 +73,15 @@ def preferring(exposure):
     plain = weights()._replace(quantiles=None, value=None, ensemble=None)
     output = plain.categorical.output.mean
     bias = np.zeros_like(output.bias)
-    bias[-1, 1], bias[2 + exposure, 2] = 40, 90  # after the two trends
+    bias[-1, 1], bias[2 + exposure, 2] = 40, 90  # after the two trade terms
     layer = plain.categorical.output._replace(mean=output._replace(bias=bias))
     return plain._replace(categorical=plain.categorical._replace(output=layer))
 
 
 @pytest.mark.parametrize(("double", "centre"), [(True, 0), (False, 1)])
-def test_in_double_dqn_the_target_network_values_what_the_learning_one_picks(double, centre):
-    batch = Experience(SITUATION, None, np.zeros(ROWS), np.full(ROWS, 0.5), SITUATION)
-    arguments = preferring(0), preferring(2), Towers(TOWER, TOWER, TOWER), batch, 1.0, DQNConfig(atoms=3, double=double)
-    assert jax.jit(make_targets)(*arguments)[1] == pytest.approx(centre, abs=1e-5)
+def test_in_double_dqn_the_target_network_values_what_the_online_one_picks(double, centre):
+    batch = Experience(OBSERVATION, None, np.zeros(ROWS), np.full(ROWS, 0.5), OBSERVATION)
+    towers = TowerOutputs(TOWER, TOWER, TOWER)
+    config = DQNConfig(atoms=3, double=double)
+    _, found = jax.jit(make_targets)(preferring(0), preferring(2), towers, batch, 1.0, config)
+    assert found == pytest.approx(centre, abs=1e-5)

@@ -18,8 +18,8 @@ from jax.flatten_util import ravel_pytree
 import foxhunt_jax as fx
 from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch
 from foxhunt_jax.agents.dqn.categorical import expectation
-from foxhunt_jax.agents.dqn.experience import experiences
-from foxhunt_jax.agents.dqn.heads import member_scores, midpoints
+from foxhunt_jax.agents.dqn.experience import make_experiences
+from foxhunt_jax.agents.dqn.heads import member_scores, quantile_midpoints
 from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.carry.popart import init_popart
 from foxhunt_jax.env.actions import Action, Mask
@@ -89,13 +89,13 @@ def untrained():
 def trained(rollouts=ROLLOUTS, gamble=0.0, **floats):
     agent, learner, popart = agent_with(**floats), untrained(), init_popart()
     for seed in range(rollouts):
-        lesson = learn(agent, learner, popart, random_rollout(seed, gamble), seed / rollouts, seed)
-        learner, popart = lesson.learner, lesson.popart
-    return lesson
+        result = learn(agent, learner, popart, random_rollout(seed, gamble), seed / rollouts, seed)
+        learner, popart = result.learner, result.popart
+    return result
 
 
-def one_more(lesson, rollout, **floats):
-    return learn(agent_with(**floats), lesson.learner, lesson.popart, rollout, 0.0, 0)
+def one_more(result, rollout, **floats):
+    return learn(agent_with(**floats), result.learner, result.popart, rollout, 0.0, 0)
 
 
 def both_states(weights):
@@ -104,23 +104,23 @@ def both_states(weights):
 
 HEADS = {
     "c51": lambda weights, *seen: expectation(weights.categorical(*seen)).T,
-    "iqn": lambda weights, *seen: weights.quantiles(*seen, midpoints(8)).mean(axis=-1),
+    "iqn": lambda weights, *seen: weights.quantiles(*seen, quantile_midpoints(8)).mean(axis=-1),
     "ensemble": lambda weights, *seen: member_scores(weights.ensemble, *seen).mean(axis=0),
     "iql": lambda weights, *seen: weights.value(*seen),
 }
 
 
-def dollars(lesson, head="c51"):
-    learner = lesson.learner
+def dollars(result, head="c51"):
+    learner = result.learner
     return learner.centre + learner.unit * HEADS[head](learner.weights, *both_states(learner.weights))[:, :3]
 
 
 def settled_dollars(head):
-    """Each run finds the centre anew from its own draw, so a single one is off by about $0.07."""
-    lessons = [trained()]
+    """Each round finds the centre anew from its own draw, so a single one is off by about $0.07."""
+    results = [trained()]
     for seed in range(ROLLOUTS, ROLLOUTS + 8):
-        lessons.append(learn(agent_with(), lessons[-1].learner, lessons[-1].popart, random_rollout(seed), 1.0, seed))
-    return np.mean([dollars(lesson, head) for lesson in lessons], axis=0)
+        results.append(learn(agent_with(), results[-1].learner, results[-1].popart, random_rollout(seed), 1.0, seed))
+    return np.mean([dollars(result, head) for result in results], axis=0)
 
 
 @pytest.mark.parametrize("head", ["c51", "iqn", "ensemble"])
@@ -141,8 +141,8 @@ def test_bootstrapping_from_the_iql_mean_values_the_random_policy_that_filled_re
 
 
 def test_the_ensemble_pays_while_it_is_unsure_and_not_once_it_has_learned():
-    def paid(lesson):
-        plain, rewarded = (one_more(lesson, random_rollout(0), ensemble_bonus=bonus) for bonus in (0.0, 0.1))
+    def paid(result):
+        plain, rewarded = (one_more(result, random_rollout(0), ensemble_bonus=bonus) for bonus in (0.0, 0.1))
         return rewarded.learner.centre - plain.learner.centre
 
     assert paid(trained(1)._replace(learner=untrained())) > 0.1
@@ -162,11 +162,11 @@ def test_training_leaves_the_preferences_as_they_were_set():
 
 
 def test_the_support_stays_frozen_while_sigma_moves_on():
-    lesson = one_more(trained(), random_rollout(0, envelope=500.0))
-    assert (lesson.learner.unit, lesson.popart.sigma > trained().popart.sigma) == (10, True)
+    result = one_more(trained(), random_rollout(0, envelope=500.0))
+    assert (result.learner.unit, result.popart.sigma > trained().popart.sigma) == (10, True)
 
 
-def test_a_run_counts_its_updates_and_sets_the_priorities_that_it_drew_while_the_rest_age():
+def test_a_round_counts_its_updates_and_sets_the_priorities_that_it_drew_while_the_rest_age():
     before = trained().learner
     after = one_more(trained(), random_rollout(0), staleness_decay=0.01).learner
     is_old = (np.arange(2048) - before.replay.cursor) % 2048 >= BARS * LANES
@@ -177,10 +177,10 @@ def test_a_run_counts_its_updates_and_sets_the_priorities_that_it_drew_while_the
 
 
 def test_a_clamped_loss_is_counted_and_is_all_that_reaches_a_priority_or_the_log():
-    lesson = trained(1, loss_clamp=1e-20, priority_floor=1.0)
-    assert lesson.metrics["loss"] == pytest.approx(1e-20, rel=1e-3, abs=0)
-    assert lesson.metrics["clamped_losses"] >= 24 * 64
-    assert lesson.learner.replay.log_priority.max() == 0
+    result = trained(1, loss_clamp=1e-20, priority_floor=1.0)
+    assert result.metrics["loss"] == pytest.approx(1e-20, rel=1e-3, abs=0)
+    assert result.metrics["clamped_losses"] >= 24 * 64
+    assert result.learner.replay.log_priority.max() == 0
     assert trained(1).metrics["clamped_losses"] == 0
 
 
@@ -193,7 +193,7 @@ def test_a_gradient_that_is_not_finite_is_skipped_and_counted():
 
 def test_an_experience_never_reaches_past_its_rollout():
     rollout = random_rollout(0)
-    last_lane = jax.tree.map(lambda x: x[LANES - 1 :: LANES], experiences(rollout, 0.5, 3))
+    last_lane = jax.tree.map(lambda x: x[LANES - 1 :: LANES], make_experiences(rollout, 0.5, 3))
     assert last_lane.before.bar.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert last_lane.after.bar.tolist() == [4, 5, 6, 7, 8, 9, 9, 9]
     assert last_lane.after.mask.highest.tolist() == [2, 1, 2, 1, 2, 1, 1, 1]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
-from foxhunt_jax.agents.networks import PORTFOLIO_FEATURES, init_head, side_by_side
+from foxhunt_jax.agents.networks import PORTFOLIO_FEATURES, concatenate_heads, init_head
 from foxhunt_jax.agents.towers import make_tower, run_tower, scheduled_dropout
 
 KEY, X = jax.random.key(0), np.float32(np.random.default_rng(0).normal(size=(12, 3)))
@@ -31,10 +31,14 @@ def test_dropout_acts_in_training_alone_and_ends_with_it():
     chex.assert_trees_all_close(at_end, run_tower(tower, X))
 
 
-def test_heads_side_by_side_give_the_outputs_of_each():
-    a, b, features = init_head(KEY, 3, 8, 5), init_head(jax.random.key(1), 3, 4, 1), np.ones((12, PORTFOLIO_FEATURES))
+def test_concatenated_heads_give_the_outputs_of_each():
+    first = init_head(KEY, 3, 8, 5)
+    second = init_head(jax.random.key(1), 3, 4, 1)
+    features = np.ones((12, PORTFOLIO_FEATURES))
 
-    chex.assert_trees_all_close(side_by_side(a, b)(X, features), np.hstack([a(X, features), b(X, features)]), atol=1e-6)
+    outputs = concatenate_heads(first, second)(X, features)
+
+    chex.assert_trees_all_close(outputs, np.hstack([first(X, features), second(X, features)]), atol=1e-6)
 
 
 @pytest.mark.parametrize(("lanes", "shared"), [(32, 1), (128, 1), (255, 1), (1000, 4), (1024, 8), (8192, 64)])

@@ -1,7 +1,7 @@
 import chex
 import numpy as np
 
-from foxhunt_jax.agents.policy_gradient import advantages, clipped_surrogate, log_probability_and_entropy
+from foxhunt_jax.agents.policy_gradient import clipped_surrogate, generalized_advantages, log_probability_and_entropy
 from foxhunt_jax.env.actions import Action, Mask
 
 SCORES = np.log(np.float32([1, 2, 5, 1, 1, 2, 1, 1, 1]))
@@ -12,7 +12,9 @@ class FormulaTest(chex.TestCase):
     def test_advantages_bootstrap_from_the_last_value_and_stop_at_a_termination(self):
         rewards, discounts, values = np.float32([1, 2, 3]), np.float32([0.5, 0, 0.5]), np.float32([1, 4, 2, 10])
 
-        chex.assert_trees_all_close(self.variant(advantages)(rewards, discounts, values, 0.5), np.float32([1.5, -2, 6]))
+        advantages = self.variant(generalized_advantages)(rewards, discounts, values, 0.5)
+
+        chex.assert_trees_all_close(advantages, np.float32([1.5, -2, 6]))
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_the_branches_add_up(self):

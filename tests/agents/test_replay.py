@@ -17,7 +17,7 @@ def ring_of(priorities):
 
 
 def many_draws(ring, runs, batches, batch_size):
-    return jax.jit(jax.vmap(lambda key: replay.draw(ring, key, batches, batch_size)))(jax.random.split(KEY, runs))
+    return jax.jit(jax.vmap(lambda key: replay.sample(ring, key, batches, batch_size)))(jax.random.split(KEY, runs))
 
 
 class RingTest(chex.TestCase):
@@ -35,7 +35,7 @@ class RingTest(chex.TestCase):
 
     @chex.variants(with_jit=True, without_jit=True)
     def test_a_priority_fades_until_it_is_set_again(self):
-        ring = self.variant(replay.age)(ring_of([1, 1, 0]), 0.9, 15_000 / 10_000)
+        ring = self.variant(replay.decay_priorities)(ring_of([1, 1, 0]), 0.9, 15_000 / 10_000)
         ring = self.variant(replay.set_priorities)(ring, jnp.array([1, 1]), jnp.array([0.25, 0.5]))
         np.testing.assert_allclose(np.exp(ring.log_priority), [0.8538, 0.5, 0], atol=5e-5)
 
@@ -57,7 +57,7 @@ def test_single_draws_come_in_proportion_to_priority():
     np.testing.assert_allclose(np.bincount(slots.ravel()) / 400_000, [0.1, 0.2, 0, 0.3, 0.4], atol=0.003)
 
 
-def test_an_item_is_in_a_run_as_often_as_its_stated_chance():
+def test_an_item_is_in_a_sample_as_often_as_its_stated_chance():
     priorities = np.repeat([1.0, 4, 16, 64], 250)
     slots, chance = many_draws(ring_of(priorities), 200, 50, 8)
     group = np.asarray(slots) // 250
@@ -74,12 +74,12 @@ def test_weighted_estimates_find_the_true_mean_where_plain_weights_miss_it():
     assert np.sum(is_top * plain) / plain.sum() < 0.001
 
 
-def test_every_batch_of_a_run_has_the_same_mix_of_priorities():
+def test_every_batch_of_a_sample_has_the_same_mix_of_priorities():
     slots = many_draws(ring_of(np.repeat([1.0, 50], 500)), 100, 10, 60).slots
     assert np.ptp(np.mean(slots >= 500, axis=(0, 2))) < 0.03
 
 
-draw_four_by_four = jax.jit(lambda ring, key: replay.draw(ring, key, 4, 4))
+draw_four_by_four = jax.jit(lambda ring, key: replay.sample(ring, key, 4, 4))
 
 
 @settings(max_examples=50)
@@ -96,17 +96,17 @@ def test_no_item_comes_twice_until_too_few_are_left(log_priorities, seed):
 
 
 def test_when_every_item_is_drawn_each_was_certain():
-    slots, chance = replay.draw(ring_of([1, 2, 3, 4]), KEY, 3, 2)
+    slots, chance = replay.sample(ring_of([1, 2, 3, 4]), KEY, 3, 2)
     assert sorted(slots[:2].ravel()) == [0, 1, 2, 3]
     assert np.all(chance == 1)
 
 
 def test_after_a_billion_updates_an_old_item_is_still_drawn_and_an_empty_slot_is_not():
     def run(ring, key):
-        slots = replay.draw(ring, key, 2, 2).slots
+        slots = replay.sample(ring, key, 2, 2).slots
         priorities = jnp.exp(10 * jax.random.normal(key, slots.shape))
-        return replay.set_priorities(replay.age(ring, 0.9, 10), slots, priorities), slots
+        return replay.set_priorities(replay.decay_priorities(ring, 0.9, 10), slots, priorities), slots
 
     ring, slots = jax.lax.scan(run, ring_of([1, 0] * 6), jax.random.split(KEY, 10_000))
     assert np.all(slots % 2 == 0)
-    assert sorted(replay.draw(ring, KEY, 1, 6).slots[0]) == [0, 2, 4, 6, 8, 10]
+    assert sorted(replay.sample(ring, KEY, 1, 6).slots[0]) == [0, 2, 4, 6, 8, 10]

@@ -1,4 +1,4 @@
-"""DQN as an `Agent`: each rollout goes into replay, and is followed by one run of updates."""
+"""DQN as an `Agent`: each rollout goes into replay, and is followed by one round of updates."""
 
 from typing import NamedTuple
 
@@ -12,16 +12,13 @@ from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateR
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.agents.dqn import acting, schedules
 from foxhunt_jax.agents.dqn.config import DQNConfig
-from foxhunt_jax.agents.dqn.experience import Experience, blank_experience, experiences
-from foxhunt_jax.agents.dqn.formulas import chosen
-from foxhunt_jax.agents.dqn.heads import Weights, init_weights
-from foxhunt_jax.agents.dqn.losses import Batch, Losses, gradients
-from foxhunt_jax.agents.dqn.targets import Towers, make_targets
-from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
-from foxhunt_jax.agents.replay import Replay
-from foxhunt_jax.agents.towers import Dropout, run_tower, scheduled_dropout
+from foxhunt_jax.agents.dqn.experience import blank_experience, make_experiences
+from foxhunt_jax.agents.dqn.formulas import multi_hot
+from foxhunt_jax.agents.dqn.heads import init_q_network
+from foxhunt_jax.agents.dqn.learning import DQNLearner, ReplayTrainer
+from foxhunt_jax.agents.optimizer import init_optimizer
 from foxhunt_jax.carry.config import NormalizerConfig
-from foxhunt_jax.carry.popart import LEAST_SIGMA, PopArt, update_popart
+from foxhunt_jax.carry.popart import MIN_SIGMA, PopArt, update_popart
 from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Portfolio
@@ -30,33 +27,31 @@ from foxhunt_jax.tracing import trace_floats
 trace_floats(DQNConfig)
 
 
-class Learner(NamedTuple):
-    weights: Weights
-    optimizer: Optimizer
-    target: Weights
-    replay: Replay
-    updates: Array  # i32[]
-    unit: Array  # f32[], the dollars in a half-support; frozen once the normaliser has settled
-    centre: Array  # f32[], the dollars that the middle of the support stood for in the last run
-
-
 class DQN(NamedTuple):
     network: NetworkConfig
     learner: LearnerConfig
     normalizer: NormalizerConfig
     config: DQNConfig
 
-    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> Learner:
-        weights = init_weights(key, inputs, exposure_levels, self.network, self.config)
-        empty = replay.init_replay(blank_experience(), self.config.capacity)
-        return Learner(weights, init_optimizer(weights), weights, empty, np.int32(0), np.float32(1), np.float32(0))
+    @property
+    def trainer(self) -> ReplayTrainer:
+        return ReplayTrainer(self.network, self.learner, self.config)
 
-    def _tower(self, weights: Weights, inputs: Array, dropout: Dropout | None = None) -> Array:
-        return run_tower(weights.tower, inputs, self.network.precision, dropout).astype(jnp.float32)
+    def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> DQNLearner:
+        weights = init_q_network(key, inputs, exposure_levels, self.network, self.config)
+        return DQNLearner(
+            weights=weights,
+            optimizer=init_optimizer(weights),
+            target=weights,
+            replay=replay.init_replay(blank_experience(), self.config.capacity),
+            updates=np.int32(0),
+            unit=np.float32(1),
+            centre=np.float32(0),
+        )
 
     def explore(
         self,
-        learner: Learner,
+        learner: DQNLearner,
         portfolios: Portfolio,
         market: Market,
         stretch: Stretch,
@@ -65,18 +60,15 @@ class DQN(NamedTuple):
         key: PRNGKey,
         backend: str,
     ) -> tuple[Portfolio, Transition]:
-        weights, (bars, lanes), (noising, picking) = learner.weights, stretch.steps.open.shape, jax.random.split(key)
-        tower = self._tower(weights, market.inputs_at(stretch.first, bars, self.network.window)).swapaxes(0, 1)
-        choices = weights.categorical.choices
-        counts = learner.replay.is_filled @ chosen(learner.replay.items.action, choices)
-        offsets = acting.random_offsets(picking, (bars, lanes, choices), schedules.epsilon(schedule, self.config))
-        offsets += self.config.count_bonus * jax.lax.rsqrt(1 + counts)
-        exploration = acting.Exploration(weights.categorical.draw_noise(noising, lanes), offsets)
-        return acting.explore(weights, portfolios, tower, stretch.steps, rules, exploration, backend)
+        bars, lanes = stretch.steps.open.shape
+        inputs = market.inputs_at(stretch.first, bars, self.network.window)
+        tower_output = learner.weights.tower_output(inputs, self.network.precision).swapaxes(0, 1)
+        exploration = self._draw_exploration(learner, bars, lanes, schedule, key)
+        return acting.explore(learner.weights, portfolios, tower_output, stretch.steps, rules, exploration, backend)
 
     def learn(
         self,
-        learner: Learner,
+        learner: DQNLearner,
         popart: PopArt,
         market: Market,
         rollout: Rollout,
@@ -84,78 +76,30 @@ class DQN(NamedTuple):
         key: PRNGKey,
         backend: str,
     ) -> UpdateResult:
-        fresh = experiences(rollout, self.learner.discount, self.config.n_step)
-        sigma = jnp.maximum(jnp.maximum(popart.sigma, rollout.envelope[-1]), LEAST_SIGMA)
-        is_settled = (popart.steps >= self.normalizer.settling_steps) & (learner.updates > 0)
-        unit = jnp.where(is_settled, learner.unit, self.config.support * sigma)
-        learner = learner._replace(replay=replay.add(learner.replay, fresh), unit=unit)
-        learner, targets, metrics = self.rehearse(learner, market, schedule, key)
-        popart, sigma = update_popart(
-            popart, jnp.resize(targets, rollout.rewards.shape), rollout.envelope, self.normalizer, backend
-        )
-        return UpdateResult(learner, popart, sigma, metrics)
-
-    def rehearse(
-        self, learner: Learner, market: Market, schedule: Schedule, key: PRNGKey
-    ) -> tuple[Learner, Array, dict[str, Array]]:
-        """One run of updates from replay. Also gives its value targets in dollars, and the metrics."""
-        config, (drawing, batching) = self.config, jax.random.split(key)
-        slots, chance = replay.draw(learner.replay, drawing, config.batches, config.batch_size)
-        drawn = jax.tree.map(lambda ring: ring[slots.ravel()], learner.replay.items)
-        importance = replay.importance_weights(chance, schedules.beta(schedule, config))
-        batches, centre = self._batches(learner, market, drawn, importance, batching)
-        rates = schedules.learning_rate(learner.updates + np.arange(config.batches), schedule, self.learner, config)
-        weights, optimizer, (losses, entropy) = self._descend(learner, batches, rates, schedule)
-        clamped = sum(jnp.sum(~(loss <= config.loss_clamp)) for loss in losses.values())  # NaN among them
-        losses = {name: jnp.fmin(loss, config.loss_clamp) for name, loss in losses.items()}
-        updates = learner.updates + config.batches
+        experiences = make_experiences(rollout, self.learner.discount, self.config.n_step)
         learner = learner._replace(
-            weights=weights,
-            optimizer=optimizer,
-            target=schedules.follow(learner.target, weights, updates, config),
-            replay=self._reprioritized(learner.replay, slots, losses["loss"]),
-            updates=updates,
-            centre=centre * learner.unit,
+            replay=replay.add(learner.replay, experiences),
+            unit=self._half_support_usd(learner, popart, rollout),
         )
-        metrics = losses | {
-            "entropy": entropy,
-            "clamped_losses": jnp.float32(clamped),
-            "learning_rate": rates,
-            "mean_value_usd": learner.centre,
-            "edge_mass": batches.targets.probabilities[..., np.array([0, -1])].sum(axis=-1),
-        }
-        return learner, learner.centre + learner.unit * batches.targets.mean, jax.tree.map(jnp.mean, metrics)
+        learner, targets_usd, metrics = self.trainer.run_round(learner, market, schedule, key)
+        # PopArt takes a batch for each bar of the rollout, so the round's targets are repeated or cut to fit.
+        targets_usd = jnp.resize(targets_usd, rollout.rewards.shape)
+        popart, sigma = update_popart(popart, targets_usd, rollout.envelope, self.normalizer, backend)
+        return UpdateResult(learner=learner, popart=popart, sigma=sigma, metrics=metrics)
 
-    def _batches(
-        self, learner: Learner, market: Market, drawn: Experience, importance: Array, key: PRNGKey
-    ) -> tuple[Batch, Array]:
-        weights, target, (noising, sampling) = learner.weights, learner.target, jax.random.split(key)
-        before, after = (market.inputs_at(end.bar, 1, self.network.window) for end in (drawn.before, drawn.after))
-        pairs = (weights, after), (target, before), (target, after)
-        towers = Towers(*(self._tower(*pair)[:, 0] for pair in pairs))
-        targets, centre = make_targets(weights, target, towers, drawn, learner.unit, self.config)
-        rows = Batch(before, drawn.before.features, drawn.before.mask, drawn.action, targets, importance.ravel())
-        batches = jax.tree.map(lambda x: x.reshape(*importance.shape, *x.shape[1:]), rows)
-        noise = jax.vmap(lambda key: weights.categorical.draw_noise(key, 1))(jax.random.split(noising, len(importance)))
-        return batches._replace(noise=noise, key=jax.random.split(sampling, len(importance))), centre
+    def _draw_exploration(
+        self, learner: DQNLearner, bars: int, lanes: int, schedule: Schedule, key: PRNGKey
+    ) -> acting.Exploration:
+        noise_key, epsilon_key = jax.random.split(key)
+        head = learner.weights.categorical
+        epsilon = schedules.epsilon(schedule, self.config)
+        random_offsets = acting.epsilon_greedy_offsets(epsilon_key, (bars, lanes, head.choices), epsilon)
+        times_in_replay = learner.replay.is_filled @ multi_hot(learner.replay.items.action, head.choices)  # [choices]
+        count_bonus = self.config.count_bonus * jax.lax.rsqrt(1 + times_in_replay)
+        return acting.Exploration(noise=head.draw_noise(noise_key, lanes), offsets=random_offsets + count_bonus)
 
-    def _descend(
-        self, learner: Learner, batches: Batch, rates: Array, schedule: Schedule
-    ) -> tuple[Weights, Optimizer, tuple[Losses, Array]]:
-        def gradients_at(weights: Weights, batch: Batch) -> tuple[Weights, tuple[Losses, Array]]:
-            dropout = scheduled_dropout(self.network, schedule.progress, batch.key)
-            gradient, losses, entropy = gradients(
-                weights, lambda at: self._tower(at, batch.inputs, dropout)[:, 0], batch, self.learner, self.config
-            )
-            return gradient, (losses, entropy)
-
-        clip_norm = self.learner.gradient_clip_norm
-        return descend(gradients_at, learner.weights, learner.optimizer, batches, rates, clip_norm)
-
-    def _reprioritized(self, ring: Replay, slots: Array, losses: Array) -> Replay:
-        config = self.config
-        if not config.use_per:
-            return ring
-        priorities = (jnp.maximum(losses, 0) + config.priority_floor) ** config.priority_exponent
-        aged = replay.age(ring, config.staleness_decay, config.batches / config.decay_updates)
-        return replay.set_priorities(aged, slots, priorities)
+    def _half_support_usd(self, learner: DQNLearner, popart: PopArt, rollout: Rollout) -> Array:
+        """It follows σ until the normaliser has settled, and is then frozen."""
+        sigma = jnp.maximum(jnp.maximum(popart.sigma, rollout.envelope[-1]), MIN_SIGMA)
+        is_settled = (popart.steps >= self.normalizer.settling_steps) & (learner.updates > 0)
+        return jnp.where(is_settled, learner.unit, self.config.support * sigma)

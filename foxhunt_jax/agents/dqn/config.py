@@ -15,49 +15,49 @@ class DQNConfig(Section):
     batch_size: Annotated[int, Field(ge=1, le=2**16)] = 128
     """Transitions in one update."""
     batches: Annotated[int, Field(ge=1, le=1024)] = 50
-    """Updates after each rollout. They form one run, which draws no transition twice."""
+    """Updates after each rollout. They form one round, which samples no transition twice."""
     n_step: Annotated[int, Field(ge=1, le=64)] = 3
     """Rewards in a target before it bootstraps."""
     double: bool = True
-    """Whether the learning network picks the action that the target network values."""
+    """Double DQN: whether the online network picks the next action, for the target network to value."""
     dueling: bool = True
     """Whether the branches share a value stream."""
     atoms: Annotated[int, Field(ge=2, le=256)] = 11
     """Points in C51's support."""
     support: Annotated[float, Field(gt=0, le=1000)] = 2.0
-    """How far the support reaches on each side of the mean value, in units of the frozen σ."""
+    """The half-support: how far C51's support reaches on each side of the mean value, in units of the frozen σ."""
     limit_handicap: Weight = 0.03
-    """By how much a limit order must look better to be chosen, in half-supports. Its luck drowns a faint edge."""
+    """Taken off a limit order's score, in half-supports. Whether it fills adds noise, which can hide a small edge."""
 
     learning_rate: Rate = 1e-3
-    """At the first update."""
+    """The learning rate at the first update."""
     rate_decay: Rate = 0.95
     """What the learning rate is multiplied by in each `decay_updates`."""
     decay_updates: Updates = 10_000
-    """The period of `rate_decay` and of `staleness_decay`."""
+    """The period of `rate_decay` and of `staleness_decay`, in updates."""
     min_learning_rate: Share = 1e-6
-    """The floor under the decaying rate."""
+    """The lowest that the learning rate falls to."""
     cooldown_span: Share = 0.5
-    """The last share of training, over which the rate also falls to its floor. 0: off."""
+    """The last share of training, over which the learning rate also falls linearly to its lowest. 0: off."""
     target_update: Literal["soft", "hard"] = "soft"
-    """Whether the target network trails the learning one, or is a periodic copy. It moves between runs."""
+    """Whether the target network trails the online one, or is a periodic copy of it. It moves between rounds."""
     target_rate: Rate = 0.02
     """The share of the distance that a soft target closes for each update."""
     target_period: Updates = 100
     """Updates between the copies of a hard target."""
     loss_clamp: Annotated[float, Field(gt=0, le=1e30)] = 1e6
-    """The most of one transition's loss that reaches a priority or a log."""
+    """A cap on one transition's loss, as a priority or a log sees it. The gradient uses the whole loss."""
 
     noisy: bool = True
     """Whether noisy layers explore. Without them, ε-greedy does."""
     noise_scale: Annotated[float, Field(gt=0, le=10)] = 0.1
-    """The noisy layers' first spread, times the root of their inputs."""
+    """The noisy layers' initial σ, which each divides by the square root of its number of inputs."""
     epsilon_start: Share = 0.3
     """Without noisy layers, the chance that a branch acts at random, at the start of training."""
     epsilon_end: Share = 0.05
-    """The same, at its end."""
+    """That chance at the end of training."""
     count_bonus: Weight = 0.0
-    """Added to a choice's score in training, over the root of how often replay holds it, in half-supports. 0: off."""
+    """In training, a choice that replay holds n times gains this over √(1 + n), in half-supports. 0: off."""
 
     capacity: Annotated[int, Field(ge=1, le=2**26)] = 2**15
     """Transitions that replay holds. Every checkpoint holds them too."""
@@ -75,31 +75,31 @@ class DQNConfig(Section):
     iqn: bool = False
     """Whether an implicit quantile head learns beside C51, on the same tower."""
     iqn_quantiles: Annotated[int, Field(ge=1, le=256)] = 8
-    """Quantiles in its loss, and in a CVaR."""
+    """Quantiles in the IQN head's loss, and in a CVaR."""
     iqn_huber: Rate = 0.01
-    """The error, in half-supports, at which its loss turns from square to linear."""
+    """The error, in half-supports, at which the IQN head's loss turns from quadratic to linear."""
     iqn_clip_share: Rate = 0.10
-    """Its gradient's share of `learner.gradient_clip_norm`."""
+    """The share of `learner.gradient_clip_norm` to which the IQN head's gradient is clipped."""
     cvar: Rate | None = None
     """If set, actions maximise the mean of this worst share of the IQN head's returns, and not C51's mean."""
 
     iql: bool = False
-    """Whether targets lean on an expectile value head, which knows only of actions that were taken."""
+    """Whether targets also bootstrap from an IQL value head, which learns only from actions that were taken."""
     iql_expectile: Annotated[float, Field(gt=0, lt=1)] = 0.7
-    """0.5 values the actions that replay holds at their mean, and near 1 at their best."""
+    """The IQL head's expectile. At 0.5 it learns the mean value of the actions in replay, and near 1 their best."""
     iql_weight: Share = 0.5
-    """That head's share of the value that a target bootstraps from."""
+    """The IQL head's share of the value that a target bootstraps from."""
 
     ensemble: bool = False
     """Whether an ensemble of heads pays a bonus for reaching states that it is unsure of."""
     ensemble_heads: Annotated[int, Field(ge=2, le=64)] = 5
-    """Its members."""
+    """The number of heads in the ensemble."""
     ensemble_bonus: Weight = 0.001
-    """The size of the bonus, in half-supports."""
+    """The size of the ensemble's bonus, in half-supports."""
     ensemble_mix: tuple[Weight, Weight, Weight] = (0.4, 0.4, 0.2)
     """The bonus's weights on the members' variance, their disagreement, and the entropy of their votes."""
     ensemble_clip_share: Rate = 0.05
-    """Its gradient's share of `learner.gradient_clip_norm`."""
+    """The share of `learner.gradient_clip_norm` to which the ensemble's gradient is clipped."""
 
     @model_validator(mode="after")
     def _cvar_has_quantiles(self) -> Self:

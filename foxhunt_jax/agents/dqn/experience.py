@@ -13,39 +13,52 @@ from foxhunt_jax.agents.networks import PORTFOLIO_FEATURES
 from foxhunt_jax.env.actions import Action, Mask
 
 
-class Situation(NamedTuple):
+class StoredObservation(NamedTuple):
     bar: Array  # i32[]
     features: Array  # f32[portfolio features]
     mask: Mask
 
 
 class Experience(NamedTuple):
-    """It holds both its ends, so no slot is ever joined to its neighbour, across an episode's end or a fold's."""
+    """An n-step transition.
 
-    before: Situation
+    It holds both its observations, so no slot is ever joined to the next one across the end of an episode or a fold.
+    """
+
+    before: StoredObservation
     action: Action
     reward: Array  # f32[], dollars, discounted over up to n bars
-    discount: Array  # f32[], of the value after; 0 past a floor breach
-    after: Situation
+    discount: Array  # f32[], of the value of `after`; 0 past a floor breach
+    after: StoredObservation
 
 
 def blank_experience() -> Experience:
-    zero, none = np.int32(0), np.float32(0)
-    situation = Situation(zero, np.zeros(PORTFOLIO_FEATURES, np.float32), Mask(zero, zero))
-    return Experience(situation, Action(zero, zero, zero), none, none, situation)
+    """Zeros, with the shape and type of each field."""
+    zero = np.int32(0)
+    observation = StoredObservation(bar=zero, features=np.zeros(PORTFOLIO_FEATURES, np.float32), mask=Mask(zero, zero))
+    return Experience(
+        before=observation,
+        action=Action(zero, zero, zero),
+        reward=np.float32(0),
+        discount=np.float32(0),
+        after=observation,
+    )
 
 
-def experiences(rollout: Rollout, discount: Array | float, n_step: int) -> Experience:
-    """`[bars × lanes]`."""
-    steps, bars = rollout.transitions, len(rollout.rewards)
-    features, mask = jax.tree.map(
-        lambda rows, last: jnp.vstack([rows, last]),
-        (steps.features, steps.mask),
-        (rollout.final_features, rollout.final_mask),
+def make_experiences(rollout: Rollout, discount: Array | float, n_step: int) -> Experience:
+    """One for each step of each lane, `[bars × lanes]`."""
+    bars = len(rollout.rewards)
+    observations = StoredObservation(  # [bars + 1, lanes]
+        bar=rollout.stretch.first + jnp.arange(bars + 1)[:, None],
+        features=jnp.stack(rollout.features_with_final, axis=-1),
+        mask=rollout.masks_with_final,
     )
-    situations = Situation(rollout.stretch.first + jnp.arange(bars + 1)[:, None], jnp.stack(features, axis=-1), mask)
-    rewards, discounts, ends = n_step_returns(rollout.rewards, jnp.where(steps.terminated, 0, discount), n_step)
-    before, after = jax.tree.map(lambda x: x[:-1], situations), jax.tree.map(lambda x: x[ends], situations)
-    return jax.tree.map(
-        lambda x: jax.lax.collapse(x, 0, 2), Experience(before, steps.action, rewards, discounts, after)
+    returns, discounts, bootstrap_rows = n_step_returns(rollout.rewards, rollout.discounts(discount), n_step)
+    experiences = Experience(
+        before=jax.tree.map(lambda x: x[:-1], observations),
+        action=rollout.transitions.action,
+        reward=returns,
+        discount=discounts,
+        after=jax.tree.map(lambda x: x[bootstrap_rows], observations),
     )
+    return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), experiences)
