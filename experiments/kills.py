@@ -8,7 +8,6 @@ A case's kills fall on one folder, one after another, until its command gets to 
 import argparse
 import collections
 import contextlib
-import itertools
 import json
 import os
 import random
@@ -19,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ CASES = {
 }
 
 
-class Aim(NamedTuple):
+class Trigger(NamedTuple):
     """A kill comes up to `seconds` after one of the first few changes to the files that match `pattern`."""
 
     pattern: str
@@ -45,21 +45,21 @@ class Aim(NamedTuple):
     seconds: float
 
 
-AIMS = {
+TRIGGERS = {
     "train": [
-        Aim("checkpoints/*/*.draft/*.orbax-checkpoint-tmp*", 3, 0.05),  # while Orbax gathers the arrays
-        Aim("train_diag.jsonl", 12, 0.1),
-        Aim("checkpoints/*/*.draft/*/ocdbt.process_0/d/*", 3, 0.02),  # from their first bytes to our rename
-        Aim(".[ert][!u]*.*.[0-9]*", 5, 0.001),  # a result's draft
+        Trigger("checkpoints/*/*.draft/*.orbax-checkpoint-tmp*", 3, 0.05),  # while Orbax gathers the arrays
+        Trigger("train_diag.jsonl", 12, 0.1),
+        Trigger("checkpoints/*/*.draft/*/ocdbt.process_0/d/*", 3, 0.02),  # from their first bytes to our rename
+        Trigger(".[ert][!u]*.*.[0-9]*", 5, 0.001),  # a result's draft
     ],
     "tune": [
-        Aim("study.journal", 4, 0.001),
-        Aim(".locks/*", 4, 0.2),
-        Aim("study.journal", 4, 0.2),
-        Aim("*trials.csv*", 1, 0.002),
+        Trigger("study.journal", 4, 0.001),
+        Trigger(".locks/*", 4, 0.2),
+        Trigger("study.journal", 4, 0.2),
+        Trigger("*trials.csv*", 1, 0.002),
     ],
 }
-AT_THE_START = Aim("*", 3, 0.01)
+AT_THE_START = Trigger("*", 3, 0.01)
 
 
 def command_for(case: str, bars: Path, backend: str) -> list[str]:
@@ -67,51 +67,67 @@ def command_for(case: str, bars: Path, backend: str) -> list[str]:
     return [sys.executable, "-m", "foxhunt_jax", verb, str(bars), *SMALL.split(), *options, "--backend", backend]
 
 
-def look(out: Path, pattern: str) -> set[tuple[Path, int]]:
-    seen = set()
+def files_and_sizes(out: Path, pattern: str) -> set[tuple[Path, int]]:
+    found = set()
     with contextlib.suppress(FileNotFoundError):  # a draft is soon gone
-        seen.update((path, path.stat().st_size if path.is_file() else 0) for path in out.glob(pattern))
-    return seen
+        for path in out.glob(pattern):
+            found.add((path, path.stat().st_size if path.is_file() else 0))
+    return found
 
 
-def run(command: list[str], out: Path, aim: Aim | None = None, rng: random.Random | None = None) -> bool:
+def kill_on(trigger: Trigger, process: subprocess.Popen, out: Path, rng: random.Random) -> None:
+    seen = files_and_sizes(out, trigger.pattern)
+    changes_left = rng.randint(1, trigger.changes)
+    while changes_left and process.poll() is None:
+        time.sleep(0.001)
+        if new := files_and_sizes(out, trigger.pattern) - seen:
+            changes_left -= 1
+            seen |= new
+    time.sleep(rng.uniform(0, trigger.seconds))
+    process.kill()
+
+
+def run(command: list[str], out: Path, trigger: Trigger | None = None, rng: random.Random | None = None) -> bool:
     """Whether the command was killed. If not, it has finished."""
-    with tempfile.TemporaryFile("w+") as said:
-        with subprocess.Popen([*command, "--out", str(out)], stdout=said, stderr=said) as process:
-            if aim and rng:
-                seen, left = look(out, aim.pattern), rng.randint(1, aim.changes)
-                while left and process.poll() is None:
-                    time.sleep(0.001)
-                    left, seen = left - bool((now := look(out, aim.pattern)) - seen), seen | now
-                time.sleep(rng.uniform(0, aim.seconds))
-                process.kill()
-        said.seek(0)
-        if "damaged" in (text := said.read()) or process.returncode not in (0, -signal.SIGKILL):
-            raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{text}")
+    with tempfile.TemporaryFile("w+") as output:
+        with subprocess.Popen([*command, "--out", str(out)], stdout=output, stderr=output) as process:
+            if trigger and rng:
+                kill_on(trigger, process, out, rng)
+        output.seek(0)
+        text = output.read()
+    if "damaged" in text or process.returncode not in (0, -signal.SIGKILL):
+        raise RuntimeError(f"{' '.join(command)} ended with {process.returncode}:\n{text}")
     return process.returncode != 0
 
 
 def drafts(out: Path) -> set[tuple[Path, int]]:
     """With their times, since a checkpoint's draft has the same name when it is tried again."""
-    return {(path, path.stat().st_mtime_ns) for path in [*out.glob("checkpoints/*/*.draft"), *out.glob(".*.*.[0-9]*")]}
+    paths = [*out.glob("checkpoints/*/*.draft"), *out.glob(".*.*.[0-9]*")]
+    return {(path, path.stat().st_mtime_ns) for path in paths}
 
 
-def where_it_fell(out: Path, earlier_drafts: set[tuple[Path, int]]) -> str:
+def phase_when_killed(out: Path, earlier_drafts: set[tuple[Path, int]]) -> str:
     """As far as the folder shows."""
-    if new := drafts(out) - earlier_drafts:
-        return (
-            "inside a checkpoint" if any(path.suffix == ".draft" for path, _ in new) else "inside the writing of a file"
-        )
+    new_drafts = drafts(out) - earlier_drafts
+    if any(path.suffix == ".draft" for path, _ in new_drafts):
+        return "inside a checkpoint"
+    if new_drafts:
+        return "inside the writing of a file"
     if any(out.glob("*_summary.json")):
         return "after the results"
     if any((out / name).exists() for name in ("eval_diag.jsonl", "trials.csv")):
         return "among the results"
-    return "in training" if any((out / name).exists() for name in ("train_diag.jsonl", ".locks/0")) else "at the start"
+    if any((out / name).exists() for name in ("train_diag.jsonl", ".locks/0")):
+        return "in training"
+    return "at the start"
 
 
 def logged_rows(out: Path) -> list[tuple[int, int]]:
-    lines = [line for path in out.glob("train_diag.jsonl") for line in path.read_text().split("\n")[:-1]]
-    return [(row["fold"], row["steps"]) for row in map(json.loads, lines)]
+    log = out / "train_diag.jsonl"
+    if not log.exists():
+        return []
+    whole_lines = log.read_text().split("\n")[:-1]
+    return [(row["fold"], row["steps"]) for row in map(json.loads, whole_lines)]
 
 
 def contents(out: Path) -> dict[str, object]:
@@ -121,46 +137,71 @@ def contents(out: Path) -> dict[str, object]:
         found["stored trials"] = sum("user_attrs" in json.loads(line) for line in journal.splitlines())
     if jobs := sorted(out.glob("checkpoints/*")):
         saved = [checkpoints.load_latest(job) for job in jobs]
-        found["weights and optimisers"] = [{name: x.tobytes() for name, x in each.items()} for each in saved]
+        found["weights and optimisers"] = [{name: x.tobytes() for name, x in arrays.items()} for arrays in saved]
     return found
 
 
-def differing(out: Path, whole: Path) -> set[str]:
-    ours, theirs = contents(out), contents(whole)
+def differing(out: Path, unbroken: Path) -> set[str]:
+    ours = contents(out)
+    theirs = contents(unbroken)
     return {name for name in ours.keys() | theirs.keys() if ours.get(name) != theirs.get(name)}
 
 
-def kill_and_resume(command: list[str], out: Path, aims: list[Aim], rng: random.Random) -> Iterator[str]:
-    """Yields where each kill fell, and leaves the folder finished."""
-    for aim in aims:
-        earlier = drafts(out)
-        if not run(command, out, aim, rng):
+def kill_and_resume(command: list[str], out: Path, triggers: list[Trigger], rng: random.Random) -> Iterator[str]:
+    """Yields the phase that each kill came in, and leaves the folder finished."""
+    for trigger in triggers:
+        earlier_drafts = drafts(out)
+        if not run(command, out, trigger, rng):
             return
-        yield where_it_fell(out, earlier)
-        if len(rows := logged_rows(out)) != len(set(rows)):
+        yield phase_when_killed(out, earlier_drafts)
+        rows = logged_rows(out)
+        if len(rows) != len(set(rows)):
             raise RuntimeError(f"{out} has a log row twice.")
     run(command, out)
 
 
 def try_case(case: str, bars: Path, kills: int, backend: str, seed: int) -> bool:
-    command, rng, root = command_for(case, bars, backend), random.Random(f"{seed}{case}"), bars.parent / case
-    run(command, whole := root / "unbroken")
-    fell, unequal, aims = collections.Counter[str](), set[str](), AIMS[CASES[case].split()[0]]
-    for number in itertools.takewhile(lambda _: fell.total() < kills, itertools.count()):
-        plan = [AT_THE_START] * (number % 2) + aims
-        fell.update(kill_and_resume(command, out := root / str(number), plan[: kills - fell.total()], rng))
-        unequal |= differing(out, whole)
+    """Whether every folder that was killed ends as the unbroken one does."""
+    command = command_for(case, bars, backend)
+    rng = random.Random(f"{seed}{case}")
+    unbroken = bars.parent / case / "unbroken"
+    run(command, unbroken)
+
+    phases = collections.Counter[str]()
+    unequal = set[str]()
+    number = 0
+    while phases.total() < kills:
+        triggers = TRIGGERS[CASES[case].split()[0]]
+        if number % 2:
+            triggers = [AT_THE_START, *triggers]
+        out = unbroken.with_name(str(number))
+        phases.update(kill_and_resume(command, out, triggers[: kills - phases.total()], rng))
+        unequal |= differing(out, unbroken)
+        number += 1
+
+    print(describe(case, unbroken, phases, unequal), flush=True)
+    if unequal:
+        again = unbroken.with_name("unbroken-again")
+        run(command, again)
+        print(f"{case}: two unbroken runs differ in {listed(differing(again, unbroken))}", flush=True)
+    return not unequal
+
+
+def describe(case: str, unbroken: Path, phases: collections.Counter[str], unequal: set[str]) -> str:
+    machine = json.loads((unbroken / "run.json").read_text())["ran_on"][0]
+    by_phase = ", ".join(f"{count} {phase}" for phase, count in phases.most_common())
     lines = [
-        f"{case}, {json.loads((whole / 'run.json').read_text())['ran_on'][0]}",
-        f"  {fell.total()} kills: {', '.join(f'{count} {where}' for where, count in fell.most_common())}",
-        f"  equal, bit for bit: {', '.join(sorted(contents(whole).keys() - unequal)) or 'nothing'}",
+        f"{case}, {machine}",
+        f"  {phases.total()} kills: {by_phase}",
+        f"  equal, bit for bit: {listed(contents(unbroken).keys() - unequal)}",
     ]
     if unequal:
-        print(*lines, f"  DIFFERENT: {', '.join(sorted(unequal))}", sep="\n", flush=True)
-        run(command, again := root / "unbroken-again")
-        lines = [f"{case}: two unbroken runs differ in {', '.join(sorted(differing(again, whole))) or 'nothing'}"]
-    print(*lines, sep="\n", flush=True)
-    return not unequal
+        lines.append(f"  DIFFERENT: {listed(unequal)}")
+    return "\n".join(lines)
+
+
+def listed(names: set[str]) -> str:
+    return ", ".join(sorted(names)) or "nothing"
 
 
 def main() -> None:
@@ -170,14 +211,14 @@ def main() -> None:
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--workers", type=int, default=1, help="cases at a time")
     parser.add_argument("--seed", type=int, default=0)
-    asked = parser.parse_args()
+    options = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the workers share a GPU
-    with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(asked.workers) as pool:
-        fx.named_market("signal", length=20_000).bars.to_parquet(bars := Path(root, "es.parquet"))
-        results = pool.map(
-            lambda case: try_case(case, bars, asked.kills, asked.backend, asked.seed), asked.cases or CASES
-        )
-        sys.exit(not all(list(results)))
+    with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(options.workers) as pool:
+        bars = Path(root, "es.parquet")
+        fx.named_market("signal", length=20_000).bars.to_parquet(bars)
+        try_one = partial(try_case, bars=bars, kills=options.kills, backend=options.backend, seed=options.seed)
+        passed = list(pool.map(try_one, options.cases or CASES))
+    sys.exit(0 if all(passed) else 1)
 
 
 if __name__ == "__main__":

@@ -7,27 +7,30 @@ import numpy as np
 from timing import Row, print_table, seconds
 
 import foxhunt_jax as fx
+from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.training.problem import count_updates, make_params
-from foxhunt_jax.training.search.trials import Bench, daily_pnl, make_bench
+from foxhunt_jax.training.search.trials import daily_pnl, make_trial_data
 from foxhunt_jax.training.search.tune import first_fold
 
-BARS, TRIALS = 50_000, 64
+BARS = 50_000
+TRIALS = 64
 CONFIG = fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"], "train.total_steps": 500_000})
 
 
-def bench_on(bars: fx.Bars, backend: str) -> Bench:
-    return make_bench(*first_fold(bars, CONFIG, backend), len(bars))
+def training_seconds(bars: fx.Bars, backend: str, count: int) -> float:
+    problem, fold = first_fold(bars, CONFIG, backend)
+    data = make_trial_data(problem, fold, len(bars))
+    trials = []
+    for number, rate in enumerate(np.geomspace(3e-3, 1e-4, count)):
+        values = {"ppo.learning_rate": rate, "experience.min_hold_bars": 2 + number % 19}
+        trials.append(make_params(problem.config.override(values)))
 
+    def train() -> list[np.ndarray]:
+        return list(daily_pnl(problem, data, trials, count))
 
-def training_seconds(bench: Bench, count: int) -> float:
-    values = (
-        {"ppo.learning_rate": rate, "experience.min_hold_bars": 2 + i % 19}
-        for i, rate in enumerate(np.geomspace(3e-3, 1e-4, count))
-    )
-    trials = [make_params(bench.problem.config.override(each)) for each in values]
-    if not np.isfinite(list(daily_pnl(bench, trials, count))).all():
+    if not np.isfinite(train()).all():
         raise AssertionError("A trial diverged.")
-    return seconds(lambda: list(daily_pnl(bench, trials, count)), repeats=3)
+    return seconds(train, repeats=3)
 
 
 def search_seconds(bars: fx.Bars, count: int) -> float:
@@ -41,13 +44,13 @@ def search_seconds(bars: fx.Bars, count: int) -> float:
 def rows() -> Iterator[Row]:
     """A ratio of 8 or more means that the 64 take at most 8 times as long as one."""
     bars = fx.load_bars(fx.named_market("signal", length=BARS).bars, "ES")
-    fastest, xla = bench_on(bars, "auto"), bench_on(bars, "xla")
     steps = TRIALS * count_updates(CONFIG) * CONFIG.learner.lanes * CONFIG.learner.rollout_bars
-    together = training_seconds(xla, TRIALS)
-    for bench in (fastest, xla):
-        against = f"one at a time on {bench.problem.terms.backend}"
-        yield Row(f"{TRIALS} trials side by side", against, steps, together, TRIALS * training_seconds(bench, 1))
-    whole, single = search_seconds(bars, TRIALS), search_seconds(bars, 1)
+    together = training_seconds(bars, "xla", TRIALS)
+    for backend in (prepare_backend("auto"), "xla"):
+        in_turn = TRIALS * training_seconds(bars, backend, 1)
+        yield Row(f"{TRIALS} trials side by side", f"one at a time on {backend}", steps, together, in_turn)
+    whole = search_seconds(bars, TRIALS)
+    single = search_seconds(bars, 1)
     yield Row(f"`fx.tune` of {TRIALS} trials", f"{TRIALS} × `fx.tune` of one", steps, whole, TRIALS * single)
 
 

@@ -1,11 +1,11 @@
-"""A run's folder: who may write to it, and the record of what it was started with."""
+"""A run's folder: who may write to it, and its manifest, which records what the job was started with."""
 
+import contextlib
 import json
 import logging
 import os
 import platform
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.section import difference
 from foxhunt_jax.storage import files
+from foxhunt_jax.storage.hours import describe_hours
 from foxhunt_jax.storage.migrations import runs as migrations
 
 FORMAT = 2
@@ -29,34 +30,42 @@ LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numba", "num
 logger = logging.getLogger(__name__)
 
 
-def _describe(bars: Bars) -> dict[str, Any]:
-    span = {"first_timestamp": bars.time[0].isoformat(), "last_timestamp": bars.time[-1].isoformat()}
-    return {"bars": len(bars), "bar_seconds": bars.bar_seconds, **span, "sha256": bars.digest()}
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     """In today's format, whichever release wrote it."""
-    return migrations.current_manifest(_stored_manifest(folder))
+    manifest = migrations.current_manifest(_stored_manifest(folder), folder)
+    if not manifest.keys() >= {"job", "data", "config", "extensions"}:
+        raise _not_a_run(folder)
+    return manifest
 
 
 def _stored_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         is_newer = manifest["format"] > FORMAT
-        if not is_newer and (missing := {"job", "data", "config"} - manifest.keys()):
-            raise KeyError(missing)
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} is not a run: it has no readable {MANIFEST}. Give another folder.") from None
+        raise _not_a_run(folder) from None
     if is_newer:
         raise InputError(f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade Foxhunt.")
+    if "config" not in manifest:  # every format has it, and the migrations read it
+        raise _not_a_run(folder)
     return manifest
 
 
-def recorded_extensions(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest.get("extensions", NO_EXTENSIONS)
+def _not_a_run(folder: Path) -> InputError:
+    return InputError(f"{folder} is not a run: it has no readable {MANIFEST}. Give another folder.")
 
 
-def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> AbstractContextManager[Any]:
+@contextlib.contextmanager
+def _editing_manifest(folder: Path) -> Iterator[dict[str, Any]]:
+    """An old one is saved in today's format, so that the release which wrote it refuses the checkpoints to come."""
+    with short_lock(folder):
+        manifest = read_manifest(folder)
+        yield manifest
+        if manifest != _stored_manifest(folder):
+            files.write_json(folder / MANIFEST, manifest)
+
+
+def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> contextlib.AbstractContextManager[Any]:
     """Takes the lock at once, or refuses. `option` is where the user named `guarded`."""
     try:
         return files.lock(lock_file, option).acquire(blocking=False)
@@ -64,75 +73,107 @@ def alone_with(guarded: Path, lock_file: Path, option: str = "--out") -> Abstrac
         raise InputError(f"Another command is using {guarded}. Wait for it to finish.") from None
 
 
-def briefly(folder: Path) -> filelock.BaseFileLock:
-    """The lock for small files that several hosts or workers write."""
+def short_lock(folder: Path) -> filelock.BaseFileLock:
+    """For the small files that several hosts or workers write. Hold it only for one write."""
     return files.lock(folder / ".start")
 
 
-def config_to_go_on(folder: Path, config: Config) -> Config:
+def config_for_resuming(folder: Path, config: Config) -> Config:
     """`config`, with the defaults of the release that began the job in `folder`, if one has been begun."""
     if not (folder / MANIFEST).exists():
         return config
-    meant = migrations.with_old_defaults(config, read_manifest(folder))
-    if change := difference(_behaviour(meant), _behaviour(config)):
+    as_begun = migrations.with_old_defaults(config, read_manifest(folder))
+    if change := difference(_behaviour(as_begun), _behaviour(config)):
         logger.warning("%s goes on with the defaults of the release that began it. The default of %s.", folder, change)
-    return meant
+    return as_begun
 
 
 def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any] = NO_EXTENSIONS) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
-    _check_is_ours(folder)
-    with briefly(folder):
+    _check_is_empty_or_a_run(folder)
+    with short_lock(folder):
         if (folder / MANIFEST).exists():
-            _check_same(folder, bars, config, job, extensions)
+            _check_same_job(folder, bars, config, job, extensions)
         else:
-            files.write_json(folder / MANIFEST, _manifest(bars, config, job) | {"extensions": extensions})
+            files.write_json(folder / MANIFEST, _new_manifest(bars, config, job, extensions))
         if not (folder / "config.toml").exists():  # its user may have edited it since
             files.write_text(folder / "config.toml", config.to_toml())
 
 
+def note_hours(folder: Path, evaluated: Bars) -> None:
+    """Records the market's usual hours, as the evaluation bars show them."""
+    with _editing_manifest(folder) as manifest:
+        manifest["hours"] = describe_hours(evaluated)
+
+
 def note_machine(folder: Path, backend: str) -> None:
-    """Adds this set-up to the manifest's `ran_on`, and says so if the job began on another.
+    """Adds this set-up to the manifest's `ran_on`, and warns if the job began on another.
 
     It is no reason to refuse: a checkpoint means the same everywhere, and only the rounding of what follows differs.
-    An old manifest is stored in today's format, so that the release which wrote it refuses the checkpoints to come.
     """
     here = f"{backend} on {jax.local_devices()[0].device_kind} with Foxhunt {__version__} and JAX {jax.__version__}"
-    with briefly(folder):
-        manifest = read_manifest(folder)
-        has_begun = any(folder.glob("checkpoints/*/*"))
-        earlier = manifest.get("ran_on", ["Foxhunt 0.1.0"] * has_begun)  # which recorded none
-        manifest["ran_on"] = earlier if here in earlier else [*earlier, here]
-        if manifest != _stored_manifest(folder):
-            files.write_json(folder / MANIFEST, manifest)
-    if others := [each for each in earlier if each != here]:
+    with _editing_manifest(folder) as manifest:
+        ran_on = manifest.setdefault("ran_on", [])
+        if here not in ran_on:
+            ran_on.append(here)
+    if others := [machine for machine in ran_on if machine != here]:
         logger.warning(
             f"{folder} has run under {others[-1]}, and this is {here}. The saved work stands and the money is exact, "
             "but whatever is left to train will not repeat an unbroken run bit for bit."
         )
 
 
-def drop_torn_line(path: Path) -> None:
+@contextlib.contextmanager
+def appending_to(log: Path, lock: filelock.BaseFileLock) -> Iterator[None]:
+    """Holds `lock` while lines are added to `log`, and reports a failed write as something that the user can cure."""
+    try:
+        with lock:
+            yield
+    except OSError as error:
+        raise InputError(
+            f"{log} cannot be written: {error.strerror}. The work that was saved is intact. "
+            "Free some space, and run the same command again."
+        ) from None
+
+
+def drop_torn_line(log: Path) -> None:
     """A kill or a full disk can leave half a line at a file's end, which would spoil the next that is appended."""
-    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    os.truncate(log, log.read_bytes().rfind(b"\n") + 1)
 
 
 def drop_drafts(folder: Path) -> None:
     """Removes the half-written results of killed commands, once whole ones have taken their places."""
-    with briefly(folder):
+    with short_lock(folder):
         for draft in folder.glob(".*.*.[0-9]*"):
-            if draft.suffix[1:].isdigit() and (folder / draft.stem[1:]).exists():
+            result, _, process_id = draft.name[1:].rpartition(".")
+            if process_id.isdigit() and (folder / result).exists():
                 draft.unlink()
 
 
-def _manifest(bars: Bars, config: Config, job: str) -> dict[str, Any]:
+def _new_manifest(bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> dict[str, Any]:
     """It has its own copy of the config, since config.toml invites editing and passing back to `--config`."""
-    versions = {"python": platform.python_version(), **{name: metadata.version(name) for name in LIBRARIES}}
-    settings = config.model_dump(mode="json", exclude_none=True)
-    return {"format": FORMAT, "job": job, "data": _describe(bars), "versions": versions, "config": settings}
+    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    return {
+        "format": FORMAT,
+        "job": job,
+        "data": _describe_bars(bars),
+        "versions": {"python": platform.python_version(), **libraries},
+        "config": config.model_dump(mode="json", exclude_none=True),
+        "extensions": extensions,
+    }
 
 
-def _check_is_ours(folder: Path) -> None:
+def _describe_bars(bars: Bars) -> dict[str, Any]:
+    return {
+        "bars": len(bars),
+        "bar_seconds": bars.bar_seconds,
+        "first_timestamp": bars.time[0].isoformat(),
+        "last_timestamp": bars.time[-1].isoformat(),
+        "sha256": bars.digest(),
+    }
+
+
+def _check_is_empty_or_a_run(folder: Path) -> None:
     names = sorted(path.name for path in folder.glob("[!.]*"))
     if MANIFEST in names:
         read_manifest(folder)
@@ -141,7 +182,7 @@ def _check_is_ours(folder: Path) -> None:
 
 
 def _behaviour(config: Config) -> dict[str, Any]:
-    """Its keys, with one spelling for each behaviour."""
+    """The config's keys, with one spelling for settings that behave alike."""
     keys = config.model_dump()
     if config.experience.stops_on_breach:
         keys["experience"]["on_breach"] = "stop"
@@ -150,13 +191,14 @@ def _behaviour(config: Config) -> dict[str, Any]:
     return keys
 
 
-def _check_same(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> None:
-    manifest, cure = read_manifest(folder), "Give another --out, or delete the folder to start again."
+def _check_same_job(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> None:
+    manifest = read_manifest(folder)
+    cure = "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:
         raise InputError(f"{folder} holds the results of `{manifest['job']}`, not of `{job}`. {cure}")
     if change := difference(_behaviour(Config.checked(manifest["config"])), _behaviour(config)):
         raise InputError(f"{folder} was started with another config: {change}. {cure}")
-    if change := difference(recorded_extensions(manifest), extensions):
+    if change := difference(manifest["extensions"], extensions):
         raise InputError(f"{folder} was started with other extensions: {change}. {cure}")
-    if change := difference(manifest["data"], _describe(bars)):
+    if change := difference(manifest["data"], _describe_bars(bars)):
         raise InputError(f"{folder} was started on other bars: {change}. {cure}")

@@ -33,8 +33,8 @@ class _OwnArrayHandler(ocp.type_handlers.NumpyHandler):
     """
 
     async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[ParamInfo], args: Any = None) -> list[Any]:
-        folder = {"driver": "file", "path": f"{infos[0].parent_dir}/ocdbt.process_{jax.process_index()}/"}
-        store = await tensorstore.KvStore.open({"driver": "ocdbt", "base": folder})
+        folder = f"{infos[0].parent_dir}/ocdbt.process_{jax.process_index()}/"
+        store = await tensorstore.KvStore.open({"driver": "ocdbt", "base": {"driver": "file", "path": folder}})
         async with tensorstore.Transaction(atomic=True) as transaction:
             for value, info in zip(values, infos, strict=True):
                 place = store.with_transaction(transaction) / f"{info.name}/"

@@ -16,16 +16,16 @@ _one_at_a_time = threading.Lock()  # Orbax numbers its operations with one globa
 
 def write(path: Path, arrays: dict[str, np.ndarray]) -> None:
     """Makes the checkpoint `path`, which must not exist. No array may be empty."""
-    _undisturbed(lambda checkpointer: checkpointer.save(path.resolve(), arrays))
+    _run_to_completion(lambda checkpointer: checkpointer.save(path.resolve(), arrays))
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
-    return _undisturbed(lambda checkpointer: checkpointer.restore(path.resolve()))
+    return _run_to_completion(lambda checkpointer: checkpointer.restore(path.resolve()))
 
 
-def _undisturbed(operation: Callable[[Any], Any]) -> Any:
-    """In a thread that is waited for, so that Ctrl-C cannot leave Orbax's own threads writing."""
-    with _one_at_a_time, _quiet(), ThreadPoolExecutor(1) as pool:
+def _run_to_completion(operation: Callable[[Any], Any]) -> Any:
+    """Calls `operation` on a checkpointer, in a thread that is waited for, so that Ctrl-C leaves no thread writing."""
+    with _one_at_a_time, _quiet_logging(), ThreadPoolExecutor(1) as pool:
         # Importing Orbax takes half a second, which a search or a look at a run's results need not pay.
         from foxhunt_jax.storage.orbax_checkpointer import make_checkpointer
 
@@ -33,18 +33,18 @@ def _undisturbed(operation: Callable[[Any], Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet_logging() -> Iterator[None]:
     """Orbax logs a traceback for each error that it also raises, and sets up the root logger if nobody has."""
 
     def drop(_: logging.LogRecord) -> bool:
         return False
 
-    absl = absl_logging.get_absl_logger()
-    was_set_up = logging.root.hasHandlers()
-    absl.addFilter(drop)
+    absl_logger = absl_logging.get_absl_logger()
+    had_handlers = logging.root.hasHandlers()
+    absl_logger.addFilter(drop)
     try:
         yield
     finally:
-        absl.removeFilter(drop)
-        if not was_set_up:
+        absl_logger.removeFilter(drop)
+        if not had_handlers:
             logging.root.handlers.clear()

@@ -1,1 +1,1 @@
-"""Walk-forward training: folds, the driver and checkpoints."""
+"""Walk-forward training, its evaluation and its results; and hyperparameter search."""

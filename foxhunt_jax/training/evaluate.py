@@ -9,7 +9,7 @@ import numpy as np
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.agent import Market, Schedule
+from foxhunt_jax.agents.agent import Market, Schedule, Stretch
 from foxhunt_jax.agents.update import Params, Scales, scales_of, stretch_from, update
 from foxhunt_jax.carry.boundary import Carried, warm_up
 from foxhunt_jax.env import money
@@ -39,10 +39,12 @@ class Evaluation(NamedTuple):
 def blank_evaluation(steps: int) -> Evaluation:
     """The shapes of an evaluation, for a checkpoint to fill."""
     row = np.zeros(steps)
-    return Evaluation(Decision(Order(row, row, row), row, money.Money(row, row)), Scales(row, row, row, row))
+    decisions = Decision(Order(row, row, row), row, money.Money(row, row))
+    return Evaluation(decisions, Scales(row, row, row, row))
 
 
 def steps_after_boundary(problem: Problem, span: range) -> Bar:
+    """One episode over the bars of `span`, under the size cap of a new account's warm-up."""
     steps = jax.tree.map(lambda field: field[span.start : span.stop - 1], problem.steps)
     steps = steps._replace(is_last=np.arange(1, len(span)) == len(span) - 1)
     return warm_up(steps, problem.terms.experience.contract_limit, problem.config.eval.warmup_bars)
@@ -52,10 +54,15 @@ def is_finite(tree: Any) -> bool:
     return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree)))
 
 
-def check_finite(weights: Any, inputs: Any = ()) -> None:
-    """A score of NaN loses no comparison, so the first action would win, which is to go fully short."""
+# A score of NaN loses no comparison, so the first action would win, which is to go fully short. Hence these checks.
+
+
+def check_finite_inputs(inputs: Array) -> None:
     if not is_finite(inputs):
         raise InputError("A standardised feature is not a number. Rescale the columns in data.feature_columns.")
+
+
+def check_finite_weights(weights: Any) -> None:
     if not is_finite(weights):
         raise InputError(
             "The learner diverged: its weights are not finite, so it cannot trade. "
@@ -63,64 +70,82 @@ def check_finite(weights: Any, inputs: Any = ()) -> None:
         )
 
 
-def _decide(problem: Problem, weights: Any, ledger: Ledger, market: Market, first: int, steps: Bar) -> Decision:
-    agent, rules = problem.params.agent, problem.params.rules
-    inputs = jax.lax.dynamic_slice_in_dim(
-        market.inputs, first + 1 - agent.network.window, len(steps.open) + agent.network.window - 1
-    )
-    check_finite(weights, inputs)
-    _, decisions = Actor(weights, rules).trade(ledger, inputs, steps, problem.terms.backend)
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
-
-
-def _open_ledger(params: Params) -> Ledger:
+def new_ledger(params: Params) -> Ledger:
+    """The reported account, as one lane."""
     return in_lanes(open_ledger(params.rules.initial_capital), 1)
 
 
-def _steady(carried: Carried, steps: int) -> Scales:
+def _trade(problem: Problem, weights: Any, ledger: Ledger, market: Market, first: int, steps: Bar) -> Decision:
+    """Greedily, through `steps`, which start at the bar `first`."""
+    lookback = problem.window - 1
+    inputs = jax.lax.dynamic_slice_in_dim(market.inputs, first - lookback, lookback + len(steps.open))
+    check_finite_inputs(inputs)
+    check_finite_weights(weights)
+    _, decisions = Actor(weights, problem.params.rules).trade(ledger, inputs, steps, problem.backend)
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
+
+
+def _constant_scales(carried: Carried, steps: int) -> Scales:
     return jax.tree.map(lambda scale: np.full(steps, scale), scales_of(carried.clamp, carried.popart.sigma))
 
 
 def evaluate_frozen(problem: Problem, state: TrainState, market: Market, span: range) -> Evaluation:
-    ledger, steps = _open_ledger(problem.params), steps_after_boundary(problem, span)
-    decisions = _decide(problem, state.learner.weights, ledger, market, span.start, steps)
-    return Evaluation(decisions, _steady(state.carried, len(steps.open)))
+    steps = steps_after_boundary(problem, span)
+    decisions = _trade(problem, state.learner.weights, new_ledger(problem.params), market, span.start, steps)
+    return Evaluation(decisions, _constant_scales(state.carried, len(steps.open)))
+
+
+class _OnlineState(NamedTuple):
+    learner: Any
+    carried: Carried
+    ledger: Ledger
+
+
+def _stretch_in_every_lane(market: Market, first: Array, size_cap: Array, lanes: int) -> Stretch:
+    """The reported account's bars and size caps, for the lanes that the learner samples in."""
+    stretch = stretch_from(market, jnp.full(lanes, first), len(size_cap), jnp.zeros(lanes, bool))
+    steps = stretch.steps._replace(size_cap=size_cap[:, None].repeat(lanes, 1))
+    return stretch._replace(steps=steps)
 
 
 @partial(jax.jit, static_argnames="backend")
-def _walk_online(
+def _trade_and_learn(
     params: Params, learner: Any, carried: Carried, market: Market, first: Array, steps: Bar, key: PRNGKey, backend: str
-) -> tuple[tuple[Any, Carried, Ledger], Evaluation]:
+) -> tuple[_OnlineState, Evaluation]:
     """Each rollout's bars are traded first, and learned from after. `steps` is `[rollouts, bars]`."""
-    agent, (rollouts, bars), lanes = params.agent, steps.open.shape, params.agent.learner.lanes
+    rollouts, bars = steps.open.shape
 
-    def walk(carry: tuple[Any, Carried, Ledger], rollout: tuple[Array, Bar]) -> tuple[Any, Evaluation]:
-        (learner, carried, ledger), (bar, steps) = carry, rollout
-        inputs = market.inputs_at(bar, bars, agent.network.window)
-        ledger, decisions = Actor(learner.weights, params.rules).trade(ledger, inputs, steps, backend)
-        stretch = stretch_from(market, jnp.full(lanes, bar), bars, jnp.zeros(lanes, bool))
-        stretch = stretch._replace(steps=stretch.steps._replace(size_cap=steps.size_cap[:, None].repeat(lanes, 1)))
-        schedule = Schedule(np.float32(1), np.True_, carried.regime.boost)
+    def one_rollout(state: _OnlineState, rollout: tuple[Array, Bar]) -> tuple[_OnlineState, Evaluation]:
+        bar, steps = rollout
+        inputs = market.inputs_at(bar, bars, params.agent.network.window)
+        ledger, decisions = Actor(state.learner.weights, params.rules).trade(state.ledger, inputs, steps, backend)
+        stretch = _stretch_in_every_lane(market, bar, steps.size_cap, params.agent.learner.lanes)
+        schedule = Schedule(progress=np.float32(1), is_online=np.True_, boost=state.carried.regime.boost)
         learner, carried, scales, _ = update(
-            params, learner, carried, market, stretch, schedule, jax.random.fold_in(key, bar), backend
+            params, state.learner, state.carried, market, stretch, schedule, jax.random.fold_in(key, bar), backend
         )
-        return (learner, carried, ledger), Evaluation(decisions, scales)
+        return _OnlineState(learner, carried, ledger), Evaluation(decisions, scales)
 
-    return jax.lax.scan(walk, (learner, carried, _open_ledger(params)), (first + bars * jnp.arange(rollouts), steps))
+    first_bars = first + bars * jnp.arange(rollouts)
+    return jax.lax.scan(one_rollout, _OnlineState(learner, carried, new_ledger(params)), (first_bars, steps))
 
 
 def evaluate_online(problem: Problem, state: TrainState, market: Market, span: range, key: PRNGKey) -> Evaluation:
     """Sampling lanes walk the same bars as the reported account, so that none can run ahead and leak the future."""
-    params, steps, bars = problem.params, steps_after_boundary(problem, span), problem.config.learner.rollout_bars
-    learned = (len(steps.open) - 1) // bars * bars  # nothing follows the last stretch, so it teaches nothing
+    steps = steps_after_boundary(problem, span)
+    bars = problem.config.learner.rollout_bars
+    learned = (len(steps.open) - 1) // bars * bars  # nothing follows the last rollout, so it is only traded
     rollouts = jax.tree.map(lambda field: field[:learned].reshape(-1, bars), steps)
-    carried, backend = past_boundary(params, state.carried), kernels.traceable(problem.terms.backend)
-    (learner, carried, ledger), walked = _walk_online(
-        params, state.learner, carried, market, np.int32(span.start), rollouts, key, backend
-    )
     rest = jax.tree.map(lambda field: field[learned:], steps)
-    decisions = _decide(problem, learner.weights, ledger, market, span.start + learned, rest)
-    return jax.tree.map(np.append, walked, Evaluation(decisions, _steady(carried, len(rest.open))))
+
+    carried = past_boundary(problem.params, state.carried)
+    backend = kernels.traceable(problem.backend)
+    online, while_learning = _trade_and_learn(
+        problem.params, state.learner, carried, market, np.int32(span.start), rollouts, key, backend
+    )
+    decisions = _trade(problem, online.learner.weights, online.ledger, market, span.start + learned, rest)
+    after_learning = Evaluation(decisions, _constant_scales(online.carried, len(rest.open)))
+    return jax.tree.map(np.append, while_learning, after_learning)
 
 
 def trade_span(problem: Problem, policy: Policy, span: range) -> tuple[Ledger, Choice]:
@@ -128,7 +153,8 @@ def trade_span(problem: Problem, policy: Policy, span: range) -> tuple[Ledger, C
     steps = steps_after_boundary(problem, span)
     steps = steps._replace(is_last=np.zeros_like(steps.is_last))
     features = problem.features.values[span.start + 1 - policy.window : span.stop - 1]
-    return policy.walk(open_ledger(jax.device_get(policy.actor.rules.initial_capital)), features, steps)
+    ledger = open_ledger(jax.device_get(policy.actor.rules.initial_capital))
+    return policy.walk(ledger, features, steps)
 
 
 def pnl_by_step(problem: Problem, evaluation: Evaluation) -> np.ndarray:
@@ -143,16 +169,13 @@ def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray) -> bool:
     The highest of several validation results is mostly the luckiest, so a later checkpoint wins unless this holds.
     """
     lead = np.diff(pnl - other_pnl, prepend=0)
-    return bool(lead.sum() > STANDARD_ERRORS * np.sqrt(np.sum(lead**2)))
-
-
-def to_backtest(problem: Problem, evaluation: Evaluation, span: range) -> Backtest:
-    return backtest_of(problem, evaluation.decisions.order, span)
+    standard_error = np.sqrt(np.sum(lead**2))
+    return bool(lead.sum() > STANDARD_ERRORS * standard_error)
 
 
 def backtest_of(problem: Problem, asked: Order, span: range) -> Backtest:
     """Replays the policy's orders, so that its trades are logged exactly as anyone's positions are."""
-    after_the_last = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
-    orders = jax.tree.map(np.append, asked, after_the_last)
+    at_last_bar = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))  # which has no bar to fill in
+    orders = jax.tree.map(np.append, asked, at_last_bar)
     bars = problem.bars[span.start : span.stop]
     return replay_orders(bars, orders, steps_after_boundary(problem, span), problem.terms)

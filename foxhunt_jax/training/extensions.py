@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.features.causality import OfBars
 
-TRIAL_BARS = 7  # that a tower is tried on
+PROBE_BARS = 7  # that a tower is tested on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class Extensions:
 
     @property
     def record(self) -> dict[str, Any]:
-        """What a run's folder says of them."""
+        """What run.json says of them."""
         tower = None if self.tower is None else {"window": self.window}
         return {"features": list(self.features), "tower": tower, "reward": self.reward is not None}
 
@@ -50,7 +51,10 @@ class Extensions:
         return None if self.reward is None else RewardTerm(self.reward)
 
     def network(self, config: NetworkConfig) -> NetworkConfig:
-        return config if self.tower is None else OwnNetwork(**dict(config), build=self.tower, bars=self.window)
+        """The `[network]` table, with the user's tower if there is one."""
+        if self.tower is None:
+            return config
+        return OwnNetwork(**dict(config), build=self.tower, bars=self.window)
 
 
 NO_EXTENSIONS = Extensions()
@@ -60,19 +64,31 @@ def check_tower(network: NetworkConfig, inputs: int) -> None:
     """Refuses a tower of the user's whose output for a bar is not a function of that bar's window alone."""
     if not isinstance(network, OwnNetwork):
         return
-    rng, window = np.random.default_rng(0), network.window
+    rng = np.random.default_rng(0)
+    tower = make_tower(inputs, network, jax.random.key(0))
     # The weights are jittered, since a layer that starts at zero would hide what it reads.
-    tower = jax.tree.map(lambda w: w + 0.1 * rng.normal(size=w.shape), make_tower(inputs, network, jax.random.key(0)))
-    x = rng.normal(size=(2, window - 1 + TRIAL_BARS, inputs))
+    tower = jax.tree.map(lambda weight: weight + 0.1 * rng.normal(size=weight.shape), tower)
+    x = rng.normal(size=(2, network.window - 1 + PROBE_BARS, inputs))
     with jax.default_matmul_precision("highest"):
-        run = jax.jit(run_tower)
-        if (together := np.asarray(run(tower, x))).shape != (wanted := (2, TRIAL_BARS, network.width)):
-            raise InputError(
-                f"The tower turns the shape {x.shape} into {together.shape}, not {wanted}. "
-                "Drop the first window − 1 bars, and end in network.width units."
-            )
-        alone = np.concatenate([run(tower, x[0, t : t + window]) for t in range(TRIAL_BARS)])
-    if not np.allclose(together[0], alone, rtol=0, atol=1e-4 * np.abs(alone).max()):
+        run = partial(jax.jit(run_tower), tower)
+        outputs = np.asarray(run(x))
+        _check_shape(x, outputs, network.width)
+        _check_is_causal(run, x[0], outputs[0], network.window)
+
+
+def _check_shape(x: np.ndarray, outputs: np.ndarray, width: int) -> None:
+    wanted = (len(x), PROBE_BARS, width)
+    if outputs.shape != wanted:
+        raise InputError(
+            f"The tower turns the shape {x.shape} into {outputs.shape}, not {wanted}. "
+            "Drop the first window − 1 bars, and end in network.width units."
+        )
+
+
+def _check_is_causal(run: Callable[[Array], Array], x: np.ndarray, outputs: np.ndarray, window: int) -> None:
+    """`outputs` came from all of `x` at once, in a batch. Each must also come from its own window alone."""
+    alone = np.concatenate([run(x[t : t + window]) for t in range(PROBE_BARS)])
+    if not np.allclose(outputs, alone, rtol=0, atol=1e-4 * np.abs(alone).max()):
         raise InputError(
             f"The tower's output for a bar depends on more than that bar and the {window - 1} before it, so it could "
             "look ahead. Mask later bars, normalise over no bars or lanes, or give the right window."

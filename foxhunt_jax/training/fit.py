@@ -20,6 +20,8 @@ from foxhunt_jax.features.scaling import Scaler
 from foxhunt_jax.forecast.protocol import Forecast
 from foxhunt_jax.roles import Learned, Predictive
 
+Metrics = dict[str, Array]  # scalars
+
 
 class Plan(NamedTuple):
     """One fold's training, as traced numbers, so that every fold and seed shares one compilation."""
@@ -31,11 +33,15 @@ class Plan(NamedTuple):
 
 
 class Episodes(NamedTuple):
+    """Where each lane is in its episode."""
+
     bar: Array  # i32[lanes], of each lane's next decision
     rollouts_left: Array  # i32[lanes]
 
 
 class TrainState(NamedTuple):
+    """All that training changes: the carry of its loop, and what a checkpoint saves."""
+
     learner: Learned[Any]
     forecast: Predictive[Forecast]
     carried: Carried
@@ -44,61 +50,87 @@ class TrainState(NamedTuple):
 
 
 def fresh_carried(params: Params, scaler: Scaler) -> Carried:
-    portfolios = in_lanes(fresh_portfolio(params.rules.initial_capital), params.agent.learner.lanes)
-    clamp, inventory = init_clamp(params.agent.normalizer), init_inventory(params.inventory)
-    return Carried(scaler, clamp, init_popart(), init_regime(), inventory, portfolios)
+    return Carried(
+        scaler=scaler,
+        clamp=init_clamp(params.agent.normalizer),
+        popart=init_popart(),
+        regime=init_regime(),
+        inventory=init_inventory(params.inventory),
+        portfolios=in_lanes(fresh_portfolio(params.rules.initial_capital), params.agent.learner.lanes),
+    )
 
 
 def past_boundary(params: Params, carried: Carried) -> Carried:
+    """With its scales kept, and its guesses about the future reset."""
     return cross_boundary(carried, fresh_carried(params, carried.scaler))
 
 
 def _draw_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:
     """Whole episodes at random training bars, as long as the bars allow."""
     rollouts = jnp.minimum(config.episode_bars, plan.last - plan.first) // config.rollout_bars
+    latest_start = plan.last - rollouts * config.rollout_bars
     stretches = config.lanes // config.lanes_per_stretch
-    bar = jax.random.randint(key, (stretches,), plan.first, plan.last - rollouts * config.rollout_bars + 1)
-    return Episodes(bar.repeat(config.lanes_per_stretch), jnp.full(config.lanes, rollouts))
+    starts = jax.random.randint(key, (stretches,), plan.first, latest_start + 1)
+    return Episodes(bar=starts.repeat(config.lanes_per_stretch), rollouts_left=jnp.full(config.lanes, rollouts))
+
+
+def _first_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:
+    """They are cut to all lengths, so that the lanes never all start afresh together."""
+    whole = _draw_episodes(key, plan, config)
+    stretch_of_lane = jnp.arange(config.lanes) // config.lanes_per_stretch
+    return whole._replace(rollouts_left=1 + stretch_of_lane % whole.rollouts_left)
+
+
+def _next_episodes(key: PRNGKey, episodes: Episodes, plan: Plan, config: LearnerConfig) -> Episodes:
+    """One rollout later. A lane whose episode has ended draws a new one."""
+    has_ended = episodes.rollouts_left == 1
+    continued = Episodes(bar=episodes.bar + config.rollout_bars, rollouts_left=episodes.rollouts_left - 1)
+    return jax.tree.map(partial(jnp.where, has_ended), _draw_episodes(key, plan, config), continued)
 
 
 @partial(jax.jit, static_argnames=("inputs", "exposure_levels"))
 def init_state(
     params: Params, plan: Plan, scaler: Scaler, forecast: Forecast, inputs: int, exposure_levels: int
 ) -> TrainState:
-    weights, starts = jax.random.split(jax.random.fold_in(plan.key, 0))
-    learner = params.agent.init(weights, inputs, exposure_levels)
-    bar, rollouts = _draw_episodes(starts, plan, params.agent.learner)
-    # The first episodes are cut to all lengths, so that the lanes never all start afresh together.
-    episodes = Episodes(bar, 1 + jnp.arange(len(bar)) // params.agent.learner.lanes_per_stretch % rollouts)
-    return TrainState(learner, forecast, fresh_carried(params, scaler), episodes, np.int32(0))
-
-
-def _train_once(params: Params, state: TrainState, market: Market, plan: Plan, backend: str) -> tuple[TrainState, Any]:
-    config, (bar, rollouts_left) = params.agent.learner, state.episodes
-    updating, drawing = jax.random.split(jax.random.fold_in(plan.key, state.updates + 1))
-    ends = rollouts_left == 1
-    stretch = stretch_from(market, bar, config.rollout_bars, ends)
-    schedule = Schedule(state.updates / plan.updates, np.False_, state.carried.regime.boost)
-    learner, carried, scales, metrics = update(
-        params, state.learner, state.carried, market, stretch, schedule, updating, backend
+    weights_key, episodes_key = jax.random.split(jax.random.fold_in(plan.key, 0))
+    return TrainState(
+        learner=params.agent.init(weights_key, inputs, exposure_levels),
+        forecast=forecast,
+        carried=fresh_carried(params, scaler),
+        episodes=_first_episodes(episodes_key, plan, params.agent.learner),
+        updates=np.int32(0),
     )
-    going_on = Episodes(bar + config.rollout_bars, rollouts_left - 1)
-    episodes = jax.tree.map(partial(jnp.where, ends), _draw_episodes(drawing, plan, config), going_on)
-    metrics |= jax.tree.map(jnp.mean, scales._asdict())
-    return TrainState(learner, state.forecast, carried, episodes, state.updates + 1), metrics
+
+
+def _train_once(
+    params: Params, state: TrainState, market: Market, plan: Plan, backend: str
+) -> tuple[TrainState, Metrics]:
+    config = params.agent.learner
+    update_key, episodes_key = jax.random.split(jax.random.fold_in(plan.key, state.updates + 1))
+    ends_episode = state.episodes.rollouts_left == 1
+    stretch = stretch_from(market, state.episodes.bar, config.rollout_bars, ends_episode)
+    schedule = Schedule(progress=state.updates / plan.updates, is_online=np.False_, boost=state.carried.regime.boost)
+    learner, carried, scales, metrics = update(
+        params, state.learner, state.carried, market, stretch, schedule, update_key, backend
+    )
+    episodes = _next_episodes(episodes_key, state.episodes, plan, config)
+    trained = state._replace(learner=learner, carried=carried, episodes=episodes, updates=state.updates + 1)
+    return trained, metrics | jax.tree.map(jnp.mean, scales._asdict())
 
 
 @partial(jax.jit, static_argnames="backend")
 def train_until(
     params: Params, state: TrainState, market: Market, plan: Plan, updates: Array, backend: str
-) -> tuple[TrainState, dict[str, Array]]:
+) -> tuple[TrainState, Metrics]:
     """Trains until `updates` are done, and gives the mean of each metric on the way."""
     train_once = jax.jit(partial(_train_once, backend=backend))  # so that finding its shapes does not trace it twice
 
-    def accumulate(_: Array, carry: tuple[TrainState, Any]) -> tuple[TrainState, Any]:
-        state, metrics = train_once(params, carry[0], market, plan)
-        return state, jax.tree.map(jnp.add, carry[1], metrics)
+    def accumulate(_: Array, carry: tuple[TrainState, Metrics]) -> tuple[TrainState, Metrics]:
+        state, sums = carry
+        state, metrics = train_once(params, state, market, plan)
+        return state, jax.tree.map(jnp.add, sums, metrics)
 
-    zeros = jax.tree.map(jnp.zeros_like, train_once.eval_shape(params, state, market, plan)[1])
+    _, metric_shapes = train_once.eval_shape(params, state, market, plan)
+    zeros = jax.tree.map(jnp.zeros_like, metric_shapes)
     trained, sums = jax.lax.fori_loop(state.updates, updates, accumulate, (state, zeros))
     return trained, jax.tree.map(lambda total: total / (updates - state.updates), sums)

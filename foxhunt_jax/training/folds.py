@@ -18,13 +18,12 @@ class Fold(NamedTuple):
 
     def times(self, bars: Bars) -> dict[str, str]:
         """When the first and the last bar of each range open."""
-        edges = {
-            f"{name}_{edge}": span[i]
-            for name, span in self._asdict().items()
-            for edge, i in [("start", 0), ("end", -1)]
-            if span
-        }
-        return {key: bars.time[bar].isoformat() for key, bar in edges.items()}
+        times = {}
+        for name, span in self._asdict().items():
+            if span:
+                times[f"{name}_start"] = bars.time[span[0]].isoformat()
+                times[f"{name}_end"] = bars.time[span[-1]].isoformat()
+        return times
 
 
 def make_folds(length: int, first: int, rollout_bars: int, config: TrainConfig) -> list[Fold]:
@@ -32,7 +31,8 @@ def make_folds(length: int, first: int, rollout_bars: int, config: TrainConfig) 
 
     No target looks further ahead than a rollout, so that is the gap that follows training and validation.
     """
-    if (folds := _lay_out(length, first, rollout_bars, config)) is not None:
+    folds = _lay_out(length, first, rollout_bars, config)
+    if folds is not None:
         return folds
     enough = max(length, 1)
     while _lay_out(enough, first, rollout_bars, config) is None:
@@ -44,26 +44,26 @@ def make_folds(length: int, first: int, rollout_bars: int, config: TrainConfig) 
 
 
 def _lay_out(length: int, first: int, gap: int, config: TrainConfig) -> list[Fold] | None:
-    window = int(length * config.eval_share) // config.folds
-    first_eval = length - config.folds * window
-    held_back = int((first_eval - first) * config.validation_share)
-    train_bars = first_eval - first - held_back - 2 * gap
-    if min(window, held_back) < LEAST_WINDOW or train_bars <= 2 * gap:
+    """None if the bars are too few."""
+    eval_bars = int(length * config.eval_share) // config.folds
+    first_eval = length - config.folds * eval_bars
+    validation_bars = int((first_eval - first) * config.validation_share)
+    train_bars = first_eval - first - validation_bars - 2 * gap  # of the first fold
+    if min(eval_bars, validation_bars) < LEAST_WINDOW or train_bars <= 2 * gap:
         return None
 
-    def fold(start: int) -> Fold:
-        validation = range(start - gap - held_back, start - gap)
-        end = validation.start - gap
-        return Fold(
-            range(end - train_bars if config.window == "rolling" else first, end),
-            validation,
-            range(start, start + window),
-        )
+    def fold(eval_start: int) -> Fold:
+        validation = range(eval_start - gap - validation_bars, eval_start - gap)
+        train_stop = validation.start - gap
+        train_start = train_stop - train_bars if config.window == "rolling" else first
+        return Fold(range(train_start, train_stop), validation, range(eval_start, eval_start + eval_bars))
 
-    return [fold(start) for start in range(first_eval, length, window)]
+    return [fold(eval_start) for eval_start in range(first_eval, length, eval_bars)]
 
 
 def final_fit(folds: list[Fold], config: TrainConfig) -> Fold:
     """Training up to the last bar, with nothing held back."""
-    train, end = folds[-1].train, folds[-1].eval.stop
-    return Fold(range(end - len(train) if config.window == "rolling" else train.start, end), range(0), range(0))
+    last = folds[-1]
+    stop = last.eval.stop
+    start = stop - len(last.train) if config.window == "rolling" else last.train.start
+    return Fold(train=range(start, stop), validation=range(0), eval=range(0))

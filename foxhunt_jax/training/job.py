@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,22 +11,31 @@ import numpy as np
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import Market
+from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training import fit, memory
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,
-    check_finite,
+    check_finite_weights,
     evaluate_frozen,
     evaluate_online,
     is_clearly_better,
     is_finite,
     pnl_by_step,
 )
-from foxhunt_jax.training.fit import Plan, TrainState, train_until
+from foxhunt_jax.training.fit import Metrics, Plan, TrainState, train_until
 from foxhunt_jax.training.folds import Fold
-from foxhunt_jax.training.problem import Problem, begin, blank_state, make_market, make_plan
+from foxhunt_jax.training.problem import (
+    MOST_UPDATES,
+    Problem,
+    begin,
+    blank_state,
+    count_updates,
+    make_market,
+    make_plan,
+)
 from foxhunt_jax.training.sharding import Devices, shard_lanes
 
 ROWS_PER_CHECKPOINT = 8  # of the training log
@@ -40,14 +50,15 @@ class Job(NamedTuple):
     fold: Fold  # the final fit's has no validation and no evaluation
 
     def folder(self, run: Path) -> Path:
-        return run / "checkpoints" / (f"seed{self.seed}-fold{self.number}" if self.fold.eval else "final")
+        name = f"seed{self.seed}-fold{self.number}" if self.fold.eval else "final"
+        return run / "checkpoints" / name
 
 
 class Progress(NamedTuple):
     """A job's checkpoint. The log is in it, so that a crash can neither lose a row nor double one."""
 
     state: TrainState
-    chosen: TrainState | None  # the checkpoint that validation prefers, if that is not `state`
+    chosen: TrainState | None  # an earlier state, if validation prefers it to `state`
     log: Log
     evaluation: Evaluation | None
 
@@ -60,75 +71,20 @@ class Progress(NamedTuple):
         return len(self.log.get("steps", ()))
 
 
-def restore(problem: Problem, job: Job, run: Path) -> Progress | None:
-    if (arrays := checkpoints.load_latest(job.folder(run))) is None:
-        return None
+class Milestone(NamedTuple):
+    """A row of the training log."""
 
-    def part(name: str, template: Any) -> Any:
-        return checkpoints.fill(template, arrays, name) if checkpoints.under(arrays, name) else None
-
-    state = blank_state(problem.config, problem.extensions)
-    evaluation = part("evaluation", blank_evaluation(max(len(job.fold.eval) - 1, 0)))
-    return Progress(
-        checkpoints.fill(state, arrays, "state"), part("chosen", state), checkpoints.under(arrays, "log"), evaluation
-    )
+    updates: int  # done by then
+    is_checkpoint: bool
 
 
-def milestones(plan: Plan, checkpoints: int) -> list[tuple[int, bool]]:
-    """For each row of the log, the updates done by then, and whether it is a checkpoint."""
-    rows, updates = checkpoints * ROWS_PER_CHECKPOINT, int(plan.updates)
-    done = [-(-updates * row // rows) for row in range(1, rows + 1)]
-    saved = set(done[ROWS_PER_CHECKPOINT - 1 :: ROWS_PER_CHECKPOINT])
-    return [(count, count in saved) for count in sorted(set(done))]
-
-
-def _train(
-    problem: Problem, progress: Progress, market: Market, plan: Plan, updates: int, devices: Devices
-) -> Progress:
-    backend, learner = kernels.traceable(problem.terms.backend), problem.config.learner
-    is_sharded = len(devices) > 1
-    placed = shard_lanes(progress.state, market, devices) if is_sharded else (progress.state, market)
-    state, metrics = train_until(problem.params, *placed, plan, np.int32(updates), backend)
-    state = jax.device_get(state) if is_sharded else state  # all but training runs on one device
-    optimizer, metrics = jax.device_get((state.learner.optimizer, metrics))
-    if optimizer.skipped_in_a_row >= MOST_SKIPPED_UPDATES:
-        raise InputError(
-            f"Training diverged: the last {optimizer.skipped_in_a_row} gradients were not finite. The last checkpoint "
-            "is intact. Lower the learning rate, and train into a new folder."
-        )
-    check_finite(state.learner.weights)
-    _check_scales(state.carried.popart)
-    counts = {"steps": updates * learner.lanes * learner.rollout_bars, "skipped_updates": optimizer.skipped}
-    row = {**metrics, **counts, "validation_pnl_usd": np.nan}
-    log = {name: np.append(progress.log.get(name, []), value) for name, value in row.items()}
-    return progress._replace(state=state, log=log)
-
-
-def _check_scales(scales: Any) -> None:
-    """Returns can run away while the weights, which see them normalised, stay finite."""
-    if not is_finite(scales):
-        raise InputError(
-            "The learner diverged: the scale of its returns is not finite. The last checkpoint is intact. Lower "
-            "learner.discount, the learning rate or any bonus, and train into a new folder."
-        )
-
-
-def _validate(problem: Problem, progress: Progress, market: Market, span: range) -> Progress:
-    def pnl_of(state: TrainState) -> np.ndarray:
-        return pnl_by_step(problem, evaluate_frozen(problem, state, market, span))
-
-    pnl = pnl_of(progress.state)
-    is_kept = progress.chosen is not None and is_clearly_better(pnl_of(progress.chosen), pnl)
-    log = progress.log | {"validation_pnl_usd": np.append(progress.log["validation_pnl_usd"][:-1], pnl[-1])}
-    return progress._replace(chosen=progress.chosen if is_kept else None, log=log)
-
-
-def _evaluate(problem: Problem, state: TrainState, market: Market, span: range, plan: Plan) -> Evaluation:
-    if problem.config.eval.mode == "frozen":
-        return evaluate_frozen(problem, state, market, span)
-    evaluation = evaluate_online(problem, state, market, span, jax.random.fold_in(plan.key, 2**31 - 1))
-    _check_scales(evaluation.scales.popart_sigma)
-    return evaluation
+def milestones(config: Config) -> list[Milestone]:
+    """They are evenly spaced, and the last is a checkpoint. Few updates make fewer rows."""
+    rows = config.train.checkpoints * ROWS_PER_CHECKPOINT
+    total = count_updates(config)
+    by_row = [(total * row + rows - 1) // rows for row in range(1, rows + 1)]  # rounded up
+    at_checkpoints = set(by_row[ROWS_PER_CHECKPOINT - 1 :: ROWS_PER_CHECKPOINT])
+    return [Milestone(updates, updates in at_checkpoints) for updates in sorted(set(by_row))]
 
 
 def run_job(
@@ -141,35 +97,133 @@ def run_job(
 ) -> Progress:
     """Finishes the job from its newest checkpoint, with `previous` as a warm start. `report` gets the share done."""
     plan = make_plan(problem.config, job.fold.train, job.seed, job.number)
-    marks = milestones(plan, problem.config.train.checkpoints)
-    progress = restore(problem, job, run) or Progress(begin(problem, plan, previous), None, {}, None)
+    marks = milestones(problem.config)
+    progress = _restore(problem, job, run)
+    if progress is None:
+        progress = Progress(state=begin(problem, plan, previous), chosen=None, log={}, evaluation=None)
     if progress.rows == len(marks):
         return progress
-    market, saved = make_market(problem, progress.state), progress.rows
-    arguments = problem.params, progress.state, market, plan, plan.updates, kernels.traceable(problem.terms.backend)
-    room = memory.room_to_train(problem.params.agent, fit.train_until, *arguments)
 
-    def advance(progress: Progress) -> Progress:
-        updates, is_checkpoint = marks[progress.rows]
-        if job.fold.validation and progress.rows and marks[progress.rows - 1][1]:
-            progress = progress._replace(chosen=progress.best)
-        progress = _train(problem, progress, market, plan, updates, devices)
-        if is_checkpoint and job.fold.validation:
-            progress = _validate(problem, progress, market, job.fold.validation)
-        if progress.rows == len(marks) and job.fold.eval:
-            progress = progress._replace(evaluation=_evaluate(problem, progress.best, market, job.fold.eval, plan))
-        return progress
-
+    trainer = _Trainer(problem, job.fold, plan, make_market(problem, progress.state), devices)
+    saved_rows = progress.rows
     try:
-        with room if len(devices) == 1 else contextlib.nullcontext():  # divided lanes are another program
+        with trainer.room_to_train(progress.state):
             while progress.rows < len(marks):
                 report(progress.rows / len(marks), progress.log)  # first, since it may stop a job that has waited
-                progress = advance(progress)
-                if marks[progress.rows - 1][1]:
+                progress = trainer.next_row(progress, marks)
+                if marks[progress.rows - 1].is_checkpoint:
                     checkpoints.save(job.folder(run), progress.rows, progress)
-                    saved = progress.rows
+                    saved_rows = progress.rows
     except KeyboardInterrupt:
-        if progress.rows > saved:
+        if progress.rows > saved_rows:
             checkpoints.save(job.folder(run), progress.rows, progress)
         raise
     return progress
+
+
+def _restore(problem: Problem, job: Job, run: Path) -> Progress | None:
+    arrays = checkpoints.load_latest(job.folder(run))
+    if arrays is None:
+        return None
+
+    def if_saved(name: str, template: Any) -> Any:
+        return checkpoints.fill(template, arrays, name) if checkpoints.under(arrays, name) else None
+
+    template = blank_state(problem.config, problem.extensions)
+    evaluated_steps = max(len(job.fold.eval) - 1, 0)
+    return Progress(
+        state=checkpoints.fill(template, arrays, "state"),
+        chosen=if_saved("chosen", template),
+        log=checkpoints.under(arrays, "log"),
+        evaluation=if_saved("evaluation", blank_evaluation(evaluated_steps)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Trainer:
+    """Takes a job's progress from one row of its log to the next."""
+
+    problem: Problem
+    fold: Fold
+    plan: Plan
+    market: Market
+    devices: Devices
+
+    def room_to_train(self, state: TrainState) -> contextlib.AbstractContextManager[None]:
+        if len(self.devices) > 1:  # divided lanes are another program, which is not measured
+            return contextlib.nullcontext()
+        params = self.problem.params
+        arguments = (params, state, self.market, self.plan, self.plan.updates, kernels.traceable(self.problem.backend))
+        return memory.room_to_train(params.agent, fit.train_until, *arguments)
+
+    def next_row(self, progress: Progress, marks: list[Milestone]) -> Progress:
+        mark = marks[progress.rows]
+        is_at_checkpoint = progress.rows > 0 and marks[progress.rows - 1].is_checkpoint
+        if is_at_checkpoint and self.fold.validation:
+            progress = progress._replace(chosen=progress.best)  # since training is about to change `state`
+        progress = self._train(progress, mark.updates)
+        if mark.is_checkpoint and self.fold.validation:
+            progress = self._validate(progress)
+        if mark == marks[-1] and self.fold.eval:
+            progress = progress._replace(evaluation=self._evaluate(progress.best))
+        return progress
+
+    def _train(self, progress: Progress, updates: int) -> Progress:
+        state, metrics = self._train_on_devices(progress.state, updates)
+        optimizer, metrics = jax.device_get((state.learner.optimizer, metrics))
+        _check_gradients(optimizer.skipped_in_a_row)
+        check_finite_weights(state.learner.weights)
+        _check_scales(state.carried.popart)
+        learner = self.problem.config.learner
+        row = metrics | {
+            "steps": updates * learner.lanes * learner.rollout_bars,
+            "skipped_updates": optimizer.skipped,
+            "validation_pnl_usd": np.nan,
+        }
+        log = {name: np.append(progress.log.get(name, []), value) for name, value in row.items()}
+        return progress._replace(state=state, log=log)
+
+    def _train_on_devices(self, state: TrainState, updates: int) -> tuple[TrainState, Metrics]:
+        params = self.problem.params
+        backend = kernels.traceable(self.problem.backend)
+        if len(self.devices) == 1:
+            return train_until(params, state, self.market, self.plan, np.int32(updates), backend)
+        state, market = shard_lanes(state, self.market, self.devices)
+        state, metrics = train_until(params, state, market, self.plan, np.int32(updates), backend)
+        return jax.device_get(state), metrics  # all but training runs on one device
+
+    def _validate(self, progress: Progress) -> Progress:
+        pnl = self._validation_pnl(progress.state)
+        chosen = progress.chosen
+        if chosen is not None and not is_clearly_better(self._validation_pnl(chosen), pnl):
+            chosen = None
+        column = np.append(progress.log["validation_pnl_usd"][:-1], pnl[-1])
+        return progress._replace(chosen=chosen, log=progress.log | {"validation_pnl_usd": column})
+
+    def _validation_pnl(self, state: TrainState) -> np.ndarray:
+        return pnl_by_step(self.problem, evaluate_frozen(self.problem, state, self.market, self.fold.validation))
+
+    def _evaluate(self, state: TrainState) -> Evaluation:
+        if self.problem.config.eval.mode == "frozen":
+            return evaluate_frozen(self.problem, state, self.market, self.fold.eval)
+        key = jax.random.fold_in(self.plan.key, MOST_UPDATES + 1)  # which no update of training has used
+        evaluation = evaluate_online(self.problem, state, self.market, self.fold.eval, key)
+        _check_scales(evaluation.scales.popart_sigma)
+        return evaluation
+
+
+def _check_gradients(skipped_in_a_row: int) -> None:
+    if skipped_in_a_row >= MOST_SKIPPED_UPDATES:
+        raise InputError(
+            f"Training diverged: the last {skipped_in_a_row} gradients were not finite. The last checkpoint "
+            "is intact. Lower the learning rate, and train into a new folder."
+        )
+
+
+def _check_scales(scales: Any) -> None:
+    """Returns can run away while the weights, which see them normalised, stay finite."""
+    if not is_finite(scales):
+        raise InputError(
+            "The learner diverged: the scale of its returns is not finite. The last checkpoint is intact. Lower "
+            "learner.discount, the learning rate or any bonus, and train into a new folder."
+        )

@@ -30,14 +30,21 @@ _training_large = threading.Lock()
 
 def free_bytes() -> int:
     """What this process may still take, on the machine and within its container's limit."""
-    limits = [file.read_text().strip() for name in CONTAINER_LIMITS if (file := Path("/sys/fs/cgroup", name)).exists()]
     taken = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(int(limit) - taken for limit in limits if limit.isdigit())])
+    within_limits = [limit - taken for limit in _container_limits()]
+    return min([psutil.virtual_memory().available, *within_limits])
+
+
+def _container_limits() -> list[int]:
+    paths = [Path("/sys/fs/cgroup", name) for name in CONTAINER_LIMITS]
+    limits = [path.read_text().strip() for path in paths if path.exists()]
+    return [int(limit) for limit in limits if limit.isdigit()]  # "max" means that there is none
 
 
 def check_results_fit(seeds: int, bars: int) -> None:
     """Before any training, which would be for nothing."""
-    _check(seeds * bars * BYTES_PER_EVALUATED_BAR, f"A report of {seeds:,} seeds × {bars:,} bars", "Lower train.seeds.")
+    size = seeds * bars * BYTES_PER_EVALUATED_BAR
+    _check(size, f"A report of {seeds:,} seeds × {bars:,} bars", "Lower train.seeds.")
 
 
 def check_state_fits(agent: Agent, state: Any, trials: int = 1) -> None:
@@ -48,8 +55,8 @@ def check_state_fits(agent: Agent, state: Any, trials: int = 1) -> None:
 
 def jobs_that_fit(features: Any, state: Any) -> int:
     """How many jobs with small updates half of the free memory holds, and at least one."""
-    each = FEATURE_COPIES * _bytes_of(features) + STATES_HELD * _bytes_of(state) + SMALL_UPDATE_BYTES
-    return max(free_bytes() // (2 * each), 1)
+    job_bytes = FEATURE_COPIES * _bytes_of(features) + STATES_HELD * _bytes_of(state) + SMALL_UPDATE_BYTES
+    return max(free_bytes() // (2 * job_bytes), 1)
 
 
 def _bytes_of(tree: Any) -> int:
@@ -77,28 +84,31 @@ def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int
 def room_to_train(agent: Agent, program: Any, *arguments: Any) -> Iterator[None]:
     """Threads whose updates are larger than `jobs_that_fit` allowed for take turns."""
     size = _training_bytes(program, *arguments)
-    with _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext():
+    turn = _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext()
+    with turn:
         _check_training(size, agent, trials=1)
         yield
 
 
 @contextlib.contextmanager
 def within_memory(agent: Agent, trials: int = 1) -> Iterator[None]:
+    """Turns a failed allocation into an error that names the keys to lower."""
     try:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
         asked = re.search(r"allocat\w* ([\d.]+ ?(?:bytes|[KMGT]i?B))", str(error))
+        when = f" when asked for {asked[1]}" if asked else ""
         raise InputError(
-            f"The device ran out of memory{f' when asked for {asked[1]}' if asked else ''}, with "
-            f"{_describe(agent, trials)}. The work that was saved is intact. Free the device and run the same command "
-            f"again, or lower {_keys(agent, trials)} and give a new --out."
+            f"The device ran out of memory{when}, with {_describe(agent, trials)}. The work that was saved is intact. "
+            f"Free the device and run the same command again, or lower {_keys(agent, trials)} and give a new --out."
         ) from None
 
 
 def _check(size: int, what: str, cure: str) -> None:
-    if size > (free := free_bytes()):
+    free = free_bytes()
+    if size > free:
         raise InputError(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. {cure}")
 
 
@@ -110,5 +120,10 @@ def _describe(agent: Agent, trials: int) -> str:
 
 
 def _keys(agent: Agent, trials: int) -> str:
-    replay = "dqn.capacity, dqn.batch_size, " if isinstance(agent, DQN) else ""
-    return f"{'' if trials == 1 else 'tune.side_by_side, '}{replay}learner.lanes or network.width"
+    """Those that the memory grows with."""
+    keys = []
+    if trials > 1:
+        keys.append("tune.side_by_side")
+    if isinstance(agent, DQN):
+        keys += ["dqn.capacity", "dqn.batch_size"]
+    return ", ".join([*keys, "learner.lanes or network.width"])

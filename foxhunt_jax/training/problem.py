@@ -1,12 +1,12 @@
-"""The bars and the config, made ready for a learner."""
+"""The bars and the config, made ready for a learner; and from them a fold's first state and a state's policy."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from foxhunt_jax.agents.agent import Agent, Market
 from foxhunt_jax.agents.dqn.agent import DQN
@@ -18,10 +18,9 @@ from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
 from foxhunt_jax.evaluation.terms import Terms, make_terms
 from foxhunt_jax.features.feature_set import NAMES, Features, FeatureSet, make_feature_set
-from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize
+from foxhunt_jax.features.scaling import fit_scaler, standardize
 from foxhunt_jax.forecast.protocol import Forecast, Forecaster, network_inputs
 from foxhunt_jax.forecast.sparse import fit_forecast
 from foxhunt_jax.market.bars import Bars
@@ -35,31 +34,95 @@ MOST_UPDATES = 2**31 - 2  # they are counted in int32
 LARGEST_FEATURE = 1e30  # float32 must hold it, and its distance from a mean
 
 
-class Problem(NamedTuple):
-    bars: Bars
-    config: Config
-    terms: Terms
-    params: Params
-    features: Features
-    steps: Bar
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    """What stays the same through all of a run's folds and seeds: its static settings and its data."""
+
+    config: Config  # resolved: it holds the whole instrument, and how the bars were read
     extensions: Extensions
+    backend: str  # never "auto"
+    bars: Bars
+    features: Features
+
+    @cached_property
+    def params(self) -> Params:
+        """The config's numbers, as a learner's update traces them."""
+        return make_params(self.config, self.extensions)
+
+    @cached_property
+    def steps(self) -> Bar:
+        return make_steps(self.bars, self.terms.experience)
+
+    @property
+    def terms(self) -> Terms:
+        """For a backtest of the learner's orders."""
+        return Terms(resolve_instrument(self.config.instrument), self.config.experience.for_learner(), self.backend)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """Of the user's own."""
+        """Of the user's own columns and functions."""
         return (*self.config.data.feature_columns, *self.extensions.features)
+
+    @property
+    def window(self) -> int:
+        """How many bars the tower reads for each decision."""
+        return self.params.agent.network.window
 
     @property
     def first_bar(self) -> int:
         """The first whose tower has a whole window of usable features."""
-        return self.features.first_ready + self.params.agent.network.window - 1
+        return self.features.first_ready + self.window - 1
+
+
+def make_problem(bars: Bars, config: Config, backend: str, extensions: Extensions = NO_EXTENSIONS) -> Problem:
+    """Resolves the config, computes the features, and refuses whatever a learner could not train on."""
+    terms = make_terms(bars, config, backend)
+    data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
+    config = config.override({"instrument": terms.instrument.model_dump(), "data": data.model_dump()})
+    count_updates(config)  # which refuses too many
+    features = _feature_set(config, extensions).over(bars)
+    bars = replace(bars, columns=bars.columns | features.computed)  # so that their hash covers what the functions gave
+    problem = Problem(config=config, extensions=extensions, backend=terms.backend, bars=bars, features=features)
+    _check_is_trainable(problem)
+    return problem
+
+
+def _check_is_trainable(problem: Problem) -> None:
+    terms = problem.terms
+    check_exact(problem.steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
+    own_features = problem.features.values[:, len(NAMES) :]
+    if np.abs(own_features).max(initial=0) > LARGEST_FEATURE:
+        raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
+    x = np.zeros_like(problem.features.values[:1], np.float32)
+    check_tower(problem.params.agent.network, _count_inputs(_blank_forecast(problem.config, x), x))
+
+
+def count_updates(config: Config) -> int:
+    """In each fold's training."""
+    updates = math.ceil(config.train.total_steps / (config.learner.lanes * config.learner.rollout_bars))
+    if updates > MOST_UPDATES:
+        raise InputError(f"train.total_steps makes {updates:,} updates, and the most is {MOST_UPDATES:,}. Lower it.")
+    return updates
+
+
+def make_params(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Params:
+    rules = make_rules(resolve_instrument(config.instrument), config.experience.for_learner())
+    with_own_tower = config.model_copy(update={"network": extensions.network(config.network)})
+    return Params(
+        agent=make_agent(with_own_tower),
+        rules=rules,
+        regime=config.regime,
+        inventory=config.inventory,
+        reward_term=extensions.reward_term,
+    )
 
 
 def make_agent(config: Config) -> Agent:
     if config.train.agent == "dqn":
         config.dqn.check_fits(config.learner)
         return DQN(config.network, config.learner, config.normalizer, config.dqn)
-    if (stretches := config.learner.lanes // config.learner.lanes_per_stretch) % config.ppo.minibatches:
+    stretches = config.learner.lanes // config.learner.lanes_per_stretch
+    if stretches % config.ppo.minibatches:
         valid = math.gcd(stretches, config.ppo.minibatches)
         raise InputError(
             f"ppo.minibatches must divide the {stretches} stretches that learner.lanes makes. Try {valid}."
@@ -72,114 +135,74 @@ def make_forecaster(config: Config) -> Forecaster:
     return fit_forecast
 
 
-def feature_set_of(config: Config, extensions: Extensions) -> FeatureSet:
+def _feature_set(config: Config, extensions: Extensions) -> FeatureSet:
     return make_feature_set(resolve_instrument(config.instrument), config.data.feature_columns, extensions.features)
 
 
-def make_policy(config: Config, extensions: Extensions, state: TrainState, rules: Rules) -> Policy:
-    scaler, forecast = jax.device_get((state.carried.scaler, state.forecast))
-    window = extensions.network(config.network).window
-    return Policy(feature_set_of(config, extensions), scaler, forecast, Actor(state.learner.weights, rules), window)
-
-
-def policy_of(problem: Problem, state: TrainState) -> Policy:
-    return make_policy(problem.config, problem.extensions, state, problem.params.rules)
-
-
-def _blank_forecast(config: Config, features: int) -> Forecast:
-    return make_forecaster(config)(np.zeros((1, features), np.float32), np.zeros((1, 2)))
-
-
-def count_inputs(config: Config, features: int) -> int:
-    """That the network reads of each bar."""
-    return network_inputs(_blank_forecast(config, features), np.zeros((1, features), np.float32)).shape[1]
-
-
-def check_read_with(bars: Bars, config: Config) -> None:
-    """Refuses a config that chooses other bars than these, such as one that holds the last months back."""
-    for key in ("start", "end", "resample"):
-        if (value := getattr(config.data, key)) not in (None, getattr(bars.read_with, key)):
-            raise InputError(
-                f"data.{key} is {value!r}, but the bars were not loaded that way. "
-                "Load them with fx.load_bars(..., config=config.data)."
-            )
-
-
-def make_problem(bars: Bars, config: Config, backend: str, extensions: Extensions = NO_EXTENSIONS) -> Problem:
-    """The config comes back resolved: it holds the whole instrument, and how the bars were read."""
-    terms = make_terms(bars, config, backend)._replace(experience=config.experience.for_learner())
-    data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
-    config = config.override({"instrument": terms.instrument.model_dump(), "data": data.model_dump()})
-    count_updates(config)
-    steps = make_steps(bars, terms.experience)
-    check_exact(steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
-    params = make_params(config, extensions)
-    features = feature_set_of(config, extensions).over(bars)
-    bars = replace(bars, columns=bars.columns | features.computed)  # so that their hash covers what the functions gave
-    if np.abs(features.values[:, len(NAMES) :]).max(initial=0) > LARGEST_FEATURE:
-        raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
-    check_tower(params.agent.network, count_inputs(config, features.values.shape[1]))
-    return Problem(bars, config, terms, params, features, steps, extensions)
-
-
-def feature_leaks(problem: Problem) -> Iterator[str]:
-    """A sentence for each of the user's features that looks ahead."""
-    ready = problem.features.first_ready
-    columns = dict(zip(problem.feature_names, problem.features.values[ready:, len(NAMES) :].T, strict=True))
-    for name, leak in leaking_columns(problem.bars[ready:], columns, problem.config.eval.vouched_columns):
-        yield describe_column(name, leak)
-
-
-def check_no_leaks(problem: Problem) -> None:
-    if sentence := next(feature_leaks(problem), None):
-        raise InputError(sentence)
-
-
-def make_params(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Params:
-    rules = make_rules(resolve_instrument(config.instrument), config.experience.for_learner())
-    agent = make_agent(config.model_copy(update={"network": extensions.network(config.network)}))
-    return Params(agent, rules, config.regime, config.inventory, extensions.reward_term)
-
-
-def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
-    """The shapes of a state, for a checkpoint to fill."""
-    features = len(NAMES) + len(config.data.feature_columns) + len(extensions.features)
-    scaler = fit_scaler(np.zeros((1, features), np.float32))
-    plan = make_plan(config, range(1), 0, 0)
-    sizes = count_inputs(config, features), config.experience.exposure_levels
-    return init_state.eval_shape(
-        make_params(config, extensions), plan, scaler, _blank_forecast(config, features), *sizes
-    )
-
-
-def count_updates(config: Config) -> int:
-    updates = math.ceil(config.train.total_steps / (config.learner.lanes * config.learner.rollout_bars))
-    if updates > MOST_UPDATES:
-        raise InputError(f"train.total_steps makes {updates:,} updates, and the most is {MOST_UPDATES:,}. Lower it.")
-    return updates
-
-
 def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
-    key = jax.random.fold_in(jax.random.key(seed), fold)
-    return Plan(key, np.int32(train[0]), np.int32(train[-1]), np.int32(count_updates(config)))
+    return Plan(
+        key=jax.random.fold_in(jax.random.key(seed), fold),
+        first=np.int32(train[0]),
+        last=np.int32(train[-1]),
+        updates=np.int32(count_updates(config)),
+    )
 
 
 def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> TrainState:
     """A fold's first state, fitted on its training bars alone. With `previous`, a warm start across the boundary."""
-    rows, steps = slice(int(plan.first), int(plan.last)), problem.steps
-    scaler: Scaler = fit_scaler(problem.features.values[rows]) if previous is None else previous.carried.scaler
-    moves = np.column_stack([(steps.open - steps.previous_close)[rows], (steps.close - steps.open)[rows]])
-    x = standardize(scaler, problem.features.values[rows])
-    forecast = make_forecaster(problem.config)(x, moves / problem.features.volatility[rows, None])
-    sizes = count_inputs(problem.config, x.shape[1]), problem.config.experience.exposure_levels
-    fresh = init_state(problem.params, plan, scaler, forecast, *sizes)
+    rows = slice(int(plan.first), int(plan.last))
+    features = problem.features.values[rows]
+    scaler = fit_scaler(features) if previous is None else previous.carried.scaler
+    x = standardize(scaler, features)
+    forecast = make_forecaster(problem.config)(x, _next_moves(problem, rows))
+    exposure_levels = problem.config.experience.exposure_levels
+    fresh = init_state(problem.params, plan, scaler, forecast, _count_inputs(forecast, x), exposure_levels)
     return fresh if previous is None else cross_boundary(previous, fresh)
+
+
+def _next_moves(problem: Problem, rows: slice) -> NDArray[np.float64]:
+    """The gap and the body of the bar after each of `rows`, in volatilities."""
+    steps = problem.steps
+    gap = steps.open[rows] - steps.previous_close[rows]
+    body = steps.close[rows] - steps.open[rows]
+    return np.column_stack([gap, body]) / problem.features.volatility[rows, None]
+
+
+def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
+    """The shapes of a state, for a checkpoint to fill."""
+    x = np.zeros((1, len(_feature_set(config, extensions).names)), np.float32)
+    forecast = _blank_forecast(config, x)
+    params = make_params(config, extensions)
+    plan = make_plan(config, train=range(1), seed=0, fold=0)
+    inputs = _count_inputs(forecast, x)
+    return init_state.eval_shape(params, plan, fit_scaler(x), forecast, inputs, config.experience.exposure_levels)
+
+
+def _blank_forecast(config: Config, x: NDArray[np.float32]) -> Forecast:
+    """Fitted on moves of zero, only for its shapes."""
+    return make_forecaster(config)(x, np.zeros((len(x), 2)))
+
+
+def _count_inputs(forecast: Forecast, x: NDArray[np.float32]) -> int:
+    """That the network reads of each bar."""
+    return network_inputs(forecast, x[:1]).shape[1]
+
+
+def make_policy(config: Config, extensions: Extensions, state: TrainState, rules: Rules) -> Policy:
+    return Policy(
+        features=_feature_set(config, extensions),
+        scaler=jax.device_get(state.carried.scaler),
+        forecast=jax.device_get(state.forecast),
+        actor=Actor(state.learner.weights, rules),
+        window=extensions.network(config.network).window,
+    )
 
 
 def make_market(problem: Problem, state: TrainState) -> Market:
     """All the bars, as this state's policy sees them."""
-    policy = policy_of(problem, state)
-    inputs = policy.inputs(problem.features.values)
-    standardized = inputs[:, : problem.features.values.shape[1]]
-    expected = policy.forecast.moves(standardized) * problem.features.volatility[:, None].astype(np.float32)
-    return jax.device_put(Market(inputs, problem.steps, expected))
+    policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
+    features = problem.features
+    inputs = policy.inputs(features.values)
+    standardized = inputs[:, : features.values.shape[1]]
+    expected_ticks = policy.forecast.moves(standardized) * features.volatility[:, None].astype(np.float32)
+    return jax.device_put(Market(inputs, problem.steps, expected_ticks))

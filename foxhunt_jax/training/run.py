@@ -8,7 +8,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
@@ -16,21 +15,24 @@ from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.market.bars import Bars
-from foxhunt_jax.market.calendar import Calendar, usual_calendar
+from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.storage import checkpoints, files, folder
-from foxhunt_jax.training.evaluate import backtest_of, check_finite, trade_span
+from foxhunt_jax.storage.hours import calendar_from
+from foxhunt_jax.storage.migrations import runs as migrations
+from foxhunt_jax.training.checks import feature_leaks
+from foxhunt_jax.training.evaluate import backtest_of, check_finite_weights, trade_span
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
-from foxhunt_jax.training.problem import Problem, blank_state, count_updates, feature_leaks, make_policy, make_problem
+from foxhunt_jax.training.problem import Problem, blank_state, count_updates, make_policy, make_problem
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
-_FIXED = ("network", "dqn", "train", "data.feature_columns", "experience.exposure_levels")
+_FIXED_BY_TRAINING = ("network", "dqn", "train", "data.feature_columns", "experience.exposure_levels")
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +47,18 @@ class Run:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path))
-        if (job := folder.read_manifest(self.path)["job"]) != "train":
+        job = self._manifest["job"]
+        if job != "train":
             raise InputError(f"{self.path} holds the results of `{job}`, and so no policy. Give the --out of a train.")
+
+    @property
+    def _manifest(self) -> dict[str, Any]:
+        return folder.read_manifest(self.path)
 
     @cached_property
     def config(self) -> Config:
         """As it was in training. The folder's config.toml is not read, since it may have been edited for another."""
-        return Config.checked(folder.read_manifest(self.path)["config"])
+        return Config.checked(self._manifest["config"])
 
     @property
     def config_for_new_bars(self) -> Config:
@@ -62,7 +69,7 @@ class Run:
     @cached_property
     def data(self) -> dict[str, Any]:
         """The count, size, span and hash of the bars that it was given."""
-        return folder.read_manifest(self.path)["data"]
+        return self._manifest["data"]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -93,7 +100,7 @@ class Run:
             raise self._unfinished()
         self._check_extensions()
         state = checkpoints.fill(blank_state(self.config, self.extensions), arrays, "state")
-        check_finite((state.learner.weights, state.forecast))
+        check_finite_weights((state.learner.weights, state.forecast))
         return state
 
     def policy(self, config: Config, rules: Rules) -> Policy:
@@ -102,23 +109,27 @@ class Run:
 
     def calendar(self, exchange: Exchange) -> Calendar:
         """When this market's bars are due."""
-        times = np.unique(pd.DatetimeIndex(self.equity["timestamp"]).as_unit("ns").asi8)
-        return usual_calendar(
-            times, self.data["bar_seconds"], exchange, resolve_instrument(self.config.instrument).timezone
-        )
+        hours = self._manifest.get("hours") or migrations.hours_from_results(self.path)
+        if hours is None:
+            raise self._unfinished()
+        zone = resolve_instrument(self.config.instrument).timezone
+        return calendar_from(hours, self.data["bar_seconds"], exchange, zone)
 
     def check_fits(self, bars: Bars) -> None:
         """Refuses bars of another instrument or size."""
-        if bars.instrument.symbol != (symbol := self.config.instrument.symbol):
+        symbol = self.config.instrument.symbol
+        if bars.instrument.symbol != symbol:
             raise InputError(
                 f"{self.path} trades {symbol}, and these bars are {bars.instrument.symbol}. Give {symbol}."
             )
-        if bars.bar_seconds != (seconds := self.data["bar_seconds"]):
+        seconds = self.data["bar_seconds"]
+        if bars.bar_seconds != seconds:
             raise InputError(
                 f"{self.path} was trained on bars of {seconds} s, and these are of {bars.bar_seconds} s. "
                 "Give that size, or build it from shorter bars with data.resample."
             )
-        if (stamp := self.config.data.stamp) and bars.read_with.stamp is None:
+        stamp = self.config.data.stamp
+        if stamp and bars.read_with.stamp is None:
             logger.warning(
                 '%s was trained with data.stamp = "%s", which is not carried to other files. If these bars are '
                 "stamped alike, set it again, or they may be read one bar off.",
@@ -148,13 +159,14 @@ class Run:
             files.check_backtest_folder(out)
         problem = self.problem(bars, config, backend, least=2)
         span = range(problem.first_bar, len(bars))
-        _, choices = trade_span(problem, self.policy(problem.config, problem.params.rules), span)
-        segment = Segment(0, self.config.train.seed, backtest_of(problem, choices.asked, span))
+        policy = self.policy(problem.config, problem.params.rules)
+        _, choices = trade_span(problem, policy, span)
+        backtest = backtest_of(problem, choices.asked, span)
         study = Study(
-            [segment],
+            [Segment(fold=0, seed=self.config.train.seed, backtest=backtest)],
             problem.config,
             data_hash=bars.digest(),
-            in_sample=self._overlap(segment.backtest.bars),
+            in_sample=self._in_sample_note(backtest.bars),
             features=problem.feature_names,
             feature_leaks=list(feature_leaks(problem)),
         )
@@ -173,9 +185,9 @@ class Run:
         return None if self.study is None else self.study._repr_html_()
 
     def checked(self, config: Config | None) -> Config:
-        """The run's config under the keys that `config` was given, if a trained policy can bear the change."""
+        """The run's config under the keys that `config` was given, unless a trained policy depends on one of them."""
         config = self.config_for_new_bars.under(config or Config())
-        for name in _FIXED:
+        for name in _FIXED_BY_TRAINING:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
         if config.eval.mode != "frozen":
@@ -184,18 +196,21 @@ class Run:
         return config.override({"instrument": instrument.model_dump()})
 
     def _check_extensions(self) -> None:
-        had, given = folder.recorded_extensions(folder.read_manifest(self.path)), self.extensions.record
+        trained_with = self._manifest["extensions"]
+        given = self.extensions.record
         for part in ("features", "tower"):  # a trained policy has no use for the reward term
-            if had[part] != given[part]:
+            if trained_with[part] != given[part]:
                 raise InputError(
-                    f"{self.path} was trained with the extension {part} = {had[part]}, and has been given "
+                    f"{self.path} was trained with the extension {part} = {trained_with[part]}, and has been given "
                     f"{given[part]}. Open it in Python, as fx.Run(path, extensions=...), with the same ones."
                 )
 
-    def _overlap(self, bars: Bars) -> str | None:
-        """Bars before the training ones give no verdict either, since the policy has learned from their future."""
-        first, last = (pd.Timestamp(self.data[f"{edge}_timestamp"]) for edge in ("first", "last"))
-        if not (seen := int((bars.time[1:] <= last).sum())):
+    def _in_sample_note(self, bars: Bars) -> str | None:
+        """Why these bars give no verdict. Those before training's give none, as the policy has seen their future."""
+        first = pd.Timestamp(self.data["first_timestamp"])
+        last = pd.Timestamp(self.data["last_timestamp"])
+        seen = int((bars.time[1:] <= last).sum())
+        if not seen:
             return None
         kind = "in sample" if bars.time[-1] >= first else "older than the policy's training"
         return (

@@ -9,7 +9,7 @@ import json
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import jax
@@ -21,16 +21,17 @@ from foxhunt_jax.training.fit import TrainState
 
 T = TypeVar("T")
 Devices = Sequence[Any]
-PATIENCE_MS = 14 * 86_400_000  # for the slowest host; one that dies is noticed by its heartbeat
+TIMEOUT_MS = 14 * 86_400_000  # for the slowest host; one that dies is noticed by its heartbeat
 
-_meetings = itertools.count()
+_gathers = itertools.count()  # the same on every host, since all of them make the same calls
 
 
 def join_hosts(coordinator: str = "auto", processes: int | None = None, process_id: int | None = None) -> None:
     """Starts `jax.distributed`, before any other use of JAX. "auto" takes all three from Slurm or Open MPI."""
     if coordinator != "auto" and ":" not in coordinator:
         raise InputError(f"The coordinator {coordinator!r} has no port. Give HOST:PORT, or auto.")
-    address, detection = (None, None) if coordinator == "auto" else (coordinator, "deactivate")
+    address = None if coordinator == "auto" else coordinator
+    detection = None if coordinator == "auto" else "deactivate"
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow the scheduler's SIGTERM
     jax.config.update("jax_cpu_collectives_implementation", None)  # unused, and it would open a port
     try:
@@ -51,29 +52,31 @@ def together() -> Iterator[None]:
     if jax.process_count() == 1:
         yield
         return
-    complaint = None
+    own_error = None
     try:
         yield
     except InputError as error:
-        complaint = str(error)
-    if first := next(filter(None, _exchange(complaint)), None):
-        raise InputError(first)
+        own_error = str(error)
+    for message in _all_gather(own_error):
+        if message:
+            raise InputError(message)
 
 
-def _exchange(message: str | None) -> list[str | None]:
-    """Through the coordinator, since a collective times out on a host that is hours behind."""
-    from orbax.checkpoint import multihost  # JAX has no public way to its own client
+def _all_gather(message: str | None) -> list[str | None]:
+    """Every host's message. It goes through the coordinator, since a collective times out on a host hours behind."""
+    from orbax.checkpoint import multihost  # slow to import; JAX has no public way to its own client
 
-    client, meeting = multihost.get_jax_distributed_client(), f"foxhunt/{next(_meetings)}"
-    client.key_value_set(f"{meeting}/{jax.process_index()}", json.dumps(message))
+    client = multihost.get_jax_distributed_client()
+    prefix = f"foxhunt/{next(_gathers)}"
+    client.key_value_set(f"{prefix}/{jax.process_index()}", json.dumps(message))
     hosts = range(jax.process_count())
-    return [json.loads(client.blocking_key_value_get(f"{meeting}/{host}", PATIENCE_MS)) for host in hosts]
+    return [json.loads(client.blocking_key_value_get(f"{prefix}/{host}", TIMEOUT_MS)) for host in hosts]
 
 
 def device_groups(per_job: int, lanes: int) -> list[Devices]:
     """This host's devices, in groups that each train one job at a time."""
     devices = jax.local_devices()
-    valid = [size for size in range(1, len(devices) + 1) if len(devices) % size == 0 == lanes % size]
+    valid = [size for size in range(1, len(devices) + 1) if len(devices) % size == 0 and lanes % size == 0]
     if per_job not in valid:
         raise InputError(
             f"A job cannot have {per_job} devices: that must divide this host's {len(devices)} and learner.lanes, "
@@ -94,10 +97,12 @@ def backend_for(name: str, devices: Devices) -> str:
 def shard_lanes(state: TrainState, market: Market, devices: Devices) -> tuple[TrainState, Market]:
     """Each device gets its share of the accounts and episodes, and a copy of all else. XLA divides the work to suit."""
     mesh = Mesh(devices, "lanes")  # type: ignore[arg-type]
-    copied, divided = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("lanes"))
+    copied = NamedSharding(mesh, PartitionSpec())
+    divided = NamedSharding(mesh, PartitionSpec("lanes"))
     portfolios, episodes = jax.device_put((state.carried.portfolios, state.episodes), divided)
     state, market = jax.device_put((state, market), copied)
-    return state._replace(carried=state.carried._replace(portfolios=portfolios), episodes=episodes), market
+    carried = state.carried._replace(portfolios=portfolios)
+    return state._replace(carried=carried, episodes=episodes), market
 
 
 def share_out(
@@ -109,21 +114,26 @@ def share_out(
         free.put(group)
 
     def on_a_free_group(task: T) -> None:
-        with jax.default_device((group := free.get())[0]):
-            try:
+        group = free.get()
+        try:
+            with jax.default_device(group[0]):
                 work(task, group)
-            finally:
-                free.put(group)
+        finally:
+            free.put(group)
 
+    own_tasks = tasks[jax.process_index() :: jax.process_count()]
     with ThreadPoolExecutor(len(groups)) as pool:
         try:
-            own = tasks[jax.process_index() :: jax.process_count()]
-            pending = {pool.submit(on_a_free_group, task) for task in own}
-            while pending:  # an endless wait sleeps through Ctrl-C where a library has wrapped the signal's handler
-                done, pending = wait(pending, timeout=0.1)
-                for future in done:
-                    future.result()
+            _wait_for({pool.submit(on_a_free_group, task) for task in own_tasks})
         except BaseException:
             stop.set()
             pool.shutdown(cancel_futures=True)
             raise
+
+
+def _wait_for(pending: set[Future[None]]) -> None:
+    """Raises the first error. An endless wait would sleep through Ctrl-C where a library has wrapped its handler."""
+    while pending:
+        done, pending = wait(pending, timeout=0.1)
+        for future in done:
+            future.result()

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +11,19 @@ import jax
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.study import Segment, Study
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.storage import folder
 from foxhunt_jax.training import logs, memory, sharding
-from foxhunt_jax.training.console import progress_bars
-from foxhunt_jax.training.evaluate import to_backtest
+from foxhunt_jax.training.checks import check_no_leaks, check_read_with, check_unseen_by_search
+from foxhunt_jax.training.evaluate import backtest_of
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Log, Progress, run_job
-from foxhunt_jax.training.problem import Problem, blank_state, check_no_leaks, check_read_with, make_problem
+from foxhunt_jax.training.logs import Reporter
+from foxhunt_jax.training.problem import Problem, blank_state, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
-
-Report = Callable[[Job, float, Log], None]  # is told the share of a job that is done, and its log
 
 
 def train(
@@ -42,60 +40,55 @@ def train(
 
     Seeds and folds are shared out over all devices and hosts, and each job's lanes over `devices_per_job`.
     """
-    config = folder.config_to_go_on(Path(out), as_config(config))
+    out = Path(out)
+    config = folder.config_for_resuming(out, as_config(config))
     check_read_with(bars, config)
     groups = sharding.device_groups(devices_per_job, config.learner.lanes)
-    problem, out = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions), Path(out)
-    jobs, study = plan_jobs(problem), None
+    problem = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions)
+    jobs = plan_jobs(problem)
     check_no_leaks(problem)
+
+    study = None
     with contextlib.ExitStack() as held:
         with sharding.together():
-            _check_fits(problem, jobs)
+            _check_fits_in_memory(problem, jobs)
             folder.join(out, problem.bars, problem.config, "train", extensions.record)
             if sharding.is_lead():
                 held.enter_context(folder.alone_with(out, out / ".lock"))
-        with sharding.together():
-            folder.note_machine(out, problem.terms.backend)
-            report = held.enter_context(_reporting(jobs, problem.terms.backend, logs.LiveLog(out), progress))
+        with sharding.together():  # only now does every host know that the lead has the lock
+            folder.note_hours(out, problem.bars[jobs[0].fold.eval.start :])
+            folder.note_machine(out, problem.backend)
+            report = held.enter_context(logs.reporting(jobs, problem.backend, out, is_shown=progress))
         with sharding.together(), memory.within_memory(problem.params.agent):
             _train_side_by_side(problem, jobs, out, groups, report)
         with sharding.together(), memory.within_memory(problem.params.agent):
             if sharding.is_lead():
-                study = _study(problem, _finished(problem, jobs, out, groups[0], report), out)
-                study.save(out)
-                folder.drop_drafts(out)
+                study = _write_results(problem, _run_in_turn(problem, jobs, out, groups[0], report), out)
     return Run(out, study, extensions)
 
 
 def plan_jobs(problem: Problem) -> list[Job]:
     """Each seed's folds in time order. The final fit follows the first seed's, which it may be warm-started from."""
-    config, length = problem.config.train, len(problem.bars)
-    folds = make_folds(length, problem.first_bar, problem.config.learner.rollout_bars, config)
-    _check_unsearched(problem, folds[0].eval.start)
-    jobs = [Job(config.seed + i, number, fold) for i in range(config.seeds) for number, fold in enumerate(folds)]
+    config = problem.config.train
+    folds = make_folds(len(problem.bars), problem.first_bar, problem.config.learner.rollout_bars, config)
+    check_unseen_by_search(problem, folds[0].eval.start)
+    seeds = range(config.seed, config.seed + config.seeds)
+    jobs = [Job(seed, number, fold) for seed in seeds for number, fold in enumerate(folds)]
     jobs.insert(len(folds), Job(config.seed, len(folds), final_fit(folds, config)))
     return jobs
 
 
-def _check_unsearched(problem: Problem, first_evaluated: int) -> None:
-    seen, start = problem.config.tune.seen_until, problem.bars.time[first_evaluated]
-    if seen is not None and start <= seen:
-        raise InputError(
-            f"Evaluation would start at {start}, but this config was picked by a search on bars up to {seen} "
-            "(tune.seen_until), which would flatter it. Lower train.eval_share, give later bars, or search again."
-        )
-
-
-def _check_fits(problem: Problem, jobs: list[Job]) -> None:
+def _check_fits_in_memory(problem: Problem, jobs: list[Job]) -> None:
     config = problem.config
-    memory.check_results_fit(config.train.seeds, config.train.folds * len(jobs[0].fold.eval))
+    evaluated_bars = config.train.folds * len(jobs[0].fold.eval)
+    memory.check_results_fit(config.train.seeds, evaluated_bars)
     memory.check_state_fits(problem.params.agent, blank_state(config, problem.extensions))
 
 
-def _finished(
-    problem: Problem, jobs: Sequence[Job], out: Path, devices: Devices, report: Report
+def _run_in_turn(
+    problem: Problem, jobs: Sequence[Job], out: Path, devices: Devices, report: Reporter
 ) -> Iterator[tuple[Job, Progress]]:
-    """One after another. A job that is done already is only read."""
+    """Finishes each job before the next. One that is done already is only read."""
     previous = None
     for job in jobs:
         is_warm = problem.config.train.warm_start and job.number > 0
@@ -107,11 +100,13 @@ def _finished(
 
 def _chains(jobs: list[Job], is_warm: bool) -> list[list[Job]]:
     """Jobs that must follow each other: with warm starts, all of a seed's."""
-    return [list(chain) for _, chain in itertools.groupby(jobs, lambda job: job.seed if is_warm else job)]
+    if not is_warm:
+        return [[job] for job in jobs]
+    return [list(chain) for _, chain in itertools.groupby(jobs, lambda job: job.seed)]
 
 
-def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: list[Devices], report: Report) -> None:
-    """Finishes this host's share of the jobs. Where only one can run at a time, they are left for `_finished`."""
+def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: list[Devices], report: Reporter) -> None:
+    """Finishes this host's share of the jobs. Where only one can run at a time, they are left for the lead."""
     stop = threading.Event()
 
     def report_or_stop(job: Job, share: float, log: Log) -> None:
@@ -120,47 +115,43 @@ def _train_side_by_side(problem: Problem, jobs: list[Job], out: Path, groups: li
             raise KeyboardInterrupt  # only the main thread gets the real one; a job saves itself on it
 
     def finish(chain: list[Job], devices: Devices) -> None:
-        for _ in _finished(problem, chain, out, devices, report_or_stop):
+        for _ in _run_in_turn(problem, chain, out, devices, report_or_stop):
             pass
 
     chains = _chains(jobs, problem.config.train.warm_start)
     if jax.local_device_count() == 1 and jax.default_backend() == "cpu":  # one job keeps hardly two cores busy
-        room = memory.jobs_that_fit(problem.features.values, blank_state(problem.config, problem.extensions))
-        groups = groups * min(len(chains), kernels.cores(), room)
-    if len(groups) * jax.process_count() > 1:
+        groups = groups * min(len(chains), _jobs_that_share_the_cpu(problem))
+    if len(groups) > 1 or jax.process_count() > 1:
         sharding.share_out(chains, groups, finish, stop)
 
 
-def _study(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:
-    segments, windows, training, evaluating = [], {}, [], []
+def _jobs_that_share_the_cpu(problem: Problem) -> int:
+    state = blank_state(problem.config, problem.extensions)
+    return min(kernels.cores(), memory.jobs_that_fit(problem.features.values, state))
+
+
+def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:
+    segments = []
+    times_by_fold = {}
+    train_tables = []
+    eval_tables = []
     for job, progress in finished:
-        if progress.evaluation is not None:
-            segments.append(Segment(job.number, job.seed, to_backtest(problem, progress.evaluation, job.fold.eval)))
-            windows[job.number] = job.fold.times(problem.bars)
-            training.append(logs.train_rows(job, progress.log))
-            evaluating.append(logs.eval_rows(problem, job, progress.evaluation))
-    return Study(
+        if progress.evaluation is None:  # the final fit
+            continue
+        backtest = backtest_of(problem, progress.evaluation.decisions.order, job.fold.eval)
+        segments.append(Segment(job.number, job.seed, backtest))
+        times_by_fold[job.number] = job.fold.times(problem.bars)
+        train_tables.append(logs.train_rows(job, progress.log))
+        eval_tables.append(logs.eval_rows(problem, job, progress.evaluation))
+    study = Study(
         segments,
         problem.config,
-        folds=list(windows.values()),
-        train_diag=logs.write_log(out / logs.TRAIN_LOG, training),
-        eval_diag=logs.write_log(out / logs.EVAL_LOG, evaluating),
+        folds=list(times_by_fold.values()),
+        train_diag=logs.write_log(out / logs.TRAIN_LOG, train_tables),
+        eval_diag=logs.write_log(out / logs.EVAL_LOG, eval_tables),
         data_hash=problem.bars.digest(),
         features=problem.feature_names,
     )
-
-
-@contextlib.contextmanager
-def _reporting(jobs: list[Job], backend: str, live: logs.LiveLog, is_shown: bool) -> Iterator[Report]:
-    shares = dict.fromkeys(jobs, 0.0)
-    with progress_bars(is_shown) as bars:
-        whole = bars.add_task(f"Walk-forward on {backend}", total=len(jobs))
-        current = bars.add_task("Compiling", total=1)
-
-        def report(job: Job, share: float, log: Log) -> None:
-            live.add(job, log)
-            shares[job], name = share, f"Seed {job.seed}, fold {job.number}" if job.fold.eval else "Final fit"
-            bars.update(whole, completed=sum(shares.values()))
-            bars.update(current, description=name, completed=share)
-
-        yield report
+    study.save(out)
+    folder.drop_drafts(out)
+    return study

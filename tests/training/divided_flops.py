@@ -10,9 +10,13 @@ from foxhunt_jax.training.sharding import shard_lanes
 config = fx.Config.load("smoketest", {"data.feature_columns": ["signal", "decoy"]})
 problem = make_problem(fx.load_bars(fx.named_market("signal", length=20_000).bars, "ES"), config, "xla")
 plan = make_plan(config, range(problem.first_bar, 10_000), 0, 0)
-whole = (state := begin(problem, plan)), make_market(problem, state)
-divided, undivided = (
-    train_until.lower(problem.params, *placed, plan, plan.updates, "xla").compile().cost_analysis()["flops"]
-    for placed in (shard_lanes(*whole, jax.devices()), whole)
-)
-print(divided / undivided)
+state = begin(problem, plan)
+market = make_market(problem, state)
+
+
+def flops(state, market):
+    program = train_until.lower(problem.params, state, market, plan, plan.updates, "xla")
+    return program.compile().cost_analysis()["flops"]
+
+
+print(flops(*shard_lanes(state, market, jax.devices())) / flops(state, market))

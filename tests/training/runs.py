@@ -37,7 +37,8 @@ def assert_same_run(path, other):
 
 def upside_down_from(frame, bar):
     """The same bars up to `bar`, and from there on the opposite moves and signals."""
-    later, pivot = frame.index >= bar, 2 * frame["open"][bar]
+    later = frame.index >= bar
+    pivot = 2 * frame["open"][bar]
     mirrored = {"open": "open", "high": "low", "low": "high", "close": "close"}
     prices = {name: np.where(later, pivot - frame[source], frame[name]) for name, source in mirrored.items()}
     columns = {name: np.where(later, -frame[name], frame[name]) for name in ("signal", "decoy")}
@@ -47,7 +48,8 @@ def upside_down_from(frame, bar):
 @contextlib.contextmanager
 def ctrl_c_after(chunks):
     """Presses Ctrl-C once training has run this many chunks, each of which gives a row of its log."""
-    real, calls = job.train_until, iter(range(chunks))
+    real = job.train_until
+    calls = iter(range(chunks))
 
     def interrupted(*arguments):
         if next(calls, None) is None:

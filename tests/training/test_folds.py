@@ -39,7 +39,9 @@ def test_folds_are_in_time_order_with_a_rollout_between_their_windows(length, fi
 
 
 def test_rolling_folds_and_their_final_fit_train_on_as_many_bars_each():
-    folds = make_folds(10_000, 64, 32, config := TrainConfig(window="rolling"))
+    config = TrainConfig(window="rolling")
+    folds = make_folds(10_000, 64, 32, config)
+
     assert len({len(fold.train) for fold in [*folds, final_fit(folds, config)]}) == 1
 
 

@@ -49,7 +49,8 @@ def test_rollouts_that_do_not_fit_are_refused_before_one_runs(start, smoke_run, 
 
 @on_a_cpu
 def test_measuring_a_program_compiles_it_for_the_call_that_follows():
-    program, x = jax.jit(lambda x: x @ x.T), jax.numpy.ones((3, 5))
+    program = jax.jit(lambda x: x @ x.T)
+    x = jax.numpy.ones((3, 5))
 
     with counting_traces() as traced, memory.room_to_train(make_agent(fx.Config()), program, x):
         program(x)

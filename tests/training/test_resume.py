@@ -9,7 +9,7 @@ import pytest
 
 import foxhunt_jax as fx
 from experiments import kills
-from experiments.kills import Aim
+from experiments.kills import Trigger
 from foxhunt_jax.storage import checkpoints, folder, orbax_store
 from foxhunt_jax.training import job
 from tests.conftest import HAS_GPU
@@ -28,8 +28,10 @@ pytestmark = pytest.mark.usefixtures("one_job_at_a_time")
 
 
 def test_a_finished_run_trains_nothing_again(run, smoke_bars, tmp_path):
+    out = copy_of(run, tmp_path)
+
     with ctrl_c_after(0):
-        train(smoke_bars, run.config, out := copy_of(run, tmp_path))
+        train(smoke_bars, run.config, out)
 
     assert_same_run(out, run.path)
 
@@ -49,17 +51,24 @@ def test_a_warm_started_run_resumes_to_the_same_bits(smoke_bars, smoke_config, t
     with ctrl_c_after(16), pytest.raises(KeyboardInterrupt):
         train(smoke_bars, config, tmp_path / "broken")
 
-    assert_same_run(*(train(smoke_bars, config, tmp_path / name).path for name in ("broken", "whole")))
+    resumed = train(smoke_bars, config, tmp_path / "broken")
+    unbroken = train(smoke_bars, config, tmp_path / "whole")
+
+    assert_same_run(resumed.path, unbroken.path)
 
 
 @pytest.mark.skipif(HAS_GPU, reason="only a CPU repeats every bit")
 def test_sigkill_in_a_checkpoint_in_training_and_among_the_results_changes_no_bit(smoke_run, smoke_file, tmp_path):
     command = [sys.executable, "-m", "foxhunt_jax", "train", str(smoke_file), *SMOKETEST.split()]
-    aims = [Aim("checkpoints/*/8*", 1, 0), Aim("train_diag.jsonl", 4, 0.01), Aim("*eval_diag.jsonl*", 1, 0)]
+    triggers = [
+        Trigger("checkpoints/*/8*", 1, 0),
+        Trigger("train_diag.jsonl", 4, 0.01),
+        Trigger("*eval_diag.jsonl*", 1, 0),
+    ]
 
-    fell = list(kills.kill_and_resume(command, tmp_path, aims, random.Random(0)))
+    phases = list(kills.kill_and_resume(command, tmp_path, triggers, random.Random(0)))
 
-    assert len(fell) == 3
+    assert len(phases) == 3
     assert_same_run(tmp_path, smoke_run.path)
 
 
@@ -69,16 +78,16 @@ def largest_file(checkpoint):
 
 def flip_bits(path):
     data = bytearray(path.read_bytes())
-    data[len(data) // 2 : len(data) // 2 + 8] = bytes(byte ^ 1 for byte in data[len(data) // 2 :][:8])
+    middle = slice(len(data) // 2, len(data) // 2 + 8)
+    data[middle] = bytes(byte ^ 1 for byte in data[middle])
     path.write_bytes(data)
 
 
 @pytest.mark.parametrize("damage", [flip_bits, lambda path: path.write_bytes(b""), lambda path: path.unlink()])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path, caplog):
+    weights = np.random.default_rng(0).integers(2**32, size=9999, dtype="u4")
     for step in (1, 2):
-        checkpoints.save(
-            tmp_path, step, {"step": step, "weights": np.random.default_rng(0).integers(2**32, size=9999, dtype="u4")}
-        )
+        checkpoints.save(tmp_path, step, {"step": step, "weights": weights})
     damage(largest_file(tmp_path / "2"))
 
     assert checkpoints.load_latest(tmp_path)["step"] == 1
@@ -86,13 +95,15 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path, capl
 
 
 def test_training_mends_a_damaged_newest_checkpoint(smoke_run, smoke_bars, tmp_path):
-    flip_bits(largest_file((out := copy_of(smoke_run, tmp_path)) / "checkpoints/seed0-fold1/16"))
+    out = copy_of(smoke_run, tmp_path)
+    flip_bits(largest_file(out / "checkpoints/seed0-fold1/16"))
 
     assert_same_run(train(smoke_bars, smoke_run.config, out).path, smoke_run.path)
 
 
 def test_a_fold_with_only_damaged_checkpoints_is_refused(smoke_run, smoke_bars, tmp_path):
-    for checkpoint in ((out := copy_of(smoke_run, tmp_path)) / "checkpoints/seed0-fold0").glob("[0-9]*"):
+    out = copy_of(smoke_run, tmp_path)
+    for checkpoint in (out / "checkpoints/seed0-fold0").glob("[0-9]*"):
         largest_file(checkpoint).unlink()
 
     with pytest.raises(fx.InputError, match=r"Every checkpoint in .*seed0-fold0 is damaged"):
@@ -142,7 +153,8 @@ def lines_of(run_path):
 
 
 def test_going_on_with_another_back_end_is_noted_and_recorded(smoke_run, smoke_bars, tmp_path, caplog):
-    train(smoke_bars, smoke_run.config, out := copy_of(smoke_run, tmp_path))
+    out = copy_of(smoke_run, tmp_path)
+    train(smoke_bars, smoke_run.config, out)
     assert caplog.text == ""
 
     folder.note_machine(out, "xla")
@@ -164,7 +176,8 @@ def test_resuming_clears_a_killed_commands_drafts_and_keeps_the_users_files(smok
 
 
 def test_another_config_is_refused_by_name_even_if_it_is_the_folders_own_edited(smoke_run, smoke_bars, tmp_path):
-    edited = (out := copy_of(smoke_run, tmp_path)) / "config.toml"
+    out = copy_of(smoke_run, tmp_path)
+    edited = out / "config.toml"
     edited.write_text(edited.read_text().replace("min_hold_bars = 3", "min_hold_bars = 4"))
 
     with pytest.raises(fx.InputError, match=r"another config: experience\.min_hold_bars was 3 and is now 4\."):
@@ -236,7 +249,8 @@ def test_a_run_whose_weights_are_not_finite_never_trades(smoke_run, smoke_bars, 
 
 
 def test_an_unfinished_run_has_no_policy(smoke_run, smoke_bars, tmp_path):
-    shutil.rmtree((out := copy_of(smoke_run, tmp_path)) / "checkpoints/final/16")
+    out = copy_of(smoke_run, tmp_path)
+    shutil.rmtree(out / "checkpoints/final/16")
 
     with pytest.raises(fx.InputError, match="not finished"):
         fx.Run(out).backtest(smoke_bars)

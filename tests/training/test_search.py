@@ -1,5 +1,4 @@
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -12,9 +11,9 @@ import foxhunt_jax as fx
 from foxhunt_jax.training.problem import make_params
 from foxhunt_jax.training.search import rounds as search_rounds
 from foxhunt_jax.training.search import tune as search
-from foxhunt_jax.training.search.trials import daily_pnl, make_bench
+from foxhunt_jax.training.search.trials import daily_pnl, make_trial_data
 from tests.conftest import IS_SLOW
-from tests.training.runs import counting_traces, no_file_over, train, upside_down_from
+from tests.training.runs import copy_of, counting_traces, no_file_over, train, upside_down_from
 
 TRIALS = 8
 
@@ -34,7 +33,8 @@ def found(smoke_bars, config, tmp_path_factory):
 
 
 def test_best_toml_is_a_whole_config_with_the_best_values_and_the_count_of_trials(found):
-    best, winner = fx.Config.load(found.path / "best.toml"), found.trials.loc[found.best_trial]
+    best = fx.Config.load(found.path / "best.toml")
+    winner = found.trials.loc[found.best_trial]
 
     assert best == found.best
     assert winner["validation_pnl_usd"] == found.trials.query("state == 'complete'")["validation_pnl_usd"].max()
@@ -97,8 +97,9 @@ def test_an_interrupted_search_resumes_to_the_same_trials(found, smoke_bars, con
     assert len(started) == TRIALS + 1
 
 
-def test_a_trial_whose_line_is_torn_is_played_again(found, smoke_bars, config, tmp_path):
-    journal = (out := shutil.copytree(found.path, tmp_path / "copy")) / "study.journal"
+def test_a_trial_whose_line_is_torn_is_run_again(found, smoke_bars, config, tmp_path):
+    out = copy_of(found, tmp_path)
+    journal = out / "study.journal"
     lines = journal.read_bytes().splitlines(keepends=True)
 
     with no_file_over(sum(map(len, lines[:-2])) + 400), pytest.raises(fx.InputError, match="cannot be written"):
@@ -111,7 +112,8 @@ def test_a_trial_whose_line_is_torn_is_played_again(found, smoke_bars, config, t
 
 @pytest.mark.parametrize("line", [1, -1])
 def test_a_damaged_journal_is_refused(line, found, smoke_bars, config, tmp_path):
-    journal = (out := shutil.copytree(found.path, tmp_path / "copy")) / "study.journal"
+    out = copy_of(found, tmp_path)
+    journal = out / "study.journal"
     lines = journal.read_text().splitlines(keepends=True)
     lines[line] = lines[line][9:]
     journal.write_text("".join(lines))
@@ -121,7 +123,9 @@ def test_a_damaged_journal_is_refused(line, found, smoke_bars, config, tmp_path)
 
 
 def test_asking_for_more_trials_extends_a_search_and_another_config_is_refused(found, smoke_bars, config, tmp_path):
-    longer = tune(smoke_bars, config, out := shutil.copytree(found.path, tmp_path / "copy"), TRIALS + 1)
+    out = copy_of(found, tmp_path)
+
+    longer = tune(smoke_bars, config, out, TRIALS + 1)
 
     pd.testing.assert_frame_equal(longer.trials[:TRIALS], found.trials)
     assert longer.best.eval.trials == TRIALS + 1
@@ -161,16 +165,19 @@ def test_values_that_do_not_go_together_fail_their_trial_which_still_counts(smok
 def test_side_by_side_trials_share_one_compilation_and_trade_as_they_would_alone(agent, smoke_bars, config):
     # Two updates, since over many a difference in rounding could change a sampled action.
     config = config.override({"train.agent": agent, "train.total_steps": 2048})
-    bench = make_bench(*search.first_fold(smoke_bars, config, "auto"), len(smoke_bars))
+    problem, fold = search.first_fold(smoke_bars, config, "auto")
+    data = make_trial_data(problem, fold, len(smoke_bars))
     settings = [{f"{agent}.learning_rate": 0.01 / hold, "experience.min_hold_bars": hold} for hold in (2, 9, 20)]
-    trials = [make_params(bench.problem.config.override(each)) for each in settings]
+    trials = [make_params(problem.config.override(each)) for each in settings]
     diverging = trials[0]._replace(agent=jax.tree.map(lambda _: np.nan, trials[0].agent))
 
-    together = np.array(list(daily_pnl(bench, trials, width=3)))
+    together = np.array(list(daily_pnl(problem, data, trials, width=3)))
     with counting_traces() as traced:
-        *_, (sound, diverged) = daily_pnl(bench, [trials[1], diverging], width=3)
+        *_, (sound, diverged) = daily_pnl(problem, data, [trials[1], diverging], width=3)
 
-    alone = np.hstack([list(daily_pnl(bench, [trial], width=1)) for trial in trials])
+    alone = np.hstack([list(daily_pnl(problem, data, [trial], width=1)) for trial in trials])
     np.testing.assert_array_equal(together, alone)
     assert len(set(together[-1].sum(axis=1))) == 3
-    assert (traced, sound.tolist(), np.isnan(diverged).all()) == ([], together[-1, 1].tolist(), True)
+    assert traced == []
+    assert sound.tolist() == together[-1, 1].tolist()
+    assert np.isnan(diverged).all()

@@ -65,13 +65,16 @@ def test_the_config_imports_neither_jax_nor_optuna():
 
 
 def bowl(trial):
-    x, rate = trial.suggest_float("x", -5, 5), trial.suggest_float("rate", 1e-5, 1, log=True)
-    count, kind = trial.suggest_int("count", 2, 20), trial.suggest_categorical("kind", ["a", "b", "c"])
+    x = trial.suggest_float("x", -5, 5)
+    rate = trial.suggest_float("rate", 1e-5, 1, log=True)
+    count = trial.suggest_int("count", 2, 20)
+    kind = trial.suggest_categorical("kind", ["a", "b", "c"])
     return (x - 4) ** 2 + (np.log10(rate) + 3) ** 2 + (count - 20) ** 2 / 10 + (kind != "b")
 
 
 def lowest(sampler):
-    (study := optuna.create_study(sampler=sampler)).optimize(bowl, n_trials=160)
+    study = optuna.create_study(sampler=sampler)
+    study.optimize(bowl, n_trials=160)
     return study.best_value
 
 

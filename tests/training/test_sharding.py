@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.storage import checkpoints
+from foxhunt_jax.storage import checkpoints, folder
 from foxhunt_jax.training import sharding, walk_forward
 from foxhunt_jax.training.job import Job
 from tests.conftest import HAS_GPU, IS_SLOW
@@ -41,6 +41,10 @@ def on_two_hosts(bars_file, out):
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     options = (f"--coordinator {address} --processes 2 --process-id {host}" for host in range(2))
     return finish(*[start(bars_file, out, each, JAX_COORDINATOR_BIND_ADDRESS=address) for each in options])
+
+
+def weights_by_job(run_path):
+    return {job: checkpoints.under(arrays, "state-learner-weights") for job, arrays in saved(run_path).items()}
 
 
 def begin_on_one_device(bars, config, out, chunks):
@@ -73,7 +77,9 @@ def test_two_hosts_finish_one_hosts_run_to_the_same_bits_and_back(smoke_run, smo
 
 @slow
 def test_a_refusal_on_one_host_stops_both(smoke_run, smoke_file, tmp_path):
-    with walk_forward.folder.alone_with(out := copy_of(smoke_run, tmp_path), out / ".lock"):
+    out = copy_of(smoke_run, tmp_path)
+
+    with folder.alone_with(out, out / ".lock"):
         results = on_two_hosts(smoke_file, out)
 
     assert [(status, "Another command" in err) for status, _, err in results] == [(2, True)] * 2
@@ -84,7 +90,8 @@ def test_a_refusal_on_one_host_stops_both(smoke_run, smoke_file, tmp_path):
 def test_lanes_on_two_devices_finish_one_devices_run_to_rounding(agent, smoke_config, smoke_file, smoke_bars, tmp_path):
     # Two updates. Sums over lanes are taken in another order, and over dozens that grows as any last-bit change does.
     settings = [f"train.agent={agent}", "train.total_steps=2048"]
-    config, out = smoke_config.override(settings), tmp_path / "two"
+    config = smoke_config.override(settings)
+    out = tmp_path / "two"
     whole = train(smoke_bars, config, tmp_path / "one")
     begin_on_one_device(smoke_bars, config, out, chunks=1)
 
@@ -92,11 +99,7 @@ def test_lanes_on_two_devices_finish_one_devices_run_to_rounding(agent, smoke_co
 
     assert status == 0, err
     pd.testing.assert_frame_equal(fx.Run(out).equity, whole.equity, check_exact=True)
-    weights = (
-        {job: checkpoints.under(x, "state-learner-weights") for job, x in saved(path).items()}
-        for path in (out, whole.path)
-    )
-    chex.assert_trees_all_close(*weights, rtol=0, atol=1e-5)
+    chex.assert_trees_all_close(weights_by_job(out), weights_by_job(whole.path), rtol=0, atol=1e-5)
 
 
 @on_a_cpu
@@ -116,7 +119,10 @@ def test_jobs_in_threads_stop_together_and_resume_to_the_same_bits(smoke_run, sm
 
 
 def test_each_task_runs_once_and_no_group_has_two_at_a_time():
-    groups, busy, done, both = [[None, "a"], [None, "b"]], set(), [], threading.Barrier(2, timeout=60)
+    groups = [[None, "a"], [None, "b"]]
+    busy = set()
+    done = []
+    both = threading.Barrier(2, timeout=60)
 
     def work(task, group):
         assert group[1] not in busy

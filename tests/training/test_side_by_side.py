@@ -24,7 +24,11 @@ def before_each_chunk(monkeypatch):
     monkeypatch.setattr("foxhunt_kernels.cores", lambda: 3)
 
     def install(hook, real=job.train_until):
-        monkeypatch.setattr(job, "train_until", lambda *given: (hook(int(given[1].updates)), real(*given))[1])
+        def hooked(params, state, *rest):
+            hook(int(state.updates))
+            return real(params, state, *rest)
+
+        monkeypatch.setattr(job, "train_until", hooked)
 
     return install
 
@@ -45,11 +49,13 @@ def test_folds_train_at_once_and_ctrl_c_saves_them_all(before_each_chunk, smoke_
 
 
 def test_one_folds_error_ends_the_run_with_its_message(before_each_chunk, smoke_run, smoke_bars, tmp_path):
-    def fail(_, first=iter([fx.InputError("no more")])):  # noqa: B008
-        if error := next(first, None):
+    errors = iter([fx.InputError("no more")])
+
+    def fail_once(_):
+        if error := next(errors, None):
             raise error
 
-    before_each_chunk(fail)
+    before_each_chunk(fail_once)
 
     with pytest.raises(fx.InputError, match="no more"):
         train(smoke_bars, smoke_run.config, tmp_path)
@@ -57,7 +63,8 @@ def test_one_folds_error_ends_the_run_with_its_message(before_each_chunk, smoke_
 
 def test_folds_with_large_updates_take_turns(before_each_chunk, smoke_run, smoke_bars, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "SMALL_UPDATE_BYTES", 1)
-    before_each_chunk((done := []).append)
+    done = []
+    before_each_chunk(done.append)
 
     train(smoke_bars, smoke_run.config, tmp_path)
 
@@ -68,7 +75,8 @@ def test_a_job_that_is_told_to_stop_while_it_waits_trains_nothing(before_each_ch
     def stop(*_):
         raise KeyboardInterrupt
 
-    before_each_chunk((done := []).append)
+    done = []
+    before_each_chunk(done.append)
     problem = make_problem(smoke_bars, smoke_run.config, "auto")
 
     with pytest.raises(KeyboardInterrupt):

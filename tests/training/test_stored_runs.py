@@ -33,7 +33,8 @@ def test_its_policy_places_the_orders_that_it_did(path):
 
 @stored_runs
 def test_the_same_command_rebuilds_its_results_from_its_checkpoints(path, tmp_path):
-    stored, bars = fx.Run(path), fx.load_bars(path.parent / "bars.parquet", "ES")
+    stored = fx.Run(path)
+    bars = fx.load_bars(path.parent / "bars.parquet", "ES")
 
     again = fx.train(bars, stored.config, out=shutil.copytree(path, tmp_path / "run"), progress=False)
 
@@ -67,7 +68,7 @@ def test_predict_goes_on_from_a_state_file_with_the_orders_that_it_gave(name, tm
         assert {key: order[key] for key in expected} == expected
 
 
-def go_on(command, out, config):
+def resume(command, out, config):
     """`config` is the file that the job was started with, or the copy in its folder."""
     path = out / config if config == "config.toml" else SECOND_RELEASE / config
     options = ["--instrument", "ES", "--config", str(path), "--out", str(out)]
@@ -84,7 +85,7 @@ def test_an_unfinished_run_goes_on_from_its_checkpoint(config, tmp_path):
     unbroken = fx.Run(SECOND_RELEASE / "ppo")
 
     with ctrl_c_after(5 + 8):  # what is left of its fold, and the final fit
-        go_on("train", out, config)
+        resume("train", out, config)
 
     # Another processor rounds the rest of training differently.
     resumed = fx.Run(out)
@@ -97,7 +98,7 @@ def test_an_unfinished_run_goes_on_from_its_checkpoint(config, tmp_path):
 def test_a_search_keeps_its_trials_and_takes_more(config, tmp_path):
     out = shutil.copytree(SECOND_RELEASE / "search", tmp_path / "search")
 
-    go_on("tune --trials 3", out, config)
+    resume("tune --trials 3", out, config)
 
     trials = pd.read_csv(out / "trials.csv")
     assert trials["validation_pnl_usd"][:2].tolist() == [5300.0, 5412.5]
@@ -225,7 +226,8 @@ class Trap:
     "write", [pickle.dump, lambda trap, file: np.savez(file, sha256=np.array([trap]))], ids=["whole", "array"]
 )
 def test_a_pickle_in_a_checkpoint_is_never_loaded(write, theirs, tmp_path):
-    shutil.rmtree(final := theirs / "checkpoints/final")
+    final = theirs / "checkpoints/final"
+    shutil.rmtree(final)
     (final / "8").mkdir(parents=True)
     with (final / "8" / migrations.ARCHIVE).open("wb") as file:
         write(Trap(tmp_path / "ran"), file)

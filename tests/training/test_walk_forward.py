@@ -18,7 +18,7 @@ def test_the_folder_holds_the_config_the_checkpoints_the_logs_and_the_results(sm
 
     assert names == {"config.toml", "run.json", "checkpoints", "report.html", *RESULTS}
     assert set(saved(smoke_run.path)) == {"seed0-fold0", "seed0-fold1", "final"}
-    assert (manifest["format"], manifest["data"]["sha256"]) == (1, smoke_bars.digest())
+    assert (manifest["format"], manifest["data"]["sha256"]) == (2, smoke_bars.digest())
     assert {"python", "jax"} <= manifest["versions"].keys()
     assert smoke_run.config.instrument.multiplier == 50
 
@@ -60,14 +60,16 @@ def test_ppo_earns_out_of_sample_on_the_signal_market(smoke_run, smoke_bars):
 
 
 def test_changing_later_bars_changes_no_earlier_order_trade_or_weight(run, smoke_frame, tmp_path):
-    cut = smoke_frame["timestamp"][bar := 13_005]  # inside a rollout of the first evaluation window
+    bar = 13_005  # inside a rollout of the first evaluation window
+    cut = smoke_frame["timestamp"][bar]
 
     changed = train(upside_down_from(smoke_frame, bar), run.config, tmp_path)
 
     for table, time in [("equity", "timestamp"), ("trades", "exit_time")]:
-        ours, theirs = (getattr(each, table).loc[lambda rows, time=time: rows[time] < cut] for each in (run, changed))
-        assert len(ours) > 1
-        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+        ours = getattr(run, table)
+        theirs = getattr(changed, table)
+        assert (ours[time] < cut).sum() > 1
+        pd.testing.assert_frame_equal(ours[ours[time] < cut], theirs[theirs[time] < cut], check_exact=True)
     chex.assert_trees_all_equal(*(checkpoints.under(saved(x.path)["seed0-fold0"], "state") for x in (run, changed)))
     assert not run.equity["request"].equals(changed.equity["request"])
 
@@ -103,7 +105,8 @@ def test_each_seed_trades_as_it_would_alone_and_the_figures_are_their_mean(smoke
 def test_a_warm_start_carries_the_optimiser_and_the_scaler_into_the_next_fold(smoke_run, smoke_bars, tmp_path):
     train(smoke_bars, smoke_run.config.override({"train.warm_start": True}), tmp_path)
 
-    warm, cold = saved(tmp_path), saved(smoke_run.path)
+    warm = saved(tmp_path)
+    cold = saved(smoke_run.path)
     count, scaler = "state-learner-optimizer-adam-count", "state-carried-scaler-spread"
     chex.assert_trees_all_equal(warm["seed0-fold0"], cold["seed0-fold0"])
     assert warm["final"][count] > warm["seed0-fold1"][count] > cold["seed0-fold1"][count] == cold["final"][count]

@@ -7,6 +7,8 @@
 | 2 | later | Orbax, as the step's folder | "auto" |
 
 A folder that was resumed by a later release can hold checkpoints of each kind.
+
+Format 1 did not record the market's hours, and release 0.1.0 recorded neither extensions nor machines.
 """
 
 import math
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from foxhunt_jax.agents.config import LARGEST_UNDER_ONE
 from foxhunt_jax.config import Config
@@ -31,12 +34,27 @@ def read_checkpoint(step: Path, read_orbax: Callable[[Path], dict[str, np.ndarra
     return read_orbax(step / "state" if (step / "state").is_dir() else step)
 
 
-def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    """The manifest as this release would have written it. One of today's format is returned as it is."""
-    if manifest["format"] == 1:
-        config = _with_auto_on_breach(_within_float32(manifest["config"]))
-        manifest = manifest | {"format": 2, "begun_in_format": 1, "config": config}
-    return manifest
+def current_manifest(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The manifest of `folder`, as this release would have written it. One of today's format is returned as it is."""
+    if manifest["format"] != 1:
+        return manifest
+    has_trained = any(folder.glob("checkpoints/*/*"))
+    return manifest | {
+        "format": 2,
+        "begun_in_format": 1,
+        "config": _with_auto_on_breach(_within_float32(manifest["config"])),
+        "extensions": manifest.get("extensions", {"features": [], "tower": None, "reward": False}),
+        "ran_on": manifest.get("ran_on", ["Foxhunt 0.1.0"] if has_trained else []),
+    }
+
+
+def hours_from_results(folder: Path) -> dict[str, Any] | None:
+    """The `hours` that a manifest of format 1 lacks, from the bars that the run was evaluated on. None until then."""
+    equity = folder / "equity.parquet"
+    if not equity.exists():
+        return None
+    times = pd.DatetimeIndex(pd.read_parquet(equity, columns=["timestamp"])["timestamp"])
+    return {"times": np.unique(times.as_unit("ns").asi8)}  # each seed has a row for each bar
 
 
 def with_old_defaults(config: Config, manifest: dict[str, Any]) -> Config:
@@ -50,8 +68,9 @@ def with_old_defaults(config: Config, manifest: dict[str, Any]) -> Config:
 
 def may_limit_drawdown(config: dict[str, Any]) -> bool:
     """Whether "auto" and "restart" can differ under this config, or in a trial of a search from it."""
-    searched = [dimension["key"] for dimension in config.get("tune", {}).get("space", [])]
-    return bool(config.get("experience", {}).get("max_drawdown_usd")) or "experience.max_drawdown_usd" in searched
+    has_limit = bool(config.get("experience", {}).get("max_drawdown_usd"))
+    searched_keys = [dimension["key"] for dimension in config.get("tune", {}).get("space", [])]
+    return has_limit or "experience.max_drawdown_usd" in searched_keys
 
 
 def _with_auto_on_breach(config: dict[str, Any]) -> dict[str, Any]:
@@ -68,5 +87,5 @@ def _within_float32(value: Any, key: str = "") -> Any:
         return {name: _within_float32(each, name) for name, each in value.items()}
     if not isinstance(value, float) or not value:
         return value
-    value = math.copysign(max(abs(value), TINIEST), value)
-    return min(value, LARGEST_UNDER_ONE) if key in ("discount", "dropout") else value
+    nearest = math.copysign(max(abs(value), TINIEST), value)
+    return min(nearest, LARGEST_UNDER_ONE) if key in ("discount", "dropout") else nearest

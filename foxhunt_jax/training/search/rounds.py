@@ -1,10 +1,11 @@
-"""One round of a search: draw some trials, train them, and prune the laggards.
+"""One round of a search: draw some trials, train them, and prune those that fall behind.
 
-A round is played in a scratch study that holds only earlier rounds, and is stored when it ends. So the stored study
-never has a trial that a crash left running, and a round that is played again comes out the same.
+A round runs in a scratch study that holds only earlier rounds, and is stored when it ends. So the stored study
+never has a trial that a crash left running, and a round that is run again comes out the same.
 """
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -19,43 +20,53 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.problem import Problem, make_params
 from foxhunt_jax.training.search.space import distributions, trial_config
 from foxhunt_jax.training.search.swarm import SwarmSampler
-from foxhunt_jax.training.search.trials import Bench, daily_pnl
+from foxhunt_jax.training.search.trials import TrialData, daily_pnl, validation_updates
 
 logger = logging.getLogger(__name__)
 
 
-def play_round(
-    bench: Bench, numbers: range, width: int, stored: Mapping[int, FrozenTrial], report: Callable[[float], None]
+def run_round(
+    problem: Problem,
+    data: TrialData,
+    numbers: range,
+    width: int,
+    stored: Mapping[int, FrozenTrial],
+    report: Callable[[float], None],
 ) -> list[FrozenTrial]:
     """The trials with these numbers. `report` is told how many trials' worth of training each step adds."""
-    study = _scratch_study(bench, numbers.start, stored)
-    space = distributions(bench.problem.config)
+    study = _scratch_study(problem.config, numbers.start, stored)
+    space = distributions(problem.config)
     trials = [study.ask(space) for _ in numbers]
-    for alike in _by_program(trials, bench.problem):
-        _train(bench, alike, width, report)
+    for group in _group_by_program(trials, problem):
+        _train(problem, data, group, width, report)
     return [_finish(study, trial) for trial in trials]
 
 
 def _sampler(config: Config, first: int) -> optuna.samplers.BaseSampler:
     seed = int(np.random.SeedSequence([config.train.seed, first]).generate_state(1)[0])
-    if config.tune.sampler == "tpe":  # the liar keeps a round's trials apart
+    if config.tune.sampler == "tpe":  # the constant liar keeps a round's trials apart
         return optuna.samplers.TPESampler(seed=seed, n_startup_trials=config.tune.startup_trials, constant_liar=True)
     if config.tune.sampler == "pso":
         return SwarmSampler(config.tune.startup_trials, seed)
     return optuna.samplers.RandomSampler(seed)
 
 
-def _scratch_study(bench: Bench, first: int, stored: Mapping[int, FrozenTrial]) -> optuna.Study:
-    config = bench.problem.config
-    median = optuna.pruners.MedianPruner(config.tune.startup_trials, n_warmup_steps=-(-len(bench.stops) // 2))
-    pruner = median if config.tune.prune else optuna.pruners.NopPruner()
-    study = optuna.create_study(direction="maximize", sampler=_sampler(config, first), pruner=pruner)
+def _pruner(config: Config) -> optuna.pruners.BasePruner:
+    if not config.tune.prune:
+        return optuna.pruners.NopPruner()
+    halfway = math.ceil(len(validation_updates(config)) / 2)
+    return optuna.pruners.MedianPruner(config.tune.startup_trials, n_warmup_steps=halfway)
+
+
+def _scratch_study(config: Config, first: int, stored: Mapping[int, FrozenTrial]) -> optuna.Study:
+    """It holds the trials before the number `first`."""
+    study = optuna.create_study(direction="maximize", sampler=_sampler(config, first), pruner=_pruner(config))
     unfinished = optuna.trial.create_trial(state=TrialState.FAIL)  # holds the place of another worker's trial
     study.add_trials(stored.get(number, unfinished) for number in range(first))
     return study
 
 
-def _by_program(trials: Sequence[Trial], problem: Problem) -> list[dict[Trial, Params]]:
+def _group_by_program(trials: Sequence[Trial], problem: Problem) -> list[dict[Trial, Params]]:
     """Groups trials that differ only in traced values. One whose values do not go together is in no group."""
     groups: dict[object, dict[Trial, Params]] = defaultdict(dict)
     for trial in trials:
@@ -68,24 +79,31 @@ def _by_program(trials: Sequence[Trial], problem: Problem) -> list[dict[Trial, P
     return list(groups.values())
 
 
-def _train(bench: Bench, trials: dict[Trial, Params], width: int, report: Callable[[float], None]) -> None:
+def _train(
+    problem: Problem, data: TrialData, trials: dict[Trial, Params], width: int, report: Callable[[float], None]
+) -> None:
+    """A trial that has stopped goes on training beside the others, but its results are no longer read."""
+    validations = len(validation_updates(problem.config))
     running = set(trials)
-    for stop, pnl in enumerate(daily_pnl(bench, list(trials.values()), width), 1):
-        rows = ((trial, days) for trial, days in zip(trials, pnl, strict=True) if trial in running)
-        running = {trial for trial, days in rows if _goes_on(trial, days, stop, stop == len(bench.stops))}
-        report(len(trials) / len(bench.stops))
+    for step, pnl in enumerate(daily_pnl(problem, data, list(trials.values()), width), 1):
+        for trial, days in zip(trials, pnl, strict=True):
+            if trial in running and not _record(trial, days, step, is_last=step == validations):
+                running.remove(trial)
+        report(len(trials) / validations)
         if not running:
             break
 
 
-def _goes_on(trial: Trial, days: np.ndarray, stop: int, is_last: bool) -> bool:
+def _record(trial: Trial, days: np.ndarray, step: int, is_last: bool) -> bool:
+    """Records one validation's P&L by day, and says whether the trial is to train on."""
     if np.isnan(days).any():
         trial.set_user_attr("failure", "The learner diverged.")
         return False
-    trial.report(_total(days), stop)
+    trial.report(_total(days), step)
     if is_last:
         trial.set_user_attr("daily_pnl_usd", days.tolist())
-    return not is_last and not trial.should_prune()
+        return False
+    return not trial.should_prune()
 
 
 def _total(days: Sequence[float] | np.ndarray) -> float:

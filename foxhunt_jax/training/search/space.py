@@ -25,24 +25,26 @@ FIXED = (
 
 def distributions(config: Config) -> dict[str, BaseDistribution]:
     """By dotted key. A space that reaches past what the config allows is refused."""
-    keys = [_key(each, config) for each in config.tune.space]
-    if twice := next((key for key in keys if keys.count(key) > 1), None):
-        raise InputError(f"tune.space has {twice} twice. Keep one.")
-    return {key: _distribution(key, each, config) for key, each in zip(keys, config.tune.space, strict=True)}
+    keys = [_dotted_key(dimension, config) for dimension in config.tune.space]
+    for key in keys:
+        if keys.count(key) > 1:
+            raise InputError(f"tune.space has {key} twice. Keep one.")
+    dimensions = zip(keys, config.tune.space, strict=True)
+    return {key: _distribution(key, dimension, config) for key, dimension in dimensions}
 
 
 def trial_config(config: Config, values: Mapping[str, Any]) -> Config:
     config = config.override(values)
-    most = config.learner.episode_bars // 2
-    if "experience.min_hold_bars" in values and config.experience.min_hold_bars > most:
+    longest_hold = config.learner.episode_bars // 2
+    if "experience.min_hold_bars" in values and config.experience.min_hold_bars > longest_hold:
         raise InputError(
             f"experience.min_hold_bars cannot be {config.experience.min_hold_bars}: it is more than half an episode. "
-            f"The nearest valid value is {most}."
+            f"The nearest valid value is {longest_hold}."
         )
     return config
 
 
-def _key(dimension: Dimension, config: Config) -> str:
+def _dotted_key(dimension: Dimension, config: Config) -> str:
     agent = config.train.agent
     key = f"{agent}.learning_rate" if dimension.key == "learning_rate" else dimension.key
     table, dot, _ = key.partition(".")
@@ -55,12 +57,14 @@ def _key(dimension: Dimension, config: Config) -> str:
 
 
 def _distribution(key: str, dimension: Dimension, config: Config) -> BaseDistribution:
-    try:
-        given = dimension.choices or (dimension.low, dimension.high)
+    given = dimension.choices or (dimension.low, dimension.high)
+    try:  # through the config, which checks each value and gives it the key's type
         values = [attrgetter(key)(trial_config(config, {key: value})) for value in given]
     except InputError as error:
         raise InputError(f"In tune.space, {error}") from None
     if dimension.choices:
         return CategoricalDistribution(values)
     low, high = values
-    return (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high, log=dimension.log)
+    if isinstance(low, int):
+        return IntDistribution(low, high, log=dimension.log)
+    return FloatDistribution(low, high, log=dimension.log)

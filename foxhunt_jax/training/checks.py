@@ -1,0 +1,45 @@
+"""Refusing a job whose out-of-sample results would have seen the future."""
+
+from collections.abc import Iterator
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
+from foxhunt_jax.features.feature_set import NAMES
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.training.problem import Problem
+
+
+def check_read_with(bars: Bars, config: Config) -> None:
+    """Refuses a config that chooses other bars than these, such as one that holds the last months back."""
+    for key in ("start", "end", "resample"):
+        wanted = getattr(config.data, key)
+        if wanted is not None and wanted != getattr(bars.read_with, key):
+            raise InputError(
+                f"data.{key} is {wanted!r}, but the bars were not loaded that way. "
+                "Load them with fx.load_bars(..., config=config.data)."
+            )
+
+
+def feature_leaks(problem: Problem) -> Iterator[str]:
+    """A sentence for each of the user's features that looks ahead."""
+    ready = problem.features.first_ready
+    own_features = problem.features.values[ready:, len(NAMES) :]
+    columns = dict(zip(problem.feature_names, own_features.T, strict=True))
+    for name, leak in leaking_columns(problem.bars[ready:], columns, problem.config.eval.vouched_columns):
+        yield describe_column(name, leak)
+
+
+def check_no_leaks(problem: Problem) -> None:
+    if sentence := next(feature_leaks(problem), None):
+        raise InputError(sentence)
+
+
+def check_unseen_by_search(problem: Problem, first_evaluated: int) -> None:
+    seen_until = problem.config.tune.seen_until
+    start = problem.bars.time[first_evaluated]
+    if seen_until is not None and start <= seen_until:
+        raise InputError(
+            f"Evaluation would start at {start}, but this config was picked by a search on bars up to {seen_until} "
+            "(tune.seen_until), which would flatter it. Lower train.eval_share, give later bars, or search again."
+        )

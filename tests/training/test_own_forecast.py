@@ -1,0 +1,51 @@
+"""A forecast is swapped in one place, and every job follows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+import foxhunt_jax as fx
+from foxhunt_jax.training import problem
+from tests.training.runs import train
+
+SETTINGS = {"train.folds": 1, "train.total_steps": 2048, "train.checkpoints": 1}
+
+
+class Drift(NamedTuple):
+    """It expects the mean move of its training bars, and has two signals where the usual forecast has one."""
+
+    mean: Any  # f32[2]
+
+    def moves(self, x):
+        return np.tile(self.mean, (len(x), 1))
+
+    def signals(self, x):
+        return x[:, -2:] + self.mean
+
+
+def fit_drift(x, moves):
+    return Drift(moves.mean(axis=0).astype(np.float32))
+
+
+def test_a_forecast_with_two_signals_trains_backtests_predicts_and_exports(
+    smoke_frame, smoke_config, tmp_path, monkeypatch
+):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(problem, "make_forecaster", lambda config: fit_drift)
+    rows = smoke_frame[:2000]
+    bars = fx.load_bars(rows, "ES")
+
+    train(bars, smoke_config.override(SETTINGS), tmp_path / "run")
+    run = fx.Run(tmp_path / "run")
+    backtest = run.backtest(bars).equity
+    order = fx.predict(rows[:1500], run)
+    live = fx.Policy.start(run, rows[:1500])
+    model = onnxruntime.InferenceSession(fx.export(run, tmp_path / "policy.onnx"))
+    _, request, _ = model.run(None, live.observation)
+
+    assert isinstance(run.final_state.forecast, Drift) and run.final_state.forecast.mean.any()
+    assert backtest["request"].nunique() > 1
+    at_that_bar = backtest.set_index("timestamp").loc[order.as_of]
+    assert (order.held, order.equity_usd) == (at_that_bar["position"], at_that_bar["equity"])
+    assert request.item() == at_that_bar["request"]
