@@ -35,16 +35,17 @@ COMMON = ["train.agent=dqn", "train.folds=1", "train.checkpoints=1", "experience
 
 def score(market: str, seed: int, settings: list[str]) -> dict[str, float]:
     frame, reference = fx.named_market(market, seed)
-    bars, config = fx.load_bars(frame, "ES", feature_columns=["signal", "decoy"]), fx.Config.load("default", settings)
+    bars = fx.load_bars(frame, "ES", feature_columns=["signal", "decoy"])
+    config = fx.Config.load("default", settings)
     with tempfile.TemporaryDirectory() as folder:
         summary = fx.train(bars, config, out=Path(folder) / "run", progress=False).summary
     first = bars.time.searchsorted(pd.Timestamp(summary["folds"][0]["eval_start"]))
-    known = fx.backtest(bars[first:], reference.position.to_numpy()[first:], config).summary
-    return {"score": summary["total_pnl_usd"] / known["total_pnl_usd"], "trades": summary["n_trades"]}
+    of_reference = fx.backtest(bars[first:], reference.position.to_numpy()[first:], config).summary
+    return {"score": summary["total_pnl_usd"] / of_reference["total_pnl_usd"], "trades": summary["n_trades"]}
 
 
 def plot(results: pd.DataFrame, path: Path) -> None:
-    import matplotlib.pyplot as plt
+    import matplotlib.pyplot as plt  # only --plot needs it
 
     figure, axes = plt.subplots(1, len(MARKETS), figsize=(9, 4.5), sharey=True, layout="constrained")
     for axis, market in zip(axes, MARKETS, strict=True):
@@ -64,7 +65,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CHANGES, default=list(CHANGES))
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every run")
     parser.add_argument("--plot", type=Path, help="a PNG to write; needs matplotlib")
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
+    rows = []
     for change in options.only:
         for market in MARKETS:
             for seed in range(options.seeds):

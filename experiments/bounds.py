@@ -38,46 +38,51 @@ class Bound(NamedTuple):
 
 
 def bounds() -> Iterator[Bound]:
-    """Both ends of every number, from the config's JSON schema."""
+    """The lower and then the upper end of every number, from the config's JSON schema."""
     for table, field in fx.Config.model_fields.items():
         for key, schema in type(field.default).model_json_schema()["properties"].items():
             for kind in schema.get("anyOf", [schema]):
                 if kind.get("type") in ("integer", "number"):
-                    yield Bound(f"{table}.{key}", *_end(kind, "minimum", "exclusiveMinimum", -1))
-                    yield Bound(f"{table}.{key}", *_end(kind, "maximum", "exclusiveMaximum", 1))
+                    yield _bound(f"{table}.{key}", kind, "minimum", "exclusiveMinimum", outward=-1)
+                    yield _bound(f"{table}.{key}", kind, "maximum", "exclusiveMaximum", outward=1)
 
 
-def _end(kind: dict, closed: str, open_: str, outward: int) -> tuple[float, float | None]:
-    is_whole = kind["type"] == "integer"
+def _bound(key: str, schema: dict, inclusive: str, exclusive: str, outward: int) -> Bound:
+    is_whole = schema["type"] == "integer"
 
-    def step(number: float, sign: int) -> float:
+    def neighbour(number: float, sign: int) -> float:
         return number + sign if is_whole else math.nextafter(number, sign * math.inf)
 
-    if open_ in kind:
-        return step(kind[open_], -outward) if kind[open_] else TINIEST, kind[open_]
-    if closed in kind:
-        return kind[closed], step(kind[closed], outward)
-    return outward * (10**30 if is_whole else sys.float_info.max), None
+    if exclusive in schema:
+        limit = schema[exclusive]
+        return Bound(key, inside=neighbour(limit, -outward) if limit else TINIEST, outside=limit)
+    if inclusive in schema:
+        limit = schema[inclusive]
+        return Bound(key, inside=limit, outside=neighbour(limit, outward))
+    huge = 10**30 if is_whole else sys.float_info.max
+    return Bound(key, inside=outward * huge, outside=None)
 
 
 def cases() -> Iterator[tuple[str, dict]]:
-    """A number that is traced takes each end alone. Those that compile anew take their lower ends together."""
+    """A number that is traced takes each end alone. Those that compile anew take their ends together."""
     ends = list(bounds())
     for key, value, _ in ends:
-        if not is_compiled(key) and (key, value) not in TOO_LONG and not key.startswith("tune."):
-            for agent in AGENTS.get(key.partition(".")[0], [PPO]):
-                yield f"{key} = {value!r} ({agent['train.agent']})", agent | {key: value}
+        if is_compiled(key) or (key, value) in TOO_LONG or key.startswith("tune."):
+            continue
+        table = key.partition(".")[0]
+        for agent in AGENTS.get(table, [PPO]):
+            yield f"{key} = {value!r} ({agent['train.agent']})", agent | {key: value}
     least = {key: value for key, value, _ in ends[::2] if is_compiled(key)}
+    least |= {"network.tower": "attention", "train.total_steps": 99}
     most = {key: value for key, value, _ in ends[1::2] if is_compiled(key) and key not in SIZES}
+    most |= {"dqn.batches": 1, "dqn.batch_size": 8, "dqn.capacity": 8192}
     for agent in (PPO, DQN):
-        yield f"least ({agent['train.agent']})", agent | least | {"network.tower": "attention", "train.total_steps": 99}
-        yield (
-            f"most ({agent['train.agent']})",
-            agent | most | {"dqn.batches": 1, "dqn.batch_size": 8, "dqn.capacity": 8192},
-        )
+        yield f"least ({agent['train.agent']})", agent | least
+        yield f"most ({agent['train.agent']})", agent | most
 
 
 def is_compiled(key: str) -> bool:
+    """Whether another value makes another program."""
     table, _, name = key.partition(".")
     is_whole = type(getattr(fx.Config(), table)).model_fields[name].annotation is int
     return key == "experience.exposure_levels" or (is_whole and table not in ("experience", "train", "eval"))
@@ -91,17 +96,26 @@ def outcome(bars: fx.Bars, settings: dict) -> str:
             return f"refused: {error}"
         except Exception as error:
             return f"FAULT: {error!r}"
-        logs = [*run.train_diag.drop(columns="validation_pnl_usd").items(), *run.eval_diag.items()]
-        if broken := [name for name, column in logs if not np.isfinite(column.astype(float)).all()]:
-            return f"FAULT: not finite in the logs: {broken}"
-        if skipped := run.train_diag["skipped_updates"].max():
-            return f"FAULT: {skipped} updates were skipped"
-        is_exact = round(run.trades["pnl_usd"].sum() - run.summary["total_pnl_usd"], 4) == 0
-        return "a result" if is_exact else "FAULT: the trades do not sum to the P&L"
+        return judge(run)
+
+
+def judge(run: fx.Run) -> str:
+    columns = [*run.train_diag.drop(columns="validation_pnl_usd").items(), *run.eval_diag.items()]
+    if broken := [name for name, column in columns if not np.isfinite(column.astype(float)).all()]:
+        return f"FAULT: not finite in the logs: {broken}"
+    if skipped := run.train_diag["skipped_updates"].max():
+        return f"FAULT: {skipped} updates were skipped"
+    if round(run.trades["pnl_usd"].sum() - run.summary["total_pnl_usd"], 4) != 0:
+        return "FAULT: the trades do not sum to the P&L"
+    return "a result"
+
+
+def main(*prefixes: str) -> None:
+    bars = fx.load_bars(fx.named_market("signal", length=4000).bars, "ES")
+    for name, settings in cases():
+        if not prefixes or name.startswith(prefixes):
+            print(f"{name}: {outcome(bars, settings)}", flush=True)
 
 
 if __name__ == "__main__":
-    es = fx.load_bars(fx.named_market("signal", length=4000).bars, "ES")
-    chosen = [(name, settings) for name, settings in cases() if name.startswith(tuple(sys.argv[1:]) or "")]
-    for name, settings in chosen:
-        print(f"{name}: {outcome(es, settings)}", flush=True)
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Bars a trade under each minimum hold, for a random and a trained policy: python churn.py ES_BARS PLOT.png"""
+"""Bars per trade under each minimum hold, for a random and a trained policy: python churn.py ES_BARS PLOT.png"""
 
 import sys
 import tempfile
@@ -12,7 +12,7 @@ HOLDS = (0, 3, 5, 10)
 FREE = {"instrument.commission": 0, "instrument.slippage_ticks": 0}
 
 
-def bars_a_trade(bars: int, summary: dict) -> float:
+def bars_per_trade(bars: int, summary: dict) -> float:
     return bars / summary["n_trades"] if summary["n_trades"] else np.nan
 
 
@@ -20,7 +20,7 @@ def random_policy(bars: fx.Bars, hold: int) -> float:
     """Any of the nine exposures at every bar, with no limit but the hold, and no costs so that it never goes broke."""
     config = fx.Config.load("plain", FREE | {"experience.min_hold_bars": hold, "experience.initial_capital": 10**8})
     requests = np.random.default_rng(0).integers(-4, 5, len(bars))
-    return bars_a_trade(len(bars), fx.backtest(bars, requests, config).summary)
+    return bars_per_trade(len(bars), fx.backtest(bars, requests, config).summary)
 
 
 def trained_policy(bars: fx.Bars, hold: int, costs: dict) -> float:
@@ -32,7 +32,7 @@ def trained_policy(bars: fx.Bars, hold: int, costs: dict) -> float:
     }
     with tempfile.TemporaryDirectory() as out:
         run = fx.train(bars, fx.Config.load("default", settings | costs), out=out, progress=False)
-        return bars_a_trade(len(run.equity), run.summary)
+        return bars_per_trade(len(run.equity), run.summary)
 
 
 if __name__ == "__main__":

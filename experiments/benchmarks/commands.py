@@ -62,13 +62,16 @@ def write_columns(count: int) -> None:
 
 
 def main(es: str, nq: str, *options: str) -> None:
-    commands, agents = (LEARNING, []) if "--learning" in options else (OTHERS, ["ppo", "dqn"])
+    is_learning = "--learning" in options
+    commands = LEARNING if is_learning else OTHERS
+    agents = [] if is_learning else ["ppo", "dqn"]
     with in_a_scratch_folder({"es": es, "nq": nq}, agents):
         in_a_new_process(write_columns, 300)
         print_head("command", "first, s", "again, s", "peak, GB")
         for command in commands:
             forget_compiled_code()
-            (cold, peak), (warm, _) = seconds_and_gigabytes(command), seconds_and_gigabytes(command)
+            cold, peak = seconds_and_gigabytes(command)
+            warm, _ = seconds_and_gigabytes(command)
             name = "NQ loaded, rolled and given its features" if command == FEATURES else f"`{command}`"
             print_row(name.replace(" --out out", ""), f"{cold:.1f}", f"{warm:.1f}", f"{peak:.1f}")
 

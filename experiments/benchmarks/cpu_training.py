@@ -37,11 +37,13 @@ def layers_like_ours(config: fx.Config, networks: int) -> list[int]:
     """Two hidden layers, for each of `networks` that have no more weights in all than ours has without its noise."""
     weights = jax.tree.leaves_with_path(problems.blank_state(config).learner.weights)
     ours = sum(leaf.size for path, leaf in weights if "spread" not in jax.tree_util.keystr(path))
-    return 2 * [max(width for width in range(1024) if networks * width * (2 * WINDOW + width + 4) <= ours)]
+    widest = max(width for width in range(1024) if networks * width * (2 * WINDOW + width + 4) <= ours)
+    return [widest, widest]
 
 
 def their_ppo(config: fx.Config) -> Any:
-    learner, ppo = config.learner, config.ppo
+    learner = config.learner
+    ppo = config.ppo
     return sb3.PPO(
         "MlpPolicy",
         environments(learner.lanes),
@@ -54,7 +56,8 @@ def their_ppo(config: fx.Config) -> Any:
 
 
 def their_dqn(config: fx.Config) -> Any:
-    learner, dqn = config.learner, config.dqn
+    learner = config.learner
+    dqn = config.dqn
     return sb3.DQN(
         "MlpPolicy",
         environments(learner.lanes),
@@ -75,8 +78,10 @@ def rows() -> Iterator[Row]:
         )
         if config.learner.lanes_per_stretch > 1:
             raise AssertionError("Our lanes share their bars, and theirs do not.")
-        steps, ours = config.train.total_steps, our_training(config)
-        if not np.isfinite(ours()[1]["loss"]):
+        steps = config.train.total_steps
+        ours = our_training(config)
+        _, metrics = ours()
+        if not np.isfinite(metrics["loss"]):
             raise AssertionError("Our learner diverged.")
         learn = partial(theirs(config).learn, steps, reset_num_timesteps=False)
         yield Row(f"{agent.upper()} training", "Stable-Baselines3", steps, seconds(ours), seconds(learn, 3))

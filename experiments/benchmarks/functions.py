@@ -51,25 +51,32 @@ TAKE_NO_BARS = ("demo", "Config.load", "export")
 
 
 def cold_and_warm(name: str, file: str) -> list[str]:
-    bars, seconds = fx.load_bars(file), []
+    bars = fx.load_bars(file)
     given = Given(file, bars, strategies(len(bars), 100))
+    job = (LEARNING | OTHERS)[name]
+    seconds = []
     for _ in range(2):
         began = time.perf_counter()
-        (LEARNING | OTHERS)[name](given)
+        job(given)
         seconds.append(time.perf_counter() - began)
     return [f"{taken:.3f}" for taken in seconds]
 
 
+def from_a_cold_start(name: str, file: str) -> list[str]:
+    forget_compiled_code()
+    return in_a_new_process(cold_and_warm, name, file)
+
+
 def main(es: str, *options: str) -> None:
-    jobs, agents = (LEARNING, []) if "--learning" in options else (OTHERS, ["ppo"])
+    is_learning = "--learning" in options
+    jobs = LEARNING if is_learning else OTHERS
+    agents = [] if is_learning else ["ppo"]
     with in_a_scratch_folder({"es": es}, agents):
         print_head("function", "small: cold, s", "warm", "large: cold", "warm")
         for name in jobs:
-            cells = []
-            for file in ["small"] if name in TAKE_NO_BARS else ["small", "es"]:
-                forget_compiled_code()
-                cells += in_a_new_process(cold_and_warm, name, file)
-            print_row(name, *[*cells, "", ""][:4])
+            small = from_a_cold_start(name, "small")
+            large = ["", ""] if name in TAKE_NO_BARS else from_a_cold_start(name, "es")
+            print_row(name, *small, *large)
 
 
 if __name__ == "__main__":

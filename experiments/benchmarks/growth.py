@@ -16,7 +16,9 @@ from inputs import in_a_scratch_folder, print_head, print_row, short_run, strate
 import foxhunt_jax as fx
 
 MOST_SLOWDOWN = 12
-SWEPT_BARS, FEW, MANY = 100_000, 1000, 3000
+SWEPT_BARS = 100_000
+FEW = 1000  # strategies
+MANY = 3000
 MOST_BYTES = 0.1  # for each further bar of a strategy; any copy of the positions would take 1 or more
 Layout = Callable[[np.ndarray, fx.Bars], object]
 
@@ -40,7 +42,8 @@ LAYOUTS: dict[str, Layout] = {
 
 
 def jobs(file: str) -> dict[str, Callable[[], object]]:
-    bars, run = fx.load_bars(file), fx.Run("run")
+    bars = fx.load_bars(file)
+    run = fx.Run("run")
     positions = strategies(len(bars), 64)
     one = positions[:, 0].copy()
     return {
@@ -53,15 +56,22 @@ def jobs(file: str) -> dict[str, Callable[[], object]]:
     }
 
 
-def times() -> Iterator[bool]:
+def warm_seconds(job: Callable[[], object]) -> float:
     """The lesser of two runs, so that compiling is left out."""
-    rows, time = pd.read_parquet("nq"), fx.load_bars("nq").time
+    return min(timeit.repeat(job, number=1, repeat=2))
+
+
+def check_times() -> Iterator[bool]:
+    rows = pd.read_parquet("nq")
+    time = fx.load_bars("nq").time
     rows[rows["timestamp"] < time[len(time) // 10]].to_parquet("tenth")
     short_run(fx.load_bars("tenth"), "run")
     print_head("work", f"{len(time) // 10:,} bars, s", f"{len(time):,} bars, s", "ratio")
-    short, long = jobs("tenth"), jobs("nq")
+    short = jobs("tenth")
+    long = jobs("nq")
     for name in short:
-        less, more = (min(timeit.repeat(each[name], number=1, repeat=2)) for each in (short, long))
+        less = warm_seconds(short[name])
+        more = warm_seconds(long[name])
         print_row(name, f"{less:.3f}", f"{more:.3f}", f"{more / less:.1f}")
         yield more <= MOST_SLOWDOWN * less
 
@@ -75,12 +85,14 @@ def peak_bytes(bars: fx.Bars, positions: object) -> int:
     return peak
 
 
-def memories() -> Iterator[bool]:
-    bars, positions = fx.load_bars("es")[:SWEPT_BARS], strategies(SWEPT_BARS, MANY)
+def check_memory() -> Iterator[bool]:
+    bars = fx.load_bars("es")[:SWEPT_BARS]
+    positions = strategies(SWEPT_BARS, MANY)
     print_head(f"`sweep` of {SWEPT_BARS:,} bars, from", f"{FEW:,} strategies, MB", f"{MANY:,}", "bytes a further cell")
     for name, layout in LAYOUTS.items():
         fx.sweep(bars[:100], layout(positions[:100, :50], bars[:100]))  # compiles
-        less, more = (peak_bytes(bars, layout(positions[:, :count].copy(), bars)) for count in (FEW, MANY))
+        less = peak_bytes(bars, layout(positions[:, :FEW].copy(), bars))
+        more = peak_bytes(bars, layout(positions[:, :MANY].copy(), bars))
         per_cell = (more - less) / (SWEPT_BARS * (MANY - FEW))
         print_row(name, f"{less / 1e6:.0f}", f"{more / 1e6:.0f}", f"{per_cell:z.2f}")
         yield per_cell <= MOST_BYTES
@@ -88,9 +100,9 @@ def memories() -> Iterator[bool]:
 
 def main(es: str, nq: str) -> None:
     with in_a_scratch_folder({"es": es, "nq": nq}, []):
-        passed = list(times())
+        passed = list(check_times())
         print()
-        passed += memories()
+        passed += check_memory()
     sys.exit(not all(passed))
 
 

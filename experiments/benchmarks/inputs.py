@@ -20,16 +20,20 @@ SMALL_BARS = 10_000
 
 def strategies(bars: int, count: int) -> np.ndarray:
     """Positions of −1, 0 or 1 contract, flat at the end."""
-    rng, positions = np.random.default_rng(0), np.empty((count, bars), np.int8)
+    rng = np.random.default_rng(0)
+    positions = np.empty((count, bars), np.int8)
     for row in positions:
-        row[:] = rng.integers(-1, 2, bars + 1)[np.cumsum(rng.random(bars) < 1 / DWELL)]
+        draws = rng.integers(-1, 2, bars + 1)
+        changes_so_far = np.cumsum(rng.random(bars) < 1 / DWELL)
+        row[:] = draws[changes_so_far]
     positions[:, -2:] = 0
     return np.ascontiguousarray(positions.T)
 
 
 def write_positions(path: str, bars: fx.Bars, count: int) -> None:
     """As CSV, with a row for every `DWELL` bars."""
-    time, names = bars.time[::DWELL], ["position"] if count == 1 else [f"s{number}" for number in range(count)]
+    time = bars.time[::DWELL]
+    names = ["position"] if count == 1 else [f"s{number}" for number in range(count)]
     positions = np.random.default_rng(0).integers(-1, 2, (len(time), count), np.int8)
     pd.DataFrame(positions, time.rename("timestamp"), names).to_csv(path)
 

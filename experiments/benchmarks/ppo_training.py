@@ -21,6 +21,7 @@ from foxhunt_jax.env.actions import Action
 from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.policy import step_action
 from foxhunt_jax.env.rules import Rules
+from foxhunt_jax.features.feature_set import NAMES
 from foxhunt_jax.training import problem as problems
 from foxhunt_jax.training.fit import TrainState, train_until
 
@@ -52,7 +53,7 @@ def cases() -> Iterator[Case]:
     yield Case(f"PPO training, `production`, {lanes:,} lanes, each on its own bars", apart)
     sharing = production.learner.lanes_per_stretch
     yield Case(f"not like for like: as shipped, {sharing} of our lanes share their bars and the tower", production)
-    columns = [f"x{i}" for i in range(WIDE_INPUTS - 1 - len(problems.NAMES))]
+    columns = [f"x{i}" for i in range(WIDE_INPUTS - 1 - len(NAMES))]
     for lanes in (1024, 8192):
         settings = {"learner.lanes": lanes, "learner.stretches": lanes, "data.feature_columns": columns}
         config = fx.Config.load("default", WIDE | settings)
@@ -73,17 +74,29 @@ def usual_loss(layers: Any, x: Any, action: Any, old_log_p: Any, advantage: Any,
     return jnp.mean(0.5 * (value - target) ** 2 - surrogate + 0.01 * (jnp.exp(log_p) * log_p).sum(1))
 
 
+def usual_advantage(reward: jax.Array, value: jax.Array) -> jax.Array:
+    def step_back(later: jax.Array, error: jax.Array) -> tuple[jax.Array, jax.Array]:
+        advantage = error + 0.94 * later
+        return advantage, advantage
+
+    errors = reward + 0.99 * jnp.roll(value, -1, 0) - value
+    _, advantage = jax.lax.scan(step_back, jnp.zeros_like(errors[0]), errors, reverse=True, unroll=16)
+    return advantage
+
+
 def usual_update(
     config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any, key: jax.Array
 ) -> tuple[Any, None]:
     """It has one action branch, no mask, no normaliser and no episodes, so it does less than ours."""
-    (layers, optimizer, portfolios, bar), (acting, shuffling) = carry, jax.random.split(key)
+    layers, optimizer, portfolios, bar = carry
+    acting_key, shuffling_key = jax.random.split(key)
 
     def act(carry: Any, key: jax.Array) -> tuple[Any, Any]:
         portfolios, bar = carry
         steps = jax.tree.map(lambda field: field[bar], market.steps)
         account = jnp.stack(observe(portfolios, steps.previous_close, steps.level, rules), 1)
-        log_p, value = mlp(layers, x := jnp.hstack([market.inputs[bar], account]).astype(dtype))
+        x = jnp.hstack([market.inputs[bar], account]).astype(dtype)
+        log_p, value = mlp(layers, x)
         action = jax.random.categorical(key, log_p)
         actions = Action(action, jnp.zeros_like(action), jnp.ones_like(action))
         portfolios, step = jax.vmap(step_action, (0, 0, None))(portfolios, (actions, steps), rules)
@@ -91,21 +104,21 @@ def usual_update(
         return (portfolios, (bar + 1) % (BARS - 1)), (x, action, chosen, value, 1e-3 * step.reward)
 
     def descend(carry: Any, batch: Any) -> tuple[Any, None]:
-        updates, optimizer = OPTIMIZER.update(jax.grad(usual_loss)(carry[0], *batch), carry[1])
-        return (optax.apply_updates(carry[0], updates), optimizer), None
+        layers, optimizer = carry
+        updates, optimizer = OPTIMIZER.update(jax.grad(usual_loss)(layers, *batch), optimizer)
+        return (optax.apply_updates(layers, updates), optimizer), None
 
     def epoch(carry: Any, key: jax.Array) -> tuple[Any, None]:
         order = jax.random.permutation(key, len(samples[0])).reshape(config.ppo.minibatches, -1)
         return jax.lax.scan(descend, carry, jax.tree.map(lambda field: field[order], samples))
 
-    walked, (*seen, value, reward) = jax.lax.scan(
-        act, (portfolios, bar), jax.random.split(acting, config.learner.rollout_bars), unroll=unroll
-    )
-    errors = reward + 0.99 * jnp.roll(value, -1, 0) - value
-    _, advantage = jax.lax.scan(lambda a, e: (e + 0.94 * a,) * 2, 0 * errors[0], errors, reverse=True, unroll=16)
+    step_keys = jax.random.split(acting_key, config.learner.rollout_bars)
+    (portfolios, bar), (*seen, value, reward) = jax.lax.scan(act, (portfolios, bar), step_keys, unroll=unroll)
+    advantage = usual_advantage(reward, value)
     samples = [field.reshape(-1, *field.shape[2:]) for field in (*seen, advantage, advantage + value)]
-    learner, _ = jax.lax.scan(epoch, (layers, optimizer), jax.random.split(shuffling, config.ppo.epochs))
-    return (*learner, *walked), None
+    epoch_keys = jax.random.split(shuffling_key, config.ppo.epochs)
+    (layers, optimizer), _ = jax.lax.scan(epoch, (layers, optimizer), epoch_keys)
+    return (layers, optimizer, portfolios, bar), None
 
 
 def usual_training(config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any) -> Any:
@@ -145,8 +158,10 @@ def rows() -> Iterator[Row]:
             entries.append((case, jobs))
     for case, jobs in entries:
         ours, *theirs = (job.result() for job in jobs)
-        their_first_kernel = theirs[0]()[0][0][0]
-        if not np.isfinite([ours()[1]["loss"], their_first_kernel.sum()]).all():
+        _, our_metrics = ours()
+        their_layers, *_ = theirs[0]()
+        their_first_kernel, _ = their_layers[0]
+        if not np.isfinite([our_metrics["loss"], their_first_kernel.sum()]).all():
             raise AssertionError("A learner diverged.")
         steps = UPDATES * case.config.learner.rollout_bars * case.config.learner.lanes
         against = f"PPO in plain XLA, {their_first_kernel.shape[1]} wide"
