@@ -19,7 +19,7 @@ from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.policy.policy import Policy
-from foxhunt_jax.storage import checkpoints, files, folder
+from foxhunt_jax.storage import backtests, checkpoints, folder
 from foxhunt_jax.storage.hours import calendar_from
 from foxhunt_jax.storage.migrations import runs as migrations
 from foxhunt_jax.training.checks import feature_leaks
@@ -156,7 +156,7 @@ class Run:
     ) -> Study:
         """The final policy, frozen, on `bars`. `config` may change the run's costs and limits."""
         if out is not None:
-            files.check_backtest_folder(out)
+            backtests.check_folder(out)
         problem = self.problem(bars, config, backend, least=2)
         span = range(problem.first_bar, len(bars))
         policy = self.policy(problem.config, problem.params.rules)

@@ -73,7 +73,7 @@ class Search:
             "overfitting_probability": overfitting_probability(daily_pnl),
             "backend": self.backend,
         }
-        return files.strict(summary | dict(self.windows))
+        return files.as_json_values(summary | dict(self.windows))
 
     def save(self) -> None:
         files.write_csv(self.path / "trials.csv", self.trials)
