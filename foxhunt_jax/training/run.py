@@ -13,7 +13,8 @@ import pandas as pd
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.evaluation.study import Segment, Study
+from foxhunt_jax.evaluation.analysis import Segment
+from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import Exchange

@@ -11,7 +11,8 @@ import jax
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.evaluation.study import Segment, Study
+from foxhunt_jax.evaluation.analysis import Segment
+from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.storage import folder
 from foxhunt_jax.training import logs, memory, sharding
