@@ -9,36 +9,51 @@ from foxhunt_jax.env.actions import Action
 from foxhunt_jax.env.functional import Observation, State, World, make_world, reset, reset_if, step
 from foxhunt_jax.env.orders import MARKET, NORMAL
 
-BARS, CANDIDATES, ELITE, ROUNDS = 2000, 128, 16, 20
+BARS = 2000  # that each candidate trades
+CANDIDATES = 128
+ELITE = 16  # the best candidates, from which the next round is drawn
+ROUNDS = 20
+FLAT = 4  # the middle one of the nine exposure levels
 
 
 def act(weights: Array, observation: Observation) -> Action:
     """Fully short or fully long by the sign of a weighted sum, and flat near 0."""
-    exposure = jnp.int32(4 + 4 * jnp.round(jnp.tanh(weights @ observation.market)))
-    return Action(exposure.clip(*observation.mask), jnp.int32(MARKET), jnp.int32(NORMAL))
+    side = jnp.round(jnp.tanh(weights @ observation.market))
+    exposure = jnp.int32(FLAT + FLAT * side).clip(observation.mask.lowest, observation.mask.highest)
+    return Action(exposure, order_type=jnp.int32(MARKET), urgency=jnp.int32(NORMAL))
 
 
 @jax.jit
 def pnl_usd(weights: Array, world: World, key: PRNGKey) -> Array:
-    def trade(carry: tuple[State, Observation], key: PRNGKey) -> tuple[tuple[State, Observation], Array]:
-        state, result = step(world, carry[0], act(weights, carry[1]))
-        return reset_if(result.terminated | result.truncated, world, state, key), result.pnl_usd
+    """What one policy makes in `BARS` bars from a random start."""
 
-    return jax.lax.scan(trade, reset(world, key), jax.random.split(key, BARS))[1].sum()
+    def trade(carry: tuple[State, Observation], key: PRNGKey) -> tuple[tuple[State, Observation], Array]:
+        state, observation = carry
+        state, result = step(world, state, act(weights, observation))
+        has_ended = result.terminated | result.truncated
+        return reset_if(has_ended, world, state, key), result.pnl_usd
+
+    _, pnl_by_bar = jax.lax.scan(trade, reset(world, key), jax.random.split(key, BARS))
+    return pnl_by_bar.sum()
 
 
 @jax.jit
 def improve(mean: Array, spread: Array, world: World, key: PRNGKey) -> tuple[Array, Array]:
-    drawing, trading = jax.random.split(key)
-    candidates = mean + spread * jax.random.normal(drawing, (CANDIDATES, len(mean)))
-    elite = candidates[jnp.argsort(-jax.vmap(pnl_usd, (0, None, None))(candidates, world, trading))[:ELITE]]
+    """Draws candidates around `mean`, trades them all on the same bars, and fits the next draw to the best."""
+    draw_key, trade_key = jax.random.split(key)
+    candidates = mean + spread * jax.random.normal(draw_key, (CANDIDATES, len(mean)))
+    pnl = jax.vmap(pnl_usd, (0, None, None))(candidates, world, trade_key)
+    elite = candidates[jnp.argsort(-pnl)[:ELITE]]
     return elite.mean(axis=0), elite.std(axis=0) + 0.02
 
 
 def main() -> None:
     bars = fx.load_bars(fx.named_market("signal", length=40_000).bars, "ES")
-    training, later = (make_world(part, feature_columns=["signal"]) for part in (bars[:20_000], bars[20_000:]))
-    mean, spread = jnp.zeros(training.features.shape[1]), jnp.ones(training.features.shape[1])
+    training = make_world(bars[:20_000], feature_columns=["signal"])
+    later = make_world(bars[20_000:], feature_columns=["signal"])
+
+    mean = jnp.zeros(training.features.shape[1])
+    spread = jnp.ones_like(mean)
     for key in jax.random.split(jax.random.key(0), ROUNDS):
         mean, spread = improve(mean, spread, training, key)
     print(f"{pnl_usd(mean, later, jax.random.key(1)):.0f} dollars on {BARS} later bars")

@@ -12,7 +12,7 @@ _LARGEST_QUOTIENT = 2.0**20  # an approximate division is off by less than 1 up 
 
 
 def unfused(product: Array) -> Array:
-    """`product`, rounded before it enters a sum."""
+    """`product`, rounded before it enters a sum. The minimum changes no value, but no compiler fuses through it."""
     return jnp.minimum(product, 3e38)
 
 
@@ -20,12 +20,13 @@ def quotient(dividend: Array, divisor: Array) -> Array:
     """`floor(dividend / divisor)` as int32, for operands that are not negative. It saturates near 2²⁰."""
     divisor = jnp.maximum(divisor, 1e-30)
     estimate = jnp.int32(jnp.minimum(dividend / divisor, _LARGEST_QUOTIENT))
-    is_low, is_high = jnp.float32(estimate + 1) * divisor <= dividend, jnp.float32(estimate) * divisor > dividend
-    return estimate + jnp.int32(is_low) - jnp.int32(is_high)
+    is_too_low = jnp.float32(estimate + 1) * divisor <= dividend
+    is_too_high = jnp.float32(estimate) * divisor > dividend
+    return estimate + jnp.int32(is_too_low) - jnp.int32(is_too_high)
 
 
 def reciprocal(count: Array) -> Array:
-    """`1 / count`, for a count from 1 to about 100,000: the first bits by a whole quotient, the rest by Newton."""
+    """`1 / count`, for a count from 1 to about 100,000. A whole quotient estimates it, and Newton steps refine that."""
     divisor = jnp.float32(count)
 
     def refine(estimate: Array) -> Array:
@@ -44,9 +45,10 @@ def rounded_ratio(numerator: Array, denominator: Array) -> Array:
 
 
 def move_toward(mean: Array, sample: Array, weight: Array | float) -> Array:
+    """One update of a moving mean."""
     return mean + unfused(weight * (sample - mean))
 
 
 def sign(x: Array) -> Array:
-    """Of an int32."""
+    """-1, 0 or 1, of an int32."""
     return jnp.clip(x, -1, 1)

@@ -10,7 +10,9 @@ from foxhunt_jax.section import Section, without_float_noise
 
 MAX_CONTRACTS = 100_000
 MAX_CAPITAL = 1_000_000_000
-_HOURS = re.compile(r"([01]?\d|2[0-3]):([0-5]\d) *[-\u2013] *([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)")
+_START = r"([01]?\d|2[0-3]):([0-5]\d)"
+_END = r"([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)"
+_HOURS = re.compile(rf"{_START} *[-\u2013] *{_END}")
 
 
 def _whole_units(dollars: float) -> float:
@@ -84,20 +86,22 @@ class ExperienceConfig(Section):
 
     @property
     def contract_limit(self) -> int:
-        """With no cap it is one past the most that are exact, so that a larger position shows and is refused."""
+        """With no cap it is one above `MAX_CONTRACTS`, so that a position that is too large is seen and refused."""
         return MAX_CONTRACTS + 1 if self.max_position == "none" else self.max_position
 
     def for_learner(self) -> "ExperienceConfig":
         """The same settings, with the finite `max_position` that exposure levels need."""
-        uncapped = self.max_position == "none"
-        return self.model_copy(update={"max_position": self.exposure_levels // 2}) if uncapped else self
+        if self.max_position != "none":
+            return self
+        return self.model_copy(update={"max_position": self.exposure_levels // 2})
 
 
 def trading_seconds(hours: str) -> tuple[int, int] | None:
     """When trading starts and ends, in seconds after the exchange's midnight. None for "all"."""
     if hours.strip().lower() == "all":
         return None
-    if not (match := _HOURS.fullmatch(hours.strip())):
+    match = _HOURS.fullmatch(hours.strip())
+    if not match:
         raise ValueError('must be "all" or a span such as "08:30-15:00"')
     start_hour, start_minute, end_hour, end_minute = map(int, match.groups())
     return 3600 * start_hour + 60 * start_minute, 3600 * end_hour + 60 * end_minute

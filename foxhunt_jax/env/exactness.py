@@ -7,18 +7,30 @@ from foxhunt_jax.env.market import Bar
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.instrument import Instrument
 
-# Two equities and one bar's change, all at their limits, still fit the limbs. So the first bar past a limit shows it.
+# Two equities and one bar's change, all at their limits, still fit the limbs. So the first equity past its limit is
+# still right, and can be detected.
 MAX_EQUITY_USD = 1_500_000_000
 MAX_BAR_USD = 400_000_000
 
 
 def _could_wrap(instrument: Instrument, contracts: int, move: int) -> bool:
-    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated.
-    ticks = contracts * (4 * move + 5 * instrument.slippage_ticks + 4)
-    return ticks >= 2**31 or ticks * instrument.tick_value + 5 * contracts * instrument.commission > MAX_BAR_USD
+    """Whether a bar with a gap and a body of up to `move` ticks could pass `MAX_BAR_USD`, or int32 in ticks."""
+    # The worst bar rolls, reverses at a limit price beyond a gap, and is liquidated: it trades its position five times.
+    traded = 5 * contracts
+    ticks = contracts * (4 * move + 4) + traded * instrument.slippage_ticks
+    dollars = ticks * instrument.tick_value + traded * instrument.commission
+    return ticks >= 2**31 or dollars > MAX_BAR_USD
+
+
+def _largest_move(steps: Bar) -> int:
+    """In ticks. NumPy subtracts even a device's arrays, so that nothing is compiled for their shape."""
+    gap = np.subtract(steps.open, steps.previous_close)
+    body = np.subtract(steps.close, steps.open)
+    return max(int(gap.max()), -int(gap.min()), int(body.max()), -int(body.min()))
 
 
 def check_one_contract(instrument: Instrument) -> None:
+    """Refuses an instrument whose tick value or costs are too large for any position at all."""
     if _could_wrap(instrument, contracts=1, move=0):
         raise InputError(
             f"The tick value and costs of one contract pass the limit of ${MAX_BAR_USD:,} a bar up to which money is "
@@ -33,8 +45,7 @@ def check_exact(steps: Bar, instrument: Instrument, contracts: int, equity_usd: 
             f"A position passes {MAX_CONTRACTS:,} contracts, the limit. Give positions in contracts, not dollars, "
             "or cap them with experience.max_position."
         )
-    moves = (np.subtract(steps.open, steps.previous_close), np.subtract(steps.close, steps.open))
-    largest_move = max(max(int(move.max()), -int(move.min())) for move in moves)
+    largest_move = _largest_move(steps)
     if _could_wrap(instrument, contracts, largest_move):
         raise InputError(
             f"With {contracts:,} contracts and moves of up to {largest_move:,} ticks, one bar could pass the limit of "

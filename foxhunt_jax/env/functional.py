@@ -35,18 +35,24 @@ class World(NamedTuple):
 
 
 class State(NamedTuple):
+    """One account, and where it is in its episode."""
+
     portfolio: Portfolio
     bar: Array  # i32[], at whose close the next action is chosen
     bars_left: Array  # i32[]
 
 
 class Observation(NamedTuple):
+    """What a policy chooses its next action from."""
+
     market: Array  # f32[features]
     portfolio: Array  # f32[10], as in `PortfolioFeatures`
     mask: Mask
 
 
 class TimeStep(NamedTuple):
+    """The result of one step."""
+
     observation: Observation  # when the episode has ended, of a fresh account at that same bar
     reward: Array  # f32[], dollars
     terminated: Array  # bool[]: the floor was breached, and nothing follows
@@ -62,7 +68,10 @@ def make_world(
     feature_columns: Sequence[str] = (),
     episode_bars: int | None = 2048,
 ) -> World:
-    """Costs are those of `bars.instrument`. With no `episode_bars`, an episode is all the bars in order."""
+    """Prepares `bars` for `reset` and `step`, with the costs of `bars.instrument`.
+
+    With `episode_bars=None`, an episode is all the bars in order.
+    """
     experience = (experience or ExperienceConfig()).for_learner()
     check_level(bars, bars.instrument.margin_pct, experience.trailing_stop_base_dist)
     features = make_features(bars, bars.instrument, feature_columns)
@@ -73,36 +82,55 @@ def make_world(
             f"An episode of {length:,} bars does not fit in {len(bars):,}, of which the features need "
             f"{features.first_ready} to warm up. Give more bars, or another episode_bars."
         )
-    values, level = features.values[features.first_ready :].astype(np.float32), np.abs(usable.close + usable.shift)
-    steps, rules = make_steps(usable, experience), make_rules(bars.instrument, experience)
+    steps = make_steps(usable, experience)
     check_exact(steps, bars.instrument, experience.contract_limit, experience.initial_capital)
-    return jax.device_put(World(values, usable.close, level, steps, rules, np.int32(length)))
+    world = World(
+        features=features.values[features.first_ready :].astype(np.float32),
+        close=usable.close,
+        level=np.abs(usable.close + usable.shift),
+        steps=steps,
+        rules=make_rules(bars.instrument, experience),
+        episode_bars=np.int32(length),
+    )
+    return jax.device_put(world)
 
 
 def _observe(world: World, state: State) -> Observation:
-    portfolio = jnp.stack(observe(state.portfolio, world.close[state.bar], world.level[state.bar], world.rules))
-    return Observation(world.features[state.bar], portfolio, hold_mask(state.portfolio.account, world.rules))
+    portfolio_features = observe(state.portfolio, world.close[state.bar], world.level[state.bar], world.rules)
+    return Observation(
+        market=world.features[state.bar],
+        portfolio=jnp.stack(portfolio_features),
+        mask=hold_mask(state.portfolio.account, world.rules),
+    )
 
 
 def reset(world: World, key: PRNGKey) -> tuple[State, Observation]:
     """A fresh account at a random bar."""
     bar = jax.random.randint(key, (), 0, len(world.close) - world.episode_bars)
-    state = State(fresh_portfolio(world.rules.initial_capital), bar, world.episode_bars)
+    state = State(fresh_portfolio(world.rules.initial_capital), bar, bars_left=world.episode_bars)
     return state, _observe(world, state)
 
 
 def step(world: World, state: State, action: Action) -> tuple[State, TimeStep]:
-    """One bar. Once an episode has ended, `reset` before the next."""
-    account, is_last = state.portfolio.account, state.bars_left == 1
+    """Trades one bar. Once an episode has ended, call `reset` before the next step."""
+    account = state.portfolio.account
+    is_last = state.bars_left == 1
     bar = jax.tree.map(lambda field: field[state.bar], world.steps)._replace(is_last=is_last)
-    portfolio, outcome = rule.step(state.portfolio, to_order(action, account.position, world.rules), bar, world.rules)
-    state = State(portfolio, state.bar + 1, state.bars_left - 1)
-    pnl = money.approximate_dollars(money.subtract(outcome.value, account.value))
-    ends = outcome.breached, is_last & ~outcome.breached
-    return state, TimeStep(_observe(world, state), outcome.reward, *ends, pnl, outcome.position)
+    order = to_order(action, account.position, world.rules)
+    portfolio, outcome = rule.step(state.portfolio, order, bar, world.rules)
+    state = State(portfolio, bar=state.bar + 1, bars_left=state.bars_left - 1)
+    return state, TimeStep(
+        observation=_observe(world, state),
+        reward=outcome.reward,
+        terminated=outcome.breached,
+        truncated=is_last & ~outcome.breached,
+        pnl_usd=money.approximate_dollars(money.subtract(outcome.value, account.value)),
+        position=outcome.position,
+    )
 
 
 def reset_if(has_ended: Array, world: World, state: State, key: PRNGKey) -> tuple[State, Observation]:
-    """The state and the observation to go on from, inside a `scan`."""
-    state = jax.tree.map(lambda new, old: jnp.where(has_ended, new, old), reset(world, key)[0], state)
+    """Resets the account if its episode has ended, with no Python branch, so that it works inside a `scan`."""
+    fresh, _ = reset(world, key)
+    state = jax.tree.map(lambda new, old: jnp.where(has_ended, new, old), fresh, state)
     return state, _observe(world, state)

@@ -16,7 +16,7 @@ from foxhunt_kernels import rarely
 
 
 class Reason(enum.IntEnum):
-    """Why a trade closed. Where several hold, the last listed is given."""
+    """Why an order was placed or a trade closed. Where several apply, the last listed is given."""
 
     SIGNAL = 0
     TRAILING_STOP = 1
@@ -36,29 +36,44 @@ def kelly_cap(portfolio: Portfolio, rules: Rules) -> Array:
     """The Kelly share of equity over the average losing trade, in contracts, up to `max_position`."""
     if rules.kelly_fraction is None:
         return rules.max_position
-    p, gain, loss = portfolio.win_rate, portfolio.mean_gain, portfolio.mean_loss
-    stake = rules.kelly_fraction * p * (1 - p) * (gain - loss) * money.approximate_dollars(portfolio.account.cash)
+    win_rate = portfolio.win_rate
+    gain = portfolio.mean_gain
+    loss = portfolio.mean_loss
+    equity = money.approximate_dollars(portfolio.account.cash)
+    # The means are over all trades, so the average win is gain / p and the average loss is loss / (1 − p). In those
+    # terms, Kelly's share over the average loss is p (1 − p) (gain − loss) / (gain × loss).
+    stake = rules.kelly_fraction * win_rate * (1 - win_rate) * (gain - loss) * equity
+    contracts = quotient(jnp.maximum(stake, 0), gain * loss)
     has_edge = gain > loss
-    cap = jnp.where(has_edge, jnp.clip(quotient(jnp.maximum(stake, 0), gain * loss), 1, rules.max_position), 1)
-    is_free = (portfolio.trade_count < rules.kelly_min_trades) | (has_edge & (loss == 0))
-    return jnp.where(is_free, rules.max_position, cap)
+    cap = jnp.where(has_edge, jnp.clip(contracts, 1, rules.max_position), 1)
+
+    has_too_few_trades = portfolio.trade_count < rules.kelly_min_trades
+    has_never_lost = has_edge & (loss == 0)
+    return jnp.where(has_too_few_trades | has_never_lost, rules.max_position, cap)
 
 
 def position_cap(portfolio: Portfolio, level: Array, rules: Rules) -> Array:
-    """The most contracts that the account's margin and record allow."""
-    value, cap = portfolio.account.value, kelly_cap(portfolio, rules)
+    """The most contracts that the Kelly cap and the margin allow. An account with no equity may hold none."""
+    value = portfolio.account.value
+    cap = kelly_cap(portfolio, rules)
     if rules.margin_per_tick is not None:
-        equity, margin = jnp.maximum(money.approximate(value), 0), rules.margin_per_tick * jnp.float32(level)
-        cap = rarely(jnp.float32(cap) * margin > equity, lambda _: quotient(equity, margin), cap)
+        equity = jnp.maximum(money.approximate(value), 0)
+        margin_per_contract = rules.margin_per_tick * jnp.float32(level)
+        lacks_margin = jnp.float32(cap) * margin_per_contract > equity
+        cap = rarely(lacks_margin, lambda _: quotient(equity, margin_per_contract), cap)
     return jnp.where(money.is_positive(value), cap, 0)
 
 
 def allowed_target(portfolio: Portfolio, request: Array, bar: Bar, rules: Rules) -> Array:
-    """The request, sized to the caps and then guarded by the hold. One equal to the position stands."""
+    """The request, cut to the caps, or the present position where the request would break the minimum hold.
+
+    A request for the present position is never cut.
+    """
     position = portfolio.account.position
     cap = jnp.minimum(position_cap(portfolio, bar.level, rules), bar.size_cap)
     target = jnp.clip(request, -cap, cap)
-    breaks_hold = is_holding(portfolio.account, rules) & (sign(position) * target <= 0)
+    leaves_side = sign(position) * target <= 0
+    breaks_hold = is_holding(portfolio.account, rules) & leaves_side
     return jnp.where((request == position) | breaks_hold, position, target)
 
 
@@ -67,28 +82,36 @@ def retreat(portfolio: Portfolio, close: Array) -> Array:
     return sign(portfolio.account.position) * (portfolio.best_price - close)
 
 
-def forced_exit(portfolio: Portfolio, bar: Bar, rules: Rules) -> tuple[Array, Array]:
-    """Whether the order must become a market order to flat, and the `Reason`."""
-    is_free = ~is_holding(portfolio.account, rules)
+def _exit_causes(portfolio: Portfolio, bar: Bar, rules: Rules) -> dict[Reason, Array]:
+    """Whether each limit that is on forces an exit, in the order of `Reason`."""
+    is_past_hold = ~is_holding(portfolio.account, rules)
     causes = {}
     if rules.stop_distance is not None:
-        is_hit = jnp.float32(retreat(portfolio, bar.previous_close)) > rules.stop_distance * jnp.float32(bar.level)
-        causes[Reason.TRAILING_STOP] = is_free & is_hit
+        stop_ticks = rules.stop_distance * jnp.float32(bar.level)
+        is_stop_hit = jnp.float32(retreat(portfolio, bar.previous_close)) > stop_ticks
+        causes[Reason.TRAILING_STOP] = is_past_hold & is_stop_hit
     if rules.loss_streak_limit is not None:
-        causes[Reason.COOLDOWN] = is_free & (portfolio.cooldown > 0)
+        causes[Reason.COOLDOWN] = is_past_hold & (portfolio.cooldown > 0)
     causes[Reason.TRADING_HOURS] = bar.size_cap == 0
-    if rules.session_loss_share is not None or rules.daily_loss is not None:
+    if rules.has_daily_limit:
         causes[Reason.DAILY_LIMIT] = portfolio.halted
+    return causes
+
+
+def forced_exit(portfolio: Portfolio, bar: Bar, rules: Rules) -> tuple[Array, Array]:
+    """Whether the order must become a market order to flat, and the `Reason`."""
     is_forced: Array = np.False_
     reason: Array = np.int32(Reason.SIGNAL)
-    for cause, applies in causes.items():
-        is_forced, reason = is_forced | applies, jnp.where(applies, np.int32(cause), reason)
+    for cause, applies in _exit_causes(portfolio, bar, rules).items():
+        is_forced = is_forced | applies
+        reason = jnp.where(applies, np.int32(cause), reason)
     return is_forced, reason
 
 
 def is_breached(value: Money, max_equity: Money, rules: Rules) -> Array:
-    """Whether equity is under the capital floor, or past the drawdown limit."""
-    drawdown, breached = money.subtract(max_equity, value), np.False_
+    """Whether equity is under the capital floor, or past the drawdown limit. It also takes NumPy arrays."""
+    drawdown = money.subtract(max_equity, value)
+    breached: Array = np.False_
     if rules.drawdown_share is not None:
         peak = money.approximate(max_equity)
         breached = (peak > 0) & (money.approximate(drawdown) > rules.drawdown_share * peak)
@@ -98,11 +121,12 @@ def is_breached(value: Money, max_equity: Money, rules: Rules) -> Array:
 
 
 def is_day_lost(value: Money, session_pnl: Money, rules: Rules) -> Array:
-    """Whether the day's loss has reached either daily limit."""
-    lost = np.False_
+    """Whether the day's loss has reached either daily limit. It also takes NumPy arrays."""
+    lost: Array = np.False_
     if rules.session_loss_share is not None:
-        opening = money.approximate(money.subtract(value, session_pnl))
-        lost = -money.approximate(session_pnl) >= rules.session_loss_share * opening
+        opening_equity = money.approximate(money.subtract(value, session_pnl))
+        lost = -money.approximate(session_pnl) >= rules.session_loss_share * opening_equity
     if rules.daily_loss is not None:
-        lost |= ~money.is_positive(money.add(session_pnl, rules.daily_loss))
+        allowance_left = money.add(session_pnl, rules.daily_loss)
+        lost |= ~money.is_positive(allowance_left)
     return lost

@@ -8,53 +8,82 @@ from chex import Array
 from foxhunt_jax.env import limits, money
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.rules import NEVER, UNREACHABLE, Rules
-from foxhunt_jax.env.state import Portfolio
+from foxhunt_jax.env.state import Account, Portfolio
 
 
 class PortfolioFeatures(NamedTuple):
     """Each is f32[], and from 0 to 1 but for the signed `exposure` and `side`. A limit that is off reads 0."""
 
-    exposure: Array
-    size: Array
-    side: Array
-    hold_left: Array
+    exposure: Array  # the position, as a share of `max_position`
+    size: Array  # the same, with no sign
+    side: Array  # -1, 0 or 1
+    hold_left: Array  # the share of the minimum hold that is still to come
     cap_lost: Array  # the share of `max_position` that the margin and Kelly caps take away
-    stop_used: Array
-    day_loss_used: Array
-    drawdown_used: Array
-    streak_used: Array
+    stop_used: Array  # the share of the trailing stop's distance that the price has given back
+    day_loss_used: Array  # of the tighter daily limit
+    drawdown_used: Array  # of the tighter of the capital floor and the drawdown limit
+    streak_used: Array  # of the losing trades in a row that start a cooldown
     is_blocked: Array  # halted, or cooling down
-
-
-def _used(amount: Array, allowance: Array) -> Array:
-    return jnp.clip(jnp.where(allowance > 0, jnp.divide(amount, allowance), 0.0), 0, 1)
-
-
-def _loss_used(loss: Array, base: Money, share: Array | None, dollars: Money | None) -> Array:
-    """How much is used of the tighter of a limit in dollars and one that is a share of `base`."""
-    of_share = 0.0 if share is None else _used(loss, share * money.approximate(base))
-    if dollars is None:
-        return jnp.float32(of_share)
-    return jnp.maximum(of_share, _used(loss, money.approximate(dollars) * (dollars.high < UNREACHABLE.high)))
 
 
 def observe(portfolio: Portfolio, close: Array, level: Array, rules: Rules) -> PortfolioFeatures:
     """At the close of a bar, given that close and its unshifted absolute `level`."""
-    account, per_contract, off = portfolio.account, 1 / jnp.float32(rules.max_position), jnp.float32(0)
-    position, retreat = jnp.float32(account.position), jnp.float32(limits.retreat(portfolio, close))
-    hold_left = jnp.where(limits.is_holding(account, rules), rules.min_hold_bars - account.hold_time, 0)
-    day_loss, opening = -money.approximate(portfolio.session_pnl), money.subtract(account.value, portfolio.session_pnl)
-    drawdown = money.approximate(money.subtract(account.max_equity, account.value))
-    streak, longest = jnp.float32(portfolio.loss_streak), rules.loss_streak_limit
+    position = jnp.float32(portfolio.account.position)
+    share_per_contract = 1 / jnp.float32(rules.max_position)
+    contracts_lost = rules.max_position - limits.position_cap(portfolio, level, rules)
     return PortfolioFeatures(
-        exposure=position * per_contract,
-        size=jnp.abs(position) * per_contract,
+        exposure=position * share_per_contract,
+        size=jnp.abs(position) * share_per_contract,
         side=jnp.clip(position, -1, 1),
-        hold_left=_used(jnp.float32(hold_left), jnp.float32(rules.min_hold_bars)),
-        cap_lost=jnp.float32(rules.max_position - limits.position_cap(portfolio, level, rules)) * per_contract,
-        stop_used=off if rules.stop_distance is None else _used(retreat, rules.stop_distance * jnp.float32(level)),
-        day_loss_used=_loss_used(day_loss, opening, rules.session_loss_share, rules.daily_loss),
-        drawdown_used=_loss_used(drawdown, account.max_equity, rules.drawdown_share, rules.max_drawdown),
-        streak_used=off if longest is None else _used(streak, jnp.float32(longest) * (longest < NEVER)),
+        hold_left=_hold_left(portfolio.account, rules),
+        cap_lost=jnp.float32(contracts_lost) * share_per_contract,
+        stop_used=_stop_used(portfolio, close, level, rules),
+        day_loss_used=_day_loss_used(portfolio, rules),
+        drawdown_used=_drawdown_used(portfolio.account, rules),
+        streak_used=_streak_used(portfolio, rules),
         is_blocked=jnp.float32(portfolio.halted | (portfolio.cooldown > 0)),
     )
+
+
+def _share(amount: Array, allowance: Array) -> Array:
+    """From 0 to 1. It is 0 where the allowance is not positive, or is NaN, as for a limit that is off in this lane."""
+    return jnp.clip(jnp.where(allowance > 0, jnp.divide(amount, allowance), 0.0), 0, 1)
+
+
+def _hold_left(account: Account, rules: Rules) -> Array:
+    bars_left = jnp.where(limits.is_holding(account, rules), rules.min_hold_bars - account.hold_time, 0)
+    return _share(jnp.float32(bars_left), jnp.float32(rules.min_hold_bars))
+
+
+def _stop_used(portfolio: Portfolio, close: Array, level: Array, rules: Rules) -> Array:
+    if rules.stop_distance is None:
+        return jnp.float32(0)
+    return _share(jnp.float32(limits.retreat(portfolio, close)), rules.stop_distance * jnp.float32(level))
+
+
+def _day_loss_used(portfolio: Portfolio, rules: Rules) -> Array:
+    loss = -money.approximate(portfolio.session_pnl)
+    opening_equity = money.subtract(portfolio.account.value, portfolio.session_pnl)
+    return _loss_used(loss, opening_equity, rules.session_loss_share, rules.daily_loss)
+
+
+def _drawdown_used(account: Account, rules: Rules) -> Array:
+    drawdown = money.approximate(money.subtract(account.max_equity, account.value))
+    return _loss_used(drawdown, account.max_equity, rules.drawdown_share, rules.max_drawdown)
+
+
+def _loss_used(loss: Array, base: Money, share: Array | None, dollars: Money | None) -> Array:
+    """How much is used of the tighter of a limit in dollars and one that is a share of `base`."""
+    of_share = jnp.float32(0) if share is None else _share(loss, share * money.approximate(base))
+    if dollars is None:
+        return of_share
+    is_on = dollars.high < UNREACHABLE.high
+    of_dollars = _share(loss, jnp.where(is_on, money.approximate(dollars), 0.0))
+    return jnp.maximum(of_share, of_dollars)
+
+
+def _streak_used(portfolio: Portfolio, rules: Rules) -> Array:
+    if rules.loss_streak_limit is None:
+        return jnp.float32(0)
+    is_on = rules.loss_streak_limit < NEVER
+    return _share(jnp.float32(portfolio.loss_streak), jnp.where(is_on, jnp.float32(rules.loss_streak_limit), 0.0))

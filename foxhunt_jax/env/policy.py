@@ -20,13 +20,15 @@ from foxhunt_jax.env.step import Ledger, ledger_order, permitted_order, step, st
 
 
 class Transition(NamedTuple):
+    """One training step of one account."""
+
     features: PortfolioFeatures  # when the action was chosen
     mask: Mask
     action: Action
     reward: Array  # f32[], dollars
-    position_before: Array  # i32[]
+    position_before: Array  # i32[], contracts
     position: Array  # i32[], from the fill to the close
-    terminated: Array  # bool[]
+    terminated: Array  # bool[], the floor was breached
 
     @property
     def filled_contracts(self) -> Array:
@@ -36,16 +38,26 @@ class Transition(NamedTuple):
 
 def step_action(portfolio: Portfolio, inputs: tuple[Action, Bar], rules: Rules) -> tuple[Portfolio, Transition]:
     """A training step, with all that a learner needs to know of it."""
-    (action, bar), account = inputs, portfolio.account
-    features, mask = observe(portfolio, bar.previous_close, bar.level, rules), hold_mask(account, rules)
+    action, bar = inputs
+    account = portfolio.account
+    features = observe(portfolio, bar.previous_close, bar.level, rules)
+    mask = hold_mask(account, rules)
     portfolio, outcome = step(portfolio, to_order(action, account.position, rules), bar, rules)
     return portfolio, Transition(
-        features, mask, action, outcome.reward, account.position, outcome.position, outcome.breached
+        features=features,
+        mask=mask,
+        action=action,
+        reward=outcome.reward,
+        position_before=account.position,
+        position=outcome.position,
+        terminated=outcome.breached,
     )
 
 
 def observe_lane(portfolio: Portfolio, inputs: tuple[Bar, Sequence[Array]], rules: Rules) -> PortfolioFeatures:
-    return observe(portfolio, inputs[0].previous_close, inputs[0].level, rules)
+    """What the policy sees before `step_sampled`, whose inputs it takes."""
+    bar, _ = inputs
+    return observe(portfolio, bar.previous_close, bar.level, rules)
 
 
 def step_sampled(
@@ -54,22 +66,24 @@ def step_sampled(
     """Adds noise to each score and takes the best. With Gumbel noise, that samples the softmax of each branch."""
     bar, noise = inputs
     noisy = [score + offset for score, offset in zip(scores, noise, strict=True)]
-    return step_action(portfolio, (best_action(noisy, hold_mask(portfolio.account, rules)), bar), rules)
+    action = best_action(noisy, hold_mask(portfolio.account, rules))
+    return step_action(portfolio, (action, bar), rules)
 
 
 def observe_ledger(ledger: Ledger, bar: Bar, rules: Rules) -> PortfolioFeatures:
+    """What the policy sees before `step_greedy`."""
     return observe(ledger.portfolio, bar.previous_close, bar.level, rules)
 
 
 class Decision(NamedTuple):
-    """A field is None where its reader has no use for it."""
+    """One greedy step of a continuous account. A caller leaves out the last fields if it has no use for them."""
 
     order: Order  # as the network asked for it
     kelly_cap: Array  # i32[], when the order was placed
     value: Money  # at the close of the bar that it worked in
     permitted: Order | None = None  # as the caps, the hold and the forced exits left it
     reason: Array | None = None  # i32[], the `Reason` for that
-    is_finite: Array | None = None  # bool[], whether every score was
+    is_finite: Array | None = None  # bool[], whether every score was finite
 
 
 def greedy_action(account: Account, scores: Sequence[Array], rules: Rules) -> tuple[Action, Order]:
@@ -79,9 +93,17 @@ def greedy_action(account: Account, scores: Sequence[Array], rules: Rules) -> tu
 
 
 def step_greedy(ledger: Ledger, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Ledger, Decision]:
+    """A backtest step with the best action that the hold allows."""
     portfolio = ledger.portfolio
     _, order = greedy_action(portfolio.account, scores, rules)
     permitted, reason = permitted_order(portfolio, ledger_order(ledger, order), bar, rules)
     is_finite = functools.reduce(jnp.logical_and, (jnp.abs(score) < np.inf for score in scores))
     ledger, outcome = step_ledger(ledger, order, bar, rules)
-    return ledger, Decision(order, kelly_cap(portfolio, rules), outcome.value, permitted, reason, is_finite)
+    return ledger, Decision(
+        order=order,
+        kelly_cap=kelly_cap(portfolio, rules),
+        value=outcome.value,
+        permitted=permitted,
+        reason=reason,
+        is_finite=is_finite,
+    )

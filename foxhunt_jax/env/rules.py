@@ -53,7 +53,7 @@ class Rules(NamedTuple):
         return self.session_loss_share is not None or self.daily_loss is not None
 
 
-# No comparison with NaN holds.
+# What a limit is set to in a lane where it is off. NaN serves, because no comparison with it holds.
 _OUT_OF_REACH: dict[str, Any] = {
     "margin_per_tick": np.float32(0),
     "stop_distance": np.float32("nan"),
@@ -67,13 +67,21 @@ _OUT_OF_REACH: dict[str, Any] = {
 }
 
 
+def _rounded_up(share: float) -> np.float32 | None:
+    """None for 0, which turns a limit off."""
+    return np.float32(share * (1 + _TIE_BREAK)) if share else None
+
+
+def _rounded_down(share: float) -> np.float32 | None:
+    return np.float32(share * (1 - _TIE_BREAK)) if share else None
+
+
+def _dollar_limit(dollars: float) -> Money | None:
+    return money.from_dollars(dollars) if dollars else None
+
+
 def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
-    def share(value: float, ties: int) -> np.float32 | None:
-        return np.float32(value * (1 + ties * _TIE_BREAK)) if value else None
-
-    def dollars(value: float) -> Money | None:
-        return money.from_dollars(value) if value else None
-
+    has_cooldown = config.loss_streak_limit > 0 and config.cooldown_bars > 0
     return Rules(
         initial_capital=money.from_dollars(config.initial_capital),
         tick_value=money.from_dollars(instrument.tick_value),
@@ -86,28 +94,27 @@ def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
         pays_per_trade=np.bool_(config.reward == "trade"),
         scales_losses=np.bool_(config.hold_scale == "both"),
         stops_on_breach=np.bool_(config.stops_on_breach),
-        margin_per_tick=share(instrument.margin_pct * instrument.tick_value * money.UNITS_PER_DOLLAR, -1),
-        stop_distance=share(config.trailing_stop_base_dist, +1),
-        drawdown_share=share(1 - config.capital_floor, +1) if config.capital_floor else None,
-        max_drawdown=dollars(config.max_drawdown_usd),
-        kelly_fraction=share(config.kelly_fraction, +1),
+        margin_per_tick=_rounded_down(instrument.margin_pct * instrument.tick_value * money.UNITS_PER_DOLLAR),
+        stop_distance=_rounded_up(config.trailing_stop_base_dist),
+        drawdown_share=_rounded_up(1 - config.capital_floor) if config.capital_floor else None,
+        max_drawdown=_dollar_limit(config.max_drawdown_usd),
+        kelly_fraction=_rounded_up(config.kelly_fraction),
         kelly_min_trades=np.int32(max(config.kelly_min_trades, 1)) if config.kelly_fraction else None,
-        session_loss_share=share(config.session_loss_limit, -1),
-        daily_loss=dollars(config.daily_loss_usd),
-        loss_streak_limit=np.int32(config.loss_streak_limit)
-        if config.loss_streak_limit * config.cooldown_bars
-        else None,
+        session_loss_share=_rounded_down(config.session_loss_limit),
+        daily_loss=_dollar_limit(config.daily_loss_usd),
+        loss_streak_limit=np.int32(config.loss_streak_limit) if has_cooldown else None,
         cooldown_bars=np.int32(config.cooldown_bars),
     )
 
 
 def stack_rules(lanes: Sequence[Rules]) -> Rules:
-    """Rules that differ by lane."""
+    """One `Rules` whose fields are `[lanes]`, from the rules of each lane."""
 
-    def stack(name: str, values: Sequence[Any]) -> Any:
+    def stacked(name: str) -> Any:
+        values = [getattr(rules, name) for rules in lanes]
         if all(value is None for value in values):
             return None
         filled = [_OUT_OF_REACH[name] if value is None else value for value in values]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
 
-    return Rules(*map(stack, Rules._fields, zip(*lanes, strict=True)))
+    return Rules(**{name: stacked(name) for name in Rules._fields})

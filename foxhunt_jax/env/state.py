@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from chex import Array
 
+from foxhunt_jax.env import money
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.roles import Predictive
 
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 
 class Account(NamedTuple):
+    """The 8 fields that a backtest needs: the equity and the open trade."""
+
     value: Money  # equity
     position: Array  # i32[], contracts; negative when short
     cash: Money  # equity when the open trade began; equal to `value` when flat
@@ -24,6 +27,8 @@ class Account(NamedTuple):
 
 
 class Portfolio(NamedTuple):
+    """An `Account`, and 12 more fields that the limits and the learners read."""
+
     account: Predictive[Account]
     best_price: Predictive[Array]  # i32[], ticks; the best of the trade's entry and closes
     trade_count: Predictive[Array]  # i32[]
@@ -44,20 +49,31 @@ class Portfolio(NamedTuple):
 
 def fresh_portfolio(capital: Money) -> Portfolio:
     """The one constructor. Every reset replaces the whole tree with this, so no field can be forgotten."""
-    zero, none, nothing = np.int32(0), np.float32(0), Money(np.int32(0), np.int32(0))
+    zero = np.int32(0)
+    float_zero = np.float32(0)
+    account = Account(
+        value=capital,
+        position=zero,
+        cash=capital,
+        entry_price=zero,
+        max_equity=capital,
+        hold_time=zero,
+        cum_return=float_zero,
+        step_count=zero,
+    )
     return Portfolio(
-        account=Account(capital, zero, capital, zero, capital, zero, none, zero),
+        account=account,
         best_price=zero,
         trade_count=zero,
-        win_rate=none,
-        mean_gain=none,
-        mean_loss=none,
-        session_pnl=nothing,
-        worst_pnl=nothing,
+        win_rate=float_zero,
+        mean_gain=float_zero,
+        mean_loss=float_zero,
+        session_pnl=money.ZERO,
+        worst_pnl=money.ZERO,
         halted=np.False_,
         loss_streak=zero,
         cooldown=zero,
-        inventory_variance=none,
+        inventory_variance=float_zero,
         flat_time=zero,
     )
 

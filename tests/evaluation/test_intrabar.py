@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from tests.env.scenarios import make_bars
+from foxhunt_jax.evaluation import intrabar
+from tests.env.scenarios import make_bars, make_config
 from tests.evaluation.accounts import FREE, bars_of, plain
 
 LONG = np.ones(5, int)
@@ -54,3 +55,11 @@ def test_the_limit_share_is_that_of_the_trades_with_a_limit_fill():
     types = ["limit", "market", "market", "market"]
     result = figures(bars, pd.DataFrame({"timestamp": bars.time[:4], "position": [1, 0, 1, 0], "order_type": types}))
     assert (result["limit_fill_pnl_usd"], result["limit_fill_share"]) == (150, 0.75)
+
+
+def test_an_account_that_restarts_with_no_equity_has_no_floor_left_to_cross():
+    config = make_config(initial_capital=1000, capital_floor=0.5)
+    account = fx.backtest(make_bars([400, 400, 300, 300, 300, 300]), np.ones(6, int), config)
+
+    assert account.curve[-1] < 0
+    assert (account.summary["floor_breaches"], intrabar.hidden_floor_breaches(account)) == (1, 0)
