@@ -102,8 +102,10 @@ class CategoricalHead(NamedTuple):
 
     def _streams(self, tower_output: Array, features: Array, noise: HeadNoise) -> list[Array]:
         """Each stream's outputs, `[its groups, atoms, rows]`."""
-        hidden_layer, *output_layers = self.layers
-        hidden_noise, *output_noises = noise or [None] * (1 + len(output_layers))
+        layers = self.layers
+        noises = [None for _ in layers] if noise is None else noise
+        hidden_layer, *output_layers = layers
+        hidden_noise, *output_noises = noises
         inputs = jnp.concatenate([as_columns(tower_output), as_columns(features)])
         hidden = jax.nn.relu(hidden_layer(inputs, hidden_noise))  # [streams, hidden, rows]
         streams = zip(output_layers, jnp.unstack(hidden), output_noises, strict=True)
