@@ -83,22 +83,24 @@ def _traded_bar(last: TradedBar, bar: ContractBar, shift: int) -> TradedBar:
 
 def _as_bars(deployment: Deployment, *bars: TradedBar) -> Bars:
     """With plain times and no contracts, since pandas' types cost more to build than a step does to run."""
-    fields = TradedBar._make(zip(*bars, strict=True))._asdict()
-    days, seconds = zip(*map(deployment.calendar.day_and_second, fields["time"]), strict=True)
+    calendar = deployment.calendar
+    # One array for all the integers is quicker to build than one for each.
+    rows = [(bar.open, bar.high, bar.low, bar.close, bar.shift, *calendar.day_and_second(bar.time)) for bar in bars]
+    opening, high, low, close, shift, day, second_of_day = np.array(rows, np.int32).T
     return Bars(
         instrument=deployment.instrument,
-        bar_seconds=deployment.calendar.step // SECOND,
-        time=np.array(fields["time"]),
-        open=np.array(fields["open"], np.int32),
-        high=np.array(fields["high"], np.int32),
-        low=np.array(fields["low"], np.int32),
-        close=np.array(fields["close"], np.int32),
-        shift=np.array(fields["shift"], np.int32),
-        volume=np.array(fields["volume"], np.float32),
-        is_roll=np.array(fields["is_roll"]),
+        bar_seconds=calendar.step // SECOND,
+        time=np.array([bar.time for bar in bars]),
+        open=opening,
+        high=high,
+        low=low,
+        close=close,
+        shift=shift,
+        volume=np.array([bar.volume for bar in bars], np.float32),
+        is_roll=np.array([bar.is_roll for bar in bars]),
         contract=None,
-        trading_day=np.array(days, "M8[D]"),
-        second_of_day=np.array(seconds, np.int32),
+        trading_day=day.astype("M8[D]"),
+        second_of_day=second_of_day,
         read_with=deployment.data,
     )
 

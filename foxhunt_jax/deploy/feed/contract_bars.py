@@ -55,6 +55,7 @@ class Placeholder(NamedTuple):
     time: int
 
 
+@functools.lru_cache
 def column_key(name: str) -> str:
     return name.strip().lower()
 
@@ -63,9 +64,10 @@ def stamp(time: int) -> pd.Timestamp:
     return pd.Timestamp(time, tz="UTC")
 
 
-def month_number(time: int) -> int:
+@functools.lru_cache
+def month_number(day: int) -> int:
     """Months since the year 0, which is how a contract's expiry is counted."""
-    return int(np.datetime64(time, "ns").astype("M8[M]").astype(int)) + 1970 * 12
+    return int(np.datetime64(day, "D").astype("M8[M]").astype(int)) + 1970 * 12
 
 
 def parse_time(moment: Any, zone: str | None) -> int:
@@ -124,7 +126,7 @@ def _pop_numbers(fields: dict[str, Any], zone: str | None) -> tuple[int, list[fl
 
 def _pop_contract(fields: dict[str, Any], time: int, instrument: Instrument) -> Contract:
     label = f"{fields.pop('symbol', '')}\t{fields.pop('contract', '')}\t\t"
-    contract = parse_label(label, month_number(time))
+    contract = parse_label(label, month_number(time // DAY))
     if contract.is_outright and contract.root not in ("", instrument.symbol):
         raise InputError(f"The run trades {instrument.symbol}, and this bar is {contract.root}. Give only its own.")
     return contract

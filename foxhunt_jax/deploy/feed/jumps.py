@@ -84,7 +84,7 @@ def is_extreme(move: int, close: int, usual_move: float, step: int) -> bool:
 @functools.lru_cache
 def names_a_live_contract(name: str, symbol: str, day: int) -> bool:
     """Whether a roll would change this name. A continuous symbol, or one that outlives its contract, stays the same."""
-    month = month_number(day * DAY)
+    month = month_number(day)
     expiry = parse_symbol(name, month).expiry
     if not expiry:
         return name.rpartition(" ")[2].isdigit()  # a vendor's number for the contract
