@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import re
-import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -17,18 +16,20 @@ from foxhunt_jax.cli.app import app
 from foxhunt_jax.config import as_config
 from tests.conftest import IS_SLOW
 from tests.readers.samples import dbn_bytes
-from tests.test_layout import PAGES, ROOT
+from tests.test_layout import PAGES
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(?:^| )foxhunt ([a-z].*?)(?: &)?$", re.MULTILINE)
 # For a GPU or a cluster, or too long to compile. CI runs the demo from the wheel.
 ONLY_PARSED = re.compile(r"production|--coordinator|CUDA_|foxhunt demo" + ("" if IS_SLOW else "|agent=dqn"))
-EXAMPLES = {page.name: blocks for page in PAGES if (blocks := BLOCK.findall(page.read_text(encoding="utf-8")))}
+BLOCKS = {page.name: BLOCK.findall(page.read_text(encoding="utf-8")) for page in PAGES}
+EXAMPLES = {name: blocks for name, blocks in BLOCKS.items() if blocks}
 
 
 @pytest.fixture(scope="module")
 def files(smoke_frame, tmp_path_factory):
-    folder, later = tmp_path_factory.mktemp("manual"), smoke_frame["timestamp"] + pd.Timedelta(days=14)
+    folder = tmp_path_factory.mktemp("manual")
+    later = smoke_frame["timestamp"] + pd.Timedelta(days=14)
     (folder / "contracts").mkdir()
     tables = {
         "es.csv": smoke_frame,
@@ -55,27 +56,12 @@ def small_training(smoke_config, monkeypatch):
     sizes["train.total_steps"] = 2048
 
     def small(function, bars, config="default", **options):
-        options |= {"trials": 1} if "trials" in options else {}
+        if "trials" in options:
+            options["trials"] = 1
         return function(bars, as_config(config).override(sizes), **options)
 
     for name in ("train", "tune"):
         monkeypatch.setattr(fx, name, functools.partial(small, getattr(fx, name)))
-
-
-@pytest.fixture
-def names(smoke_frame, smoke_bars):
-    """What a page may take for granted."""
-    reference = fx.named_market("signal", length=len(smoke_frame)).reference
-    return {
-        "__name__": "example",
-        "fx": fx,
-        "frame": smoke_frame,
-        "bars": smoke_bars,
-        "positions": reference,
-        "history": smoke_frame[:-1],
-        "bar": smoke_frame.iloc[-1].to_dict(),
-        "Convolution": runpy.run_path(str(ROOT / "examples" / "own_parts.py"))["Convolution"],
-    }
 
 
 def run_shell(code):
@@ -98,13 +84,15 @@ def run_toml(code):
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_a_pages_examples_run(page, files, names, small_training, request, tmp_path, monkeypatch):
+def test_a_pages_examples_run(page, files, small_training, request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     text = "".join(code for _, code in EXAMPLES[page])
     if "--run runs/es" in text and "--out runs/es" not in text:
         shutil.copytree(request.getfixturevalue("smoke_run").path, "runs/es")
-    runners = {"python": lambda code: exec(code, names), "toml": run_toml, "sh": run_shell, "": run_shell}
+    names = {"__name__": "example"}  # a page defines all that it uses
+    runners = {"python": lambda code: exec(code, names), "toml": run_toml, "sh": run_shell}
 
     for language, code in EXAMPLES[page]:
-        if language != "text" and ("import triton" not in code or importlib.util.find_spec("triton")):
+        lacks_triton = "import triton" in code and importlib.util.find_spec("triton") is None
+        if language != "text" and not lacks_triton:
             runners[language](code)
