@@ -19,8 +19,9 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def listed_members(options):
-    listing = re.search(r"members: \[(.*?)\]", options)
-    return listing[1].split(", ") if listing else []
+    """Its own and its inherited ones."""
+    listings = re.findall(r"members: \[(.*?)\]", options)
+    return [member for listing in listings for member in listing.split(", ")]
 
 
 MEMBERS = {path: listed_members(options) for path, options in ENTRY.findall(REFERENCE)}
