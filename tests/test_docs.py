@@ -19,9 +19,8 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def listed_members(options):
-    """Its own and its inherited ones."""
-    listings = re.findall(r"members: \[(.*?)\]", options)
-    return [member for listing in listings for member in listing.split(", ")]
+    listing = re.search(r"members: \[(.*?)\]", options)
+    return listing[1].split(", ") if listing else []
 
 
 MEMBERS = {path: listed_members(options) for path, options in ENTRY.findall(REFERENCE)}
