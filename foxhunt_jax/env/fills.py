@@ -75,11 +75,14 @@ def mark(value: Money, position: Array, move: Array, rules: Rules) -> Money:
     return money.add_multiples(value, (position * move, rules.tick_value))
 
 
-def _book(value: Money, fill: Fill, contracts: Array, rules: Rules, gained_ticks: Array | None = None) -> Money:
-    """`value`, after paying for `contracts` of the fill. A gain is booked in the same sum, to save the step a carry."""
-    slipped_ticks = contracts * fill.slippage
-    ticks = -slipped_ticks if gained_ticks is None else gained_ticks - slipped_ticks
+def _book(value: Money, ticks: Array, contracts: Array, fill: Fill, rules: Rules) -> Money:
+    """`value`, after gaining `ticks` in all and paying the fill's commission on `contracts`."""
     return money.add_multiples(value, (ticks, rules.tick_value), (-contracts, fill.commission))
+
+
+def _pay(value: Money, contracts: Array, fill: Fill, rules: Rules) -> Money:
+    """`value`, after the costs of `contracts` of the fill."""
+    return _book(value, -contracts * fill.slippage, contracts, fill, rules)
 
 
 def open_bar(account: Account, bar: Bar, rules: Rules) -> tuple[Money, Fill]:
@@ -88,7 +91,7 @@ def open_bar(account: Account, bar: Bar, rules: Rules) -> tuple[Money, Fill]:
 
     def roll(_: object) -> tuple[Money, Fill]:
         fill = roll_fill(2 * jnp.abs(account.position), bar, rules)
-        return _book(value, fill, fill.contracts, rules), fill
+        return _pay(value, fill.contracts, fill, rules), fill
 
     return rarely(bar.is_roll, roll, (value, _NO_FILL))
 
@@ -96,7 +99,7 @@ def open_bar(account: Account, bar: Bar, rules: Rules) -> tuple[Money, Fill]:
 def _close_trade(portfolio: Portfolio, value: Money, fill: Fill, rules: Rules) -> tuple[Portfolio, ClosedTrade]:
     """Books the part of `fill` that closes the open trade. What is left of the equity `value` is the new cash."""
     account = portfolio.account
-    cash = _book(value, fill, jnp.abs(account.position), rules)
+    cash = _pay(value, jnp.abs(account.position), fill, rules)
     trade = ClosedTrade(bars_held=account.hold_time, result=money.subtract(cash, account.cash))
     return portfolio.with_account(cash=cash), trade
 
@@ -117,7 +120,9 @@ def book_order(
         return books.record_trade(closed, trade.result, jnp.abs(before.position)), trade
 
     after, exited = sometimes(closes_trade, close, (portfolio, _NO_TRADE))
-    value = _book(at_open, fill, jnp.abs(fill.contracts), rules, gained_ticks=position * bar.body)
+    # From the price and not the slippage, which takes longer to work out, and the next bar waits for this sum.
+    ticks = fill.contracts * (bar.open - fill.price) + position * bar.body
+    value = _book(at_open, ticks, jnp.abs(fill.contracts), fill, rules)
     after = after.with_account(
         value=value,
         position=position,

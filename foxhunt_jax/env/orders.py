@@ -37,17 +37,22 @@ def flatten_if(condition: Array, order: Order) -> Order:
     )
 
 
+def price_allowance(order_type: int, urgency: Array | int, slippage_ticks: Array | int) -> Array | int:
+    """How many ticks worse than the last close a `LIMIT` or an `IOC` order may fill.
+
+    A limit order rests at the close or up to two ticks better. An IOC order accepts an open up to two ticks worse,
+    plus slippage.
+    """
+    if order_type == LIMIT:
+        return urgency - AGGRESSIVE
+    return urgency + slippage_ticks
+
+
 def worst_price(
     order_type: int, urgency: Array | int, direction: Array | int, close: Array | int, slippage_ticks: Array | int
 ) -> Array | int:
-    """The worst price at which a `LIMIT` or an `IOC` order fills, in ticks. It is the price to send to a broker.
-
-    `direction` is 1 to buy and -1 to sell, and `close` is that of the bar at which the order is placed. A limit order
-    rests at the close or up to two ticks better. An IOC order accepts an open up to two ticks worse, plus slippage.
-    """
-    if order_type == LIMIT:
-        return close - direction * (AGGRESSIVE - urgency)
-    return close + direction * (urgency + slippage_ticks)
+    """The price to send to a broker, in ticks. `direction` is 1 to buy and -1 to sell."""
+    return close + direction * price_allowance(order_type, urgency, slippage_ticks)
 
 
 def can_close(position: Array, bar: Bar) -> Array:
@@ -61,13 +66,13 @@ def fill_order(order: Order, position: Array, bar: Bar, rules: Rules) -> Executi
     direction = sign(contracts)
     is_limit = order.order_type == LIMIT
     limit_price = worst_price(LIMIT, order.urgency, direction, bar.previous_close, rules.slippage_ticks)
-    ioc_price = worst_price(IOC, order.urgency, direction, bar.previous_close, rules.slippage_ticks)
-    allowed_slippage = direction * (jnp.where(is_limit, limit_price, ioc_price) - bar.open)
 
     # The bar must trade through a limit price, since a touch may not reach the order's place in the queue.
     limit_fills = jnp.where(contracts > 0, bar.low < limit_price, bar.high > limit_price)
-    ioc_fills = rules.slippage_ticks <= allowed_slippage
+    worst_gap = price_allowance(IOC, order.urgency, rules.slippage_ticks) - rules.slippage_ticks
+    ioc_fills = direction * bar.gap <= worst_gap
     is_filled = (order.order_type == MARKET) | jnp.where(is_limit, limit_fills, ioc_fills)
 
-    slippage = jnp.where(is_limit, jnp.minimum(allowed_slippage, rules.slippage_ticks), rules.slippage_ticks)
+    limit_slippage = jnp.minimum(direction * (limit_price - bar.open), rules.slippage_ticks)
+    slippage = jnp.where(is_limit, limit_slippage, rules.slippage_ticks)
     return Execution(contracts=jnp.where(is_filled, contracts, 0), price=bar.open + direction * slippage)

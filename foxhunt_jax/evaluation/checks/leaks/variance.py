@@ -37,6 +37,7 @@ class Fit(NamedTuple):
     """A regression of the coming move on a signal. Variances are shares of a random walk's."""
 
     bars: int
+    has_drift: bool  # the market at large, over so many bars
     explained: float
     of_single_bars: float  # the least of that which is each bar's own, and so is in a random walk's variance too
     left: float
@@ -58,7 +59,8 @@ def in_longer_moves(walk: Walk, signal: Signal, horizons: Sequence[Horizon], tri
         if fit.p_value > WEAKEST_FIT or shortfall < max(LEAST_SHARE, drift / 2):
             continue
         freedom = fit.freedom / (1 - 1 / fit.bars)
-        chance = CHANCE_OF_LARGE_SHORTFALL if shortfall > LARGE_SHARE else CHANCE_OF_SHORTFALL
+        is_implausible = shortfall > LARGE_SHARE and not fit.has_drift
+        chance = CHANCE_OF_LARGE_SHORTFALL if is_implausible else CHANCE_OF_SHORTFALL
         if scipy.special.chdtr(freedom, freedom * fit.left / due) < chance:
             yield Leak(fit.bars, "variance", shortfall, np.sqrt(2 / freedom) * fit.left)
 
@@ -101,6 +103,7 @@ def _fit(walk: Walk, signal: Signal, horizon: Horizon) -> Fit | None:
     random_walk = squares.mean() * horizon.variance_ratio
     return Fit(
         bars=bars,
+        has_drift=horizon.has_drift,
         explained=explained / random_walk,
         of_single_bars=of_single_bars / random_walk,
         left=left * windows / freedom / random_walk,

@@ -36,6 +36,7 @@ class Horizon(NamedTuple):
     variance_ratio: float  # of that move to its bars, with no drift: 1, or less where prices bounce
     reversion: float  # how much lower the real ratio is than the first lag alone would make it
     unforeseen: float  # the most of a random walk's variance that the past can be leaving open; at most 1
+    has_drift: bool  # whether its moves are plainly larger than a random walk's
 
 
 def sample(rows: NDArray[np.intp], most: int = MOST_ROWS) -> NDArray[np.intp]:
@@ -107,17 +108,28 @@ class Walk:
             0
         ]
         ratio = np.mean(ahead**2) / max(np.mean(self.squares[rows + bars] - self.squares[rows]), 1e-12)
+        error = np.sqrt(2 * bars / len(self.moves))  # of that ratio
+        by_bounce = self._ratio_by_bounce(bars)
         by_first_lag = 1 + 2 * min(self.autocorrelation, 0) * (1 - 1 / bars)
-        unforeseen = ratio * np.mean((ahead - past @ weights[:, 0]) ** 2) / max(np.mean(ahead**2), 1e-12)
-        unforeseen *= 1 + 3 * np.sqrt(2 * bars / len(self.moves))  # standard errors
-        return Horizon(bars, weights, self._ratio_by_bounce(bars), max(by_first_lag - ratio, 0), min(unforeseen, 1))
+        unforeseen_share = np.mean((ahead - past @ weights[:, 0]) ** 2) / max(np.mean(ahead**2), 1e-12)
+        return Horizon(
+            bars=bars,
+            weights=weights,
+            variance_ratio=by_bounce,
+            reversion=max(by_first_lag - ratio, 0),
+            unforeseen=min(ratio * unforeseen_share * (1 + 3 * error), 1),
+            has_drift=bool(ratio > by_bounce * (1 + 1.5 * error)),
+        )
 
     def _ratio_by_bounce(self, bars: int) -> float:
-        if self.autocorrelation >= 0:
+        """A drift lifts all the first lags alike, and so can hide a bounce. It is taken off first."""
+        later = self.autocorrelations[1:]
+        drift = max(later[:3].mean(), later[3:].mean(), 0)
+        bounce = self.autocorrelations - drift
+        if bounce[0] > -3 / np.sqrt(len(self.moves)):
             return 1.0
-        drift = max(self.autocorrelations[BOUNCE_BARS // 2 :].mean(), 0)  # which lifts all the first lags alike
         pairs = np.maximum(1 - np.arange(1, BOUNCE_BARS + 1) / bars, 0)
-        return float(np.clip(1 + BOUNCE_MARGIN * 2 * (self.autocorrelations - drift) @ pairs, 0.1, 1))
+        return float(np.clip(1 + BOUNCE_MARGIN * 2 * bounce @ pairs, 0.1, 1))
 
 
 def make_walk(bars: Bars) -> Walk:
