@@ -62,6 +62,7 @@ class Config(Section):
         return self.override(dotted)
 
     def to_toml(self) -> str:
+        """Every setting, as the text of a file that `load` reads."""
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
 
     def __eq__(self, other: object) -> bool:

@@ -1,4 +1,6 @@
 import ast
+import collections
+import graphlib
 import re
 import runpy
 from pathlib import Path
@@ -52,6 +54,35 @@ def test_the_modules_that_all_layers_share_import_none_of_them():
     layers = tuple(f"foxhunt_jax.{layer}." for layer in [*LAYERS, "config"])
 
     assert [(path.name, name) for path in shared for name in imported_by(path) if name.startswith(layers)] == []
+
+
+def modules():
+    """By name, every source file."""
+    roots = {ROOT: "foxhunt_jax", ROOT / "kernels": "foxhunt_kernels"}
+    return {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for root, package in roots.items()
+        for path in (root / package).rglob("*.py")
+    }
+
+
+def test_no_files_import_each_other_in_a_circle_even_inside_a_function():
+    paths = modules()
+    del paths["foxhunt_jax"]  # the front door, which names every public function and imports each on first use
+
+    def module_of(name):
+        return name if name in paths else name.rpartition(".")[0]
+
+    imports = {name: {module_of(each) for each in imported_by(path)} & paths.keys() for name, path in paths.items()}
+
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(paths)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in modules().values()]
+    names = collections.Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_kernels_know_nothing_of_trading():

@@ -51,7 +51,7 @@ class LearnerConfig(Section):
     stretches: Annotated[int, Field(ge=1, le=2**20)] = 128
     """About how many different ranges of bars the lanes cover. Lanes on the same range share the tower's work."""
     rollout_bars: Annotated[int, Field(ge=1, le=256)] = 64
-    """Bars that every lane trades between updates. The reward clamp's margin lags by as many bars."""
+    """Bars that every lane trades between updates. The clamp multiple lags by as many bars."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
     """Bars in a training episode, a multiple of `rollout_bars`. Allow enough trades for the Kelly cap to apply."""
     discount: UnderOne = 0.99

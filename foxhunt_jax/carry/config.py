@@ -19,11 +19,11 @@ class NormalizerConfig(Section):
     initial_margin: Multiple = 3.0
     """The cap on a reward at first, as a multiple of the usual largest reward of its sign."""
     min_margin: Multiple = 0.1
-    """The lowest that the margin adapts to."""
+    """The lowest that the clamp multiple adapts to."""
     max_margin: Multiple = 8.0
-    """The highest that the margin adapts to."""
+    """The highest that the clamp multiple adapts to."""
     margin_rate: Rate = 0.001
-    """How fast the margin adapts, as a change of its logarithm a step."""
+    """How fast the clamp multiple adapts, as a change of its logarithm a step."""
     ema_rate: Rate = 0.01
     """The weight of a step in the clamp's moving averages."""
     outlier_limit: Annotated[float, Field(gt=1, le=1000)] = 3.0

@@ -17,7 +17,7 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
 from foxhunt_jax.readers.load import to_bars
-from foxhunt_jax.readers.series import UNFINISHED, Series, read_series
+from foxhunt_jax.readers.series import UNFINISHED, ContinuousSeries, read_series
 from foxhunt_jax.training.run import Run
 
 
@@ -43,7 +43,7 @@ def read_update(run: Run, deployment: Deployment, account: LiveAccount, source: 
 
 def read_live_series(
     source: Any, instrument: InstrumentConfig, data: DataConfig, accepted: Accepted, known_step: int | None = None
-) -> Series:
+) -> ContinuousSeries:
     """As the loader reads it, but a last row that the loader would drop is refused, since the order depends on it."""
     if accepted.move:
         data = data.model_copy(update={"spikes": "keep"})
@@ -53,7 +53,7 @@ def read_live_series(
     return series
 
 
-def _check_last_row_is_kept(series: Series, data: DataConfig) -> None:
+def _check_last_row_is_kept(series: ContinuousSeries, data: DataConfig) -> None:
     journal = series.journal
     if any(UNFINISHED in warning for warning in journal.warnings):
         raise InputError(
@@ -101,12 +101,12 @@ def _read_with_loader(
     return FeedUpdate(bars, contract_bars.has_overlap(series), loaded.warnings)
 
 
-def _first_bar_and_row(series: Series) -> tuple[int, int]:
+def _first_bar_and_row(series: ContinuousSeries) -> tuple[int, int]:
     """When each opens. The row is the later if the rows begin inside a resampled bar."""
     return int(series.rows["time"].iloc[0]), int(series.every_contract["time"].min())
 
 
-def _check_first_bar_is_whole(account: LiveAccount, series: Series) -> None:
+def _check_first_bar_is_whole(account: LiveAccount, series: ContinuousSeries) -> None:
     first_bar, first_row = _first_bar_and_row(series)
     if account.roll_tracker.time < first_bar < first_row:
         raise InputError(
@@ -115,7 +115,7 @@ def _check_first_bar_is_whole(account: LiveAccount, series: Series) -> None:
         )
 
 
-def _first_time_to_compare(deployment: Deployment, account: LiveAccount, series: Series) -> int:
+def _first_time_to_compare(deployment: Deployment, account: LiveAccount, series: ContinuousSeries) -> int:
     """Earlier bars are too old to be known, or are given only in part and so would seem to have changed."""
     newest = account.roll_tracker.time
     oldest_known = int(account.checksums[:, checksums.TIME].min(initial=newest))

@@ -26,9 +26,12 @@ from foxhunt_jax.market.level import check_level
 class World(NamedTuple):
     """All that an episode reads and never changes. Pass it to a jitted function as an argument."""
 
-    features: Array  # f32[bars, features], unscaled, from the first bar that can be traded on
-    close: Array  # i32[bars], shifted ticks
-    level: Array  # i32[bars], the absolute unshifted close
+    features: Array
+    """`f32[bars, features]`: unscaled, from the first bar that can be traded on."""
+    close: Array
+    """`i32[bars]`: shifted ticks."""
+    level: Array
+    """`i32[bars]`: the absolute unshifted close."""
     steps: Bar  # [bars - 1]
     rules: Rules
     episode_bars: Array  # i32[]
@@ -53,12 +56,18 @@ class Observation(NamedTuple):
 class TimeStep(NamedTuple):
     """The result of one step."""
 
-    observation: Observation  # when the episode has ended, of a fresh account at that same bar
-    reward: Array  # f32[], dollars
-    terminated: Array  # bool[]: the floor was breached, and nothing follows
-    truncated: Array  # bool[]: the episode ran out of bars, so bootstrap from `observation`
-    pnl_usd: Array  # f32[], the change in equity, which the reward's hold scale does not touch
-    position: Array  # i32[], from the fill to the close
+    observation: Observation
+    """When the episode has ended, of a fresh account at that same bar."""
+    reward: Array
+    """`f32[]`: dollars."""
+    terminated: Array
+    """`bool[]`: the floor was breached, and nothing follows."""
+    truncated: Array
+    """`bool[]`: the episode ran out of bars, so bootstrap from `observation`."""
+    pnl_usd: Array
+    """`f32[]`: the change in equity, which the reward's hold scale does not touch."""
+    position: Array
+    """`i32[]`: from the fill to the close."""
 
 
 def make_world(

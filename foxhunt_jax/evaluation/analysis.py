@@ -16,10 +16,10 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle, find_hurdles
 from foxhunt_jax.evaluation.checks.leaks.accounts import leaks_in_positions, vouching
 from foxhunt_jax.evaluation.checks.null import NullDistribution, null_test
 from foxhunt_jax.evaluation.checks.stress import Stress, stress_test
-from foxhunt_jax.evaluation.figures import Figures, dispersion, figures_over_seeds, track_figures
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.figures import Figures, dispersion, figures_over_seeds, track_figures
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.significance import deflated_sharpe
-from foxhunt_jax.evaluation.track import Track
 from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts
 from foxhunt_jax.storage import files
 

@@ -14,11 +14,11 @@ from foxhunt_jax.env.orders import Order
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Segment
-from foxhunt_jax.evaluation.replay import replay_outcomes
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.replay import replay_outcomes
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.trades import trade_log
 from foxhunt_jax.evaluation.study import Candidates, Study
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
-from foxhunt_jax.evaluation.trades import trade_log
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 

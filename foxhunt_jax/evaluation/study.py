@@ -12,9 +12,8 @@ import pandas as pd
 
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
-from foxhunt_jax.evaluation.analysis import Segment as Segment  # TEMP
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.storage import backtests, files
 

@@ -15,7 +15,7 @@ from foxhunt_jax.env.market import make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import stack_rules
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.lanes import LaneResults, lanes_per_batch, trade_lanes
+from foxhunt_jax.evaluation.record.lanes import LaneResults, lanes_per_batch, trade_lanes
 from foxhunt_jax.evaluation.terms import Terms, given_positions, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 from foxhunt_jax.market.bars import Bars

@@ -10,7 +10,7 @@ from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.evaluation.checks.evidence import Evidence
 from foxhunt_jax.evaluation.checks.hurdles import Hurdle
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.figures import Figures
+from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
 
 # The harsher market, and what to do about an edge that does not survive it.

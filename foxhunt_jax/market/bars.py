@@ -18,25 +18,38 @@ class Bars:
 
     instrument: Instrument
     bar_seconds: int
-    time: pd.DatetimeIndex  # UTC, nanoseconds; when each bar opens, strictly rising
+    time: pd.DatetimeIndex
+    """UTC, nanoseconds; when each bar opens, strictly rising."""
     open: NDArray[np.int32]
     high: NDArray[np.int32]
     low: NDArray[np.int32]
     close: NDArray[np.int32]
-    shift: NDArray[np.int32]  # a price plus its shift is the traded contract's own price
-    volume: NDArray[np.float32]  # NaN where the file has none
-    is_roll: NDArray[np.bool_]  # the first bar of a new contract
-    contract: pd.Categorical  # missing where the file names none
-    trading_day: NDArray[np.datetime64]  # the date that each bar's session is named for
-    second_of_day: NDArray[np.int32]  # the exchange's wall clock at the open
-    columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # the file's other numeric columns
-    read_with: DataConfig = field(default_factory=DataConfig)  # positions are read with the same settings
-    warnings: tuple[str, ...] = ()  # what the user should know before trusting a result
-    # Of resampled bars: the largest jump, signed, from one short bar's close to the next one's open inside each bar.
+    shift: NDArray[np.int32]
+    """A price plus its shift is the traded contract's own price."""
+    volume: NDArray[np.float32]
+    """NaN where the file has none."""
+    is_roll: NDArray[np.bool_]
+    """The first bar of a new contract."""
+    contract: pd.Categorical
+    """Missing where the file names none."""
+    trading_day: NDArray[np.datetime64]
+    """The date that each bar's session is named for."""
+    second_of_day: NDArray[np.int32]
+    """The exchange's wall clock at the open."""
+    columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """The file's other numeric columns."""
+    read_with: DataConfig = field(default_factory=DataConfig)
+    """Positions are read with the same settings."""
+    warnings: tuple[str, ...] = ()
+    """What the user should know before trusting a result."""
     inner_gap: NDArray[np.int32] | None = None
-    is_adjusted: bool = False  # the file's prices have no roll gaps, by `data.rolls` or by its unadjusted column
-    is_level_false: NDArray[np.bool_] | None = None  # where a price plus its shift cannot be the traded price
-    are_days_in_doubt: bool = False  # daily bars stamped in the evening, which may be of that day or the next
+    """Of resampled bars: the largest jump, signed, from one short bar's close to the next one's open in each bar."""
+    is_adjusted: bool = False
+    """The file's prices have no roll gaps, by `data.rolls` or by its unadjusted column."""
+    is_level_false: NDArray[np.bool_] | None = None
+    """Where a price plus its shift cannot be the traded price."""
+    are_days_in_doubt: bool = False
+    """Daily bars stamped in the evening, which may be of that day or the next."""
 
     def __len__(self) -> int:
         return len(self.time)

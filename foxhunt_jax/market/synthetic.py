@@ -24,12 +24,16 @@ MARKETS: dict[str, dict[str, Any]] = {
 
 
 class SyntheticMarket(NamedTuple):
-    bars: pd.DataFrame  # timestamp, open, high, low, close, volume, signal, decoy
-    reference: pd.DataFrame  # timestamp, position: the trades of someone who knows how the bars are made
+    """Generated bars whose edge is known, to test a learner or the verdict on."""
+
+    bars: pd.DataFrame
+    """The columns `timestamp`, `open`, `high`, `low`, `close`, `volume`, `signal` and `decoy`."""
+    reference: pd.DataFrame
+    """The `position` at each `timestamp` of someone who knows how the bars are made."""
 
 
 def named_market(name: str, seed: int = 0, length: int = 200_000) -> SyntheticMarket:
-    """One of `MARKETS`."""
+    """Generates `length` bars of the synthetic market `name`, such as `"signal"` or `"noise"`."""
     if name not in MARKETS:
         raise InputError(f"There is no synthetic market {name!r}; the nearest is {nearest(name, MARKETS)!r}.")
     return market(seed, length, **MARKETS[name])

@@ -23,7 +23,7 @@ class TimeZones:
 
 
 @dataclass(frozen=True)
-class Series:
+class ContinuousSeries:
     """One instrument's rows, checked and rolled, with all that was learned in reading them."""
 
     rows: pd.DataFrame  # shifted prices, in ticks if there is an instrument and else in points

@@ -10,7 +10,7 @@ from foxhunt_jax.market.clock import DAY
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.roll_detection import SEASONS, DetectedRolls, detect_rolls, jumps
 from foxhunt_jax.market.rolls import with_rolls
-from foxhunt_jax.readers.continuous import Series
+from foxhunt_jax.readers.continuous import ContinuousSeries
 
 _IF_JUMPS_RECUR = (
     'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
@@ -21,7 +21,7 @@ _IF_JUMPS_ARE_LONE = (
 )
 
 
-def with_hidden_rolls(series: Series, config: DataConfig, to_trade: bool) -> pd.DataFrame:
+def with_hidden_rolls(series: ContinuousSeries, config: DataConfig, to_trade: bool) -> pd.DataFrame:
     """The rows, with the rolls that `data.rolls` gives or asks to detect. Recurring gaps are refused `to_trade`."""
     rows = series.rows
     if series.is_adjusted and config.rolls not in (None, "none"):
@@ -42,7 +42,7 @@ def _rolled_at(rows: pd.DataFrame, at: NDArray[np.intp]) -> pd.DataFrame:
     return with_rolls(rows, at, jumps(rows)[at]) if len(at) else rows
 
 
-def _bars_at(series: Series, moments: tuple[str, ...]) -> NDArray[np.intp]:
+def _bars_at(series: ContinuousSeries, moments: tuple[str, ...]) -> NDArray[np.intp]:
     found = {moment: _bar_at(series, moment) for moment in moments}
     ends = (0, len(series.rows))
     outside = [moment for moment in moments if found[moment] in ends]
@@ -51,21 +51,21 @@ def _bars_at(series: Series, moments: tuple[str, ...]) -> NDArray[np.intp]:
     return np.setdiff1d(list(found.values()), ends).astype(np.intp)
 
 
-def _bar_at(series: Series, moment: str) -> int:
+def _bar_at(series: ContinuousSeries, moment: str) -> int:
     """The first bar at or after a time, or of the trading day that a bare date names."""
     if clock.is_bare_date(moment):
         return series.rows["day"].searchsorted(clock.instant(moment, "UTC") // DAY)
     return series.rows["time"].searchsorted(clock.instant(moment, series.calendar.user_zone))
 
 
-def _detect(series: Series) -> DetectedRolls | None:
+def _detect(series: ContinuousSeries) -> DetectedRolls | None:
     """None where the instrument's roll dates are not known."""
     if series.instrument is None or series.root not in SEASONS:
         return None
     return detect_rolls(series.rows, SEASONS[series.root], series.step)
 
 
-def _accepted_rolls(series: Series) -> NDArray[np.intp]:
+def _accepted_rolls(series: ContinuousSeries) -> NDArray[np.intp]:
     detected = _detect(series)
     if detected is None:
         raise InputError(f"Rolls are detected only for {', '.join(SEASONS)}. Give their times in data.rolls.")
@@ -76,7 +76,7 @@ def _accepted_rolls(series: Series) -> NDArray[np.intp]:
     return detected.at
 
 
-def _check_for_rolls(series: Series, to_trade: bool) -> None:
+def _check_for_rolls(series: ContinuousSeries, to_trade: bool) -> None:
     """Refuses or warns of the rolls that a series may hide when the user has said nothing of them."""
     detected = _detect(series)
     if detected is not None and len(detected.at):
@@ -97,7 +97,7 @@ def _check_for_rolls(series: Series, to_trade: bool) -> None:
         )
 
 
-def _outsized_jumps(series: Series, detected: DetectedRolls) -> str:
+def _outsized_jumps(series: ContinuousSeries, detected: DetectedRolls) -> str:
     cure = _IF_JUMPS_RECUR if detected.recur else _IF_JUMPS_ARE_LONE
     return (
         f"{series.journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: "
@@ -105,7 +105,7 @@ def _outsized_jumps(series: Series, detected: DetectedRolls) -> str:
     )
 
 
-def _listing(series: Series, at: NDArray[np.intp]) -> str:
+def _listing(series: ContinuousSeries, at: NDArray[np.intp]) -> str:
     """The time and the size of the jump that each of these bars opens with."""
     times = series.rows["time"].to_numpy()[at]
     sizes = jumps(series.rows)[at]

@@ -11,7 +11,7 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import Instrument, InstrumentConfig
 from foxhunt_jax.market.level import false_levels
 from foxhunt_jax.market.rows import EXTRA, PRICES
-from foxhunt_jax.readers.continuous import Series
+from foxhunt_jax.readers.continuous import ContinuousSeries
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.report import Report, describe, warnings
 from foxhunt_jax.readers.series import read_series
@@ -30,7 +30,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
 
 
 @within_memory()
-def to_bars(series: Series, config: DataConfig) -> Bars:
+def to_bars(series: ContinuousSeries, config: DataConfig) -> Bars:
     """A series that was read `to_trade`, as arrays."""
     assert series.instrument is not None
     rows = series.rows

@@ -11,7 +11,7 @@ import numpy as np
 from foxhunt_jax.market.clock import DAY, HOUR, SECOND, run_starts
 from foxhunt_jax.market.instrument import CME, PRESETS
 from foxhunt_jax.market.rows import EXTRA
-from foxhunt_jax.readers.continuous import Series
+from foxhunt_jax.readers.continuous import ContinuousSeries
 from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
 
 CME_HALT_HOUR = 16
@@ -65,7 +65,7 @@ class Report:
         return dataclasses.asdict(self) | nested
 
 
-def describe(series: Series) -> Report:
+def describe(series: ContinuousSeries) -> Report:
     rows = series.rows
     sources = series.journal.sources
     gaps, longest_gaps = _gaps(series)
@@ -94,18 +94,18 @@ def describe(series: Series) -> Report:
     )
 
 
-def warnings(series: Series) -> list[str]:
+def warnings(series: ContinuousSeries) -> list[str]:
     """Those that came up in reading, and those about the finished series."""
     checks = (_lost_rows, _moved_stamps, _no_volume, _long_gaps, _uneven_bars, _misplaced_halt, _misnamed_file)
     found = [check(series) for check in checks]
     return [*series.journal.warnings, *filter(None, found)]
 
 
-def _unshifted_close(series: Series, bar: int) -> float:
+def _unshifted_close(series: ContinuousSeries, bar: int) -> float:
     return series.points(series.rows["close"].iloc[bar] + series.rows["shift"].iloc[bar])
 
 
-def _contract_spans(series: Series) -> list[ContractSpan]:
+def _contract_spans(series: ContinuousSeries) -> list[ContractSpan]:
     starts = np.append(0, np.flatnonzero(series.rows["is_roll"]))
     firsts = series.rows.iloc[starts]
     lengths = np.diff(starts, append=len(series.rows))
@@ -121,7 +121,7 @@ def _contract_spans(series: Series) -> list[ContractSpan]:
     ]
 
 
-def _gaps(series: Series) -> tuple[int, list[MissingBars]]:
+def _gaps(series: ContinuousSeries) -> tuple[int, list[MissingBars]]:
     """How many breaks are not just a night or a weekend, and the longest of them."""
     time = series.rows["time"].to_numpy()
     day = series.rows["day"].to_numpy().astype("M8[D]")
@@ -134,14 +134,14 @@ def _gaps(series: Series) -> tuple[int, list[MissingBars]]:
     return len(gaps), [MissingBars(series.calendar.iso(time[gaps[i]]), int(seconds[i])) for i in longest]
 
 
-def _lost_rows(series: Series) -> str | None:
+def _lost_rows(series: ContinuousSeries) -> str | None:
     dropped = series.journal.dropped
     reasons = ("repeated", "with no prices", WITH_PLACEHOLDERS)
     counts = [f"{dropped[reason]:,} {reason}" for reason in reasons if dropped[reason]]
     return f"Rows dropped: {', '.join(counts)}" if counts else None
 
 
-def _moved_stamps(series: Series) -> str | None:
+def _moved_stamps(series: ContinuousSeries) -> str | None:
     if not any(source.stamp == "close" and not source.is_dates for source in series.journal.sources):
         return None
     return (
@@ -150,12 +150,12 @@ def _moved_stamps(series: Series) -> str | None:
     )
 
 
-def _no_volume(series: Series) -> str | None:
+def _no_volume(series: ContinuousSeries) -> str | None:
     missing = series.rows["volume"].isna().sum()
     return f"{missing:,} bars have no volume" if missing else None
 
 
-def _long_gaps(series: Series) -> str | None:
+def _long_gaps(series: ContinuousSeries) -> str | None:
     time = series.rows["time"].to_numpy()
     at = np.flatnonzero(np.diff(time) > max(LONGEST_HOLIDAY, 3 * series.step // 2))
     if not len(at):
@@ -163,14 +163,14 @@ def _long_gaps(series: Series) -> str | None:
     return f"{len(at):,} gaps are longer than any holiday; the first follows {series.calendar.iso(time[at[0]])}"
 
 
-def _uneven_bars(series: Series) -> str | None:
+def _uneven_bars(series: ContinuousSeries) -> str | None:
     short = np.count_nonzero(np.diff(series.rows["time"].to_numpy()) < series.step)
     if series.step >= DAY or short <= max(1, 0.01 * len(series.rows)):
         return None
     return f"{short:,} bars are shorter than the usual {series.step // SECOND} s"
 
 
-def _misplaced_halt(series: Series) -> str | None:
+def _misplaced_halt(series: ContinuousSeries) -> str | None:
     """CME halts for an hour a day, and that hour falls elsewhere when the zone is wrong."""
     exchange = series.calendar.exchange
     time = series.rows["time"].to_numpy()
@@ -184,7 +184,7 @@ def _misplaced_halt(series: Series) -> str | None:
     return f"The daily halt falls at {by_hour.argmin()}:00 in Chicago, and CME's is at 16:00. Check --timezone."
 
 
-def _misnamed_file(series: Series) -> str | None:
+def _misnamed_file(series: ContinuousSeries) -> str | None:
     for source in series.journal.sources:
         named = PRESETS.keys() & re.split(r"[\W_]+", PurePath(source.name).name.upper())
         if series.root and named and series.root not in named:

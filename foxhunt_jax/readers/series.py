@@ -16,7 +16,7 @@ from foxhunt_jax.market.resample import resample
 from foxhunt_jax.market.rolls import roll
 from foxhunt_jax.market.rows import PRICES, UNADJUSTED, with_columns
 from foxhunt_jax.readers import checks
-from foxhunt_jax.readers.continuous import Series, TimeZones
+from foxhunt_jax.readers.continuous import ContinuousSeries, TimeZones
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.gather import Journal, ask_for_zone, gather
 from foxhunt_jax.readers.hidden_rolls import with_hidden_rolls
@@ -29,7 +29,7 @@ UNFINISHED = "may be unfinished: the rows end before it does"  # ends a warning 
 @within_memory()
 def read_series(
     source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool, known_step: int | None = None
-) -> Series:
+) -> ContinuousSeries:
     """`to_trade` insists on a zone, an instrument and no hidden rolls; without it, their lack is a warning."""
     rows, root, step, journal = gather(source, wanted.symbol, config, known_step)
     instrument = _instrument(wanted, root, journal, to_trade)
@@ -37,7 +37,7 @@ def read_series(
     if step == DAY:
         zones = _for_daily_bars(zones, rows, config, journal)
     rows = with_columns(rows, day=zones.exchange.day(rows["time"].to_numpy()))
-    series = Series(
+    series = ContinuousSeries(
         rows=rows,
         root=root,
         instrument=instrument,
@@ -95,7 +95,7 @@ def _differs_from_unadjusted(rows: pd.DataFrame) -> bool:
     return bool((difference > 1e-6 * rows["close"].abs()).any())
 
 
-def _checked_front_rows(series: Series, config: DataConfig) -> pd.DataFrame:
+def _checked_front_rows(series: ContinuousSeries, config: DataConfig) -> pd.DataFrame:
     """The front contract's rows from `start` to `end`, in ticks if there is an instrument."""
     journal = series.journal
     front = roll(series.rows, series.is_adjusted, journal.where)
@@ -110,7 +110,7 @@ def _checked_front_rows(series: Series, config: DataConfig) -> pd.DataFrame:
     return checks.in_ticks(rows, series.instrument, journal.where) if series.instrument else rows
 
 
-def _check_spikes(series: Series, front: pd.DataFrame, kept: pd.DataFrame, config: DataConfig) -> None:
+def _check_spikes(series: ContinuousSeries, front: pd.DataFrame, kept: pd.DataFrame, config: DataConfig) -> None:
     """The bars outside `start` and `end` show what is usual and what is undone, but their own spikes do no harm."""
     first, last = np.searchsorted(front["time"].to_numpy(), kept["time"].to_numpy()[[0, -1]])
     bar_seconds = series.step // SECOND
@@ -141,7 +141,7 @@ def _between(rows: pd.DataFrame, config: DataConfig, zones: TimeZones, journal: 
     return kept.assign(shift=shift, is_roll=is_roll)
 
 
-def _shifted(series: Series) -> pd.DataFrame:
+def _shifted(series: ContinuousSeries) -> pd.DataFrame:
     """Prices without their roll gaps, and the `shift` that gives back the traded price."""
     rows = series.rows
     if rows["is_roll"].any():
@@ -151,7 +151,7 @@ def _shifted(series: Series) -> pd.DataFrame:
     return rows
 
 
-def _resampled(series: Series, size: str) -> Series:
+def _resampled(series: ContinuousSeries, size: str) -> ContinuousSeries:
     step = duration_seconds(size) * SECOND
     if step == series.step:
         return series

@@ -103,12 +103,3 @@ def lock(path: Path, option: str = "--out") -> filelock.BaseFileLock:
     except OSError as error:
         raise InputError(f"{path.parent} cannot be written: {error.strerror}. Give another {option}.") from None
     return filelock.FileLock(path)
-
-
-strict = as_json_values  # TEMP
-
-
-def check_backtest_folder(out: str | Path) -> None:  # TEMP
-    from foxhunt_jax.storage.backtests import check_folder
-
-    check_folder(out)

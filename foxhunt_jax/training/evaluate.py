@@ -20,7 +20,7 @@ from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.backtest import replay_orders
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.result import Backtest
 from foxhunt_jax.policy.actor import Actor, Choice
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.fit import TrainState, past_boundary

@@ -74,14 +74,17 @@ class Run:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The figures and the verdict, as in `eval_summary.json`."""
         return json.loads(self._result("eval_summary.json").read_text(encoding="utf-8"))
 
     @cached_property
     def trades(self) -> pd.DataFrame:
+        """The trades on the evaluation bars, a row for each."""
         return pd.read_csv(self._result("trades.csv"), parse_dates=["entry_time", "exit_time"])
 
     @cached_property
     def equity(self) -> pd.DataFrame:
+        """The equity at the close of each evaluation bar."""
         return pd.read_parquet(self._result("equity.parquet"))
 
     @property

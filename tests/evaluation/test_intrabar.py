@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.evaluation import intrabar
+from foxhunt_jax.evaluation.record import intrabar
 from tests.env.scenarios import make_bars, make_config
 from tests.evaluation.accounts import FREE, bars_of, plain
 

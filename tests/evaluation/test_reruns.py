@@ -11,7 +11,7 @@ from foxhunt_jax.evaluation.checks import null
 from foxhunt_jax.evaluation.checks.baselines import market_move_usd, moving_average_cross
 from foxhunt_jax.evaluation.checks.stress import first_zero
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.lanes import rerun
+from foxhunt_jax.evaluation.record.lanes import rerun
 from tests.evaluation.accounts import FREE, bars_of, market, plain, walk_forward
 
 LIMITED = fx.Config.load("default", {"eval.null_shifts": 19})

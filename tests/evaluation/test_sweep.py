@@ -36,7 +36,7 @@ def test_rows_are_named_for_their_columns():
 def test_batches_change_no_result(monkeypatch):
     whole = fx.sweep(BARS, POSITIONS, LIMITED)
 
-    monkeypatch.setattr("foxhunt_jax.evaluation.lanes.MAX_DAILY_RECORDS", 150)
+    monkeypatch.setattr("foxhunt_jax.evaluation.record.lanes.MAX_DAILY_RECORDS", 150)
 
     pd.testing.assert_frame_equal(fx.sweep(BARS, POSITIONS, LIMITED), whole)
 
@@ -67,7 +67,7 @@ def test_positions_that_are_laid_out_a_few_at_a_time_give_the_same_contest(given
     whole = fx.best_of(BARS, POSITIONS)
 
     monkeypatch.setattr("foxhunt_jax.readers.positions.load.MOST_AT_ONCE", 0)
-    monkeypatch.setattr("foxhunt_jax.evaluation.lanes.MAX_COPIED_REQUESTS", 7 * len(BARS))
+    monkeypatch.setattr("foxhunt_jax.evaluation.record.lanes.MAX_COPIED_REQUESTS", 7 * len(BARS))
     contest = fx.best_of(BARS, given(tmp_path))
 
     pd.testing.assert_frame_equal(contest.table, whole.table)
@@ -110,7 +110,7 @@ def test_each_row_of_a_sweep_over_the_rule_is_the_backtest_under_its_numbers(bac
 def test_batches_change_no_result_of_a_sweep_over_the_rule(monkeypatch):
     whole = fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID)
 
-    monkeypatch.setattr("foxhunt_jax.evaluation.lanes.MAX_COPIED_REQUESTS", 7 * len(BARS))
+    monkeypatch.setattr("foxhunt_jax.evaluation.record.lanes.MAX_COPIED_REQUESTS", 7 * len(BARS))
 
     pd.testing.assert_frame_equal(fx.sweep(BARS, POSITIONS[:, :2], LIMITED, over=GRID), whole)
 

@@ -17,12 +17,12 @@ from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.liquidity import tradable_sides
 from foxhunt_jax.market.rows import PRICES, UNADJUSTED
 from foxhunt_jax.policy.stepwise import rows_of
-from foxhunt_jax.readers.series import Series
+from foxhunt_jax.readers.series import ContinuousSeries
 from foxhunt_jax.training.evaluate import steps_after_boundary, trade_span
 from foxhunt_jax.training.problem import Problem
 
 
-def open_account(deployment: Deployment, problem: Problem, series: Series, is_fresh: bool) -> LiveAccount:
+def open_account(deployment: Deployment, problem: Problem, series: ContinuousSeries, is_fresh: bool) -> LiveAccount:
     """The account has traded as a backtest would from the first usable bar; or, if fresh, opens at the last."""
     bars = problem.bars
     span = range(len(bars) - 1 if is_fresh else problem.first_bar, len(bars))
@@ -96,7 +96,7 @@ def _as_delivered(bar: TradedBar, columns: dict[str, float]) -> ContractBar:
     )
 
 
-def _roll_tracker(deployment: Deployment, series: Series, bars: Bars, last: TradedBar) -> RollTracker:
+def _roll_tracker(deployment: Deployment, series: ContinuousSeries, bars: Bars, last: TradedBar) -> RollTracker:
     """The last trading day is gone through again, for the volumes that choose the next day's contract."""
     last_day = bars.trading_day[-1:].astype(np.int64)
     tracker = RollTracker(

@@ -17,7 +17,7 @@ from foxhunt_jax.market.resample import resample
 from foxhunt_jax.market.rows import EXTRA, PRICES, UNADJUSTED
 from foxhunt_jax.readers import checks, vendors
 from foxhunt_jax.readers.contracts import Contract, parse_label
-from foxhunt_jax.readers.series import Series
+from foxhunt_jax.readers.series import ContinuousSeries
 
 TICK_TOLERANCE = 0.01  # of a tick, by which a price may be off the grid
 
@@ -156,12 +156,12 @@ def _unadjusted_close(fields: dict[str, Any]) -> float:
         raise InputError(f"The unadjusted close {value!r} is no number. Correct it.") from None
 
 
-def has_overlap(series: Series) -> bool:
+def has_overlap(series: ContinuousSeries) -> bool:
     """Whether two contracts have bars at one time, so that volume chooses between them."""
     return bool(series.every_contract["time"].duplicated().any())
 
 
-def from_series(series: Series, config: DataConfig, since: int) -> list[ContractBar]:
+def from_series(series: ContinuousSeries, config: DataConfig, since: int) -> list[ContractBar]:
     """Every contract's bars from the time `since`, in order."""
     if has_overlap(series):
         rows = _rows_of_every_contract(series, config, since)
@@ -188,7 +188,7 @@ def _adjustments(rows: pd.DataFrame, is_adjusted: bool) -> list[int | None]:
     return rows["shift"].tolist() if is_adjusted else [0] * len(rows)
 
 
-def _rows_of_every_contract(series: Series, config: DataConfig, since: int) -> pd.DataFrame:
+def _rows_of_every_contract(series: ContinuousSeries, config: DataConfig, since: int) -> pd.DataFrame:
     """Checked, in ticks and resampled, as the loader makes only those of the front contract."""
     assert series.instrument is not None
     rows = series.every_contract

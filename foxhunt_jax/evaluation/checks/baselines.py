@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.lanes import pack_orders, rerun
-from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.track import Track
+from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track
 
 FAST_BARS = 20
 SLOW_BARS = 100

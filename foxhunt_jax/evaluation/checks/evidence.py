@@ -8,9 +8,9 @@ import numpy as np
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
 from foxhunt_jax.evaluation.statistics import sharpe
-from foxhunt_jax.evaluation.track import Track
 
 
 class Evidence(NamedTuple):

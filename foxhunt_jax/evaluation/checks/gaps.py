@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.result import Backtest
-from foxhunt_jax.evaluation.track import Track, mean_by_day
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track, mean_by_day
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.roll_detection import SEASONS
 

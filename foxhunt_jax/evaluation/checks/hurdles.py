@@ -14,11 +14,11 @@ from foxhunt_jax.evaluation.checks.gaps import doubtful_gaps, made_in_gaps
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.lanes import pack_orders, rerun
-from foxhunt_jax.evaluation.replay import replay_outcomes
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
+from foxhunt_jax.evaluation.record.replay import replay_outcomes
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track, mean_by_day
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
-from foxhunt_jax.evaluation.track import Track, mean_by_day
 
 
 class Hurdle(NamedTuple):

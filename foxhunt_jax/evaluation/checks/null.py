@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.lanes import lanes_per_batch, pack_orders, rerun
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.lanes import lanes_per_batch, pack_orders, rerun
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.terms import Terms
-from foxhunt_jax.evaluation.track import Track
 
 SHIFTS = 2000
 # Seconds of a laptop's time. It is the same on every back end, so that they all reach the same verdict.

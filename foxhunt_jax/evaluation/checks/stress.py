@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.figures import Figures
-from foxhunt_jax.evaluation.lanes import pack_orders, rerun
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.figures import Figures
+from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.statistics import ratio
-from foxhunt_jax.evaluation.track import Track
 
 # The first lanes. After them come the orders as they were, under a fee each.
 DOUBLED_COSTS, LATE_FILLS, MARKET_ORDERS, FIRST_FEE = range(4)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from foxhunt_jax.evaluation.checks.leaks.columns import describe, describe_column, is_vouched
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
 from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
-from foxhunt_jax.evaluation.track import Track
+from foxhunt_jax.evaluation.record.track import Track
 
 
 def leaks_in_positions(tracks: Sequence[Track], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:

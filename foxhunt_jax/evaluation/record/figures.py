@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foxhunt_jax.evaluation import intrabar, statistics
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.record import intrabar
+from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.statistics import ratio
-from foxhunt_jax.evaluation.track import Track
 
 Figures = dict[str, float]
 TOTALS = ("total_pnl_usd", "n_trades", "floor_breaches", "n_eval_trades_dropped")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.result import Backtest
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from foxhunt_jax.env.orders import Execution, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, Outcome, open_ledger, step_ledger
-from foxhunt_jax.evaluation.rerun import breaches_of
+from foxhunt_jax.evaluation.record.lanes import breaches_of
 from foxhunt_jax.evaluation.terms import Terms
 
 

@@ -8,7 +8,7 @@ from foxhunt_jax.env import fills, limits, money
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import LIMIT, MARKET
-from foxhunt_jax.evaluation.result import Backtest
+from foxhunt_jax.evaluation.record.result import Backtest
 
 
 def is_limit_fill(account: Backtest) -> NDArray[np.bool_]:

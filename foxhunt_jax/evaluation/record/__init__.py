@@ -1,0 +1,1 @@
+"""Orders replayed through the rule, and the record that they leave: equity, trades and figures."""

@@ -1,1 +1,0 @@
-from foxhunt_jax.evaluation.lanes import breaches_of as breaches_of  # TEMP
