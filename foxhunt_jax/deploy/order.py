@@ -54,7 +54,8 @@ class NextOrder:
         if self.roll_from:
             lines.append(f"First roll the position of {self.held} from {self.roll_from} to {self.contract}.")
         lines.append(f"{self._instruction()} in the bar that opens at {self.for_bar:%Y-%m-%d %H:%M:%S} UTC.")
-        lines.append(f"Position: {self.position} ({self.reason}), from {self.held}. Equity: ${self.equity_usd:,.2f}.")
+        equity = dollars_and_cents(self.equity_usd)
+        lines.append(f"Position: {self.position} ({self.reason}), from {self.held}. Equity: {equity}.")
         if self.reason == LIQUIDATED:
             lines.append(STAYS_FLAT)
         return "\n".join(lines)
@@ -67,6 +68,11 @@ class NextOrder:
         unnamed_contract = "contract" if size == 1 else "contracts"
         price = "" if self.limit_price is None else f" at {self.limit_price}"
         return f"{verb} {size} {self.contract or unnamed_contract}, {self.order_type}{price}"
+
+
+def dollars_and_cents(amount: float) -> str:
+    """Unlike a report's figures, an account's keep their cents, to be compared with the broker's."""
+    return f"${amount:z,.2f}".replace("$-", "-$")
 
 
 def worst_price(order: Order, quantity: int, close: int, instrument: Instrument) -> float | None:

@@ -20,6 +20,10 @@ from foxhunt_jax.readers.load import to_bars
 from foxhunt_jax.readers.series import UNFINISHED, ContinuousSeries, read_series
 from foxhunt_jax.training.run import Run
 
+# The loader's cure would turn the checks off for as long as it is set, where --accept lasts for one call.
+LOADER_SPIKE_CURE = 'set data.spikes to "keep".'
+LIVE_SPIKE_CURE = "pass --accept move."
+
 
 class FeedUpdate(NamedTuple):
     """The bars of one call."""
@@ -47,7 +51,12 @@ def read_live_series(
     """As the loader reads it, but a last row that the loader would drop is refused, since the order depends on it."""
     if accepted.move:
         data = data.model_copy(update={"spikes": "keep"})
-    series = read_series(source, instrument, data, to_trade=True, known_step=known_step)
+    try:
+        series = read_series(source, instrument, data, to_trade=True, known_step=known_step)
+    except InputError as error:
+        if LOADER_SPIKE_CURE not in str(error):
+            raise
+        raise InputError(str(error).replace(LOADER_SPIKE_CURE, LIVE_SPIKE_CURE)) from None
     if not accepted.gap:
         _check_last_row_is_kept(series, data)
     return series

@@ -104,6 +104,55 @@ def test_the_brokers_equity_sets_the_days_loss_and_the_drawdown(run, history):
     assert outline(policy.correct(equity=249_900)) == (4, 4, "signal", 249_900)
 
 
+def after_a_bad_close(run, history, bars):
+    """Long 4, after a close that was 30 points too high. Its correction opens the next bar $6,000 lower."""
+    policy = holding(run, history, 4, limits(drawdown=2000))
+    policy.update(after(history, [30.0]), accept="move")
+    policy.correct(4, equity=OPENED)
+    assert policy.update(after(history, [0.0] * (1 + bars)), accept="correction").liquidate
+    return policy
+
+
+@pytest.mark.parametrize("bars", [1, 2])
+@pytest.mark.parametrize("position", [4, None, 0])
+def test_the_brokers_equity_decides_on_a_breach_from_a_bad_close(run, history, bars, position):
+    policy = after_a_bad_close(run, history, bars)
+    order = policy.correct(position, equity=249_900)
+    held = 4 if position is None else position
+    assert (order.liquidate, order.held, order.equity_usd) == (False, held, 249_900)
+    assert order.reason != "liquidated"
+    assert policy.correct(equity=247_000).reason == "liquidated"
+
+
+@pytest.mark.parametrize("volume", [0, 1000], ids=["trapped", "not done"])
+def test_a_breach_from_an_earlier_call_stays_whatever_the_equity(run, history, volume):
+    policy = holding(run, history, 4, limits(drawdown=2000))
+    bars = after(history, [-12.0, 12.0])
+    policy.update(bars[:1].assign(volume=volume).to_dict("records"))
+    policy.correct(4, equity=OPENED - 2400)
+    policy.update(bars[1:].to_dict("records"))
+    order = policy.correct(4, equity=OPENED)
+    assert order.liquidate and outline(order) == (0, 0, "liquidated", OPENED - LIQUIDATION)
+
+
+def test_a_fill_must_be_near_the_new_bars(run, history):
+    policy = holding(run, history, 4)
+    before = policy.update(after(history, [2.0]))
+    close = history["close"].iloc[-1]
+    for points in [270, 7.5, -5.5, float("nan"), float("inf")]:
+        with pytest.raises(fx.InputError, match=f"far from the prices .* {close - 0.25:g} to {close + 2.25:g}"):
+            policy.correct(0, close + points)
+        assert policy.order == before
+    for points in [7.25, -5.25]:
+        assert policy.correct(0, close + points).equity_usd == OPENED + 200 * points - 9
+
+
+def test_a_negative_equity_has_its_sign_before_the_dollar(run, history):
+    policy = holding(run, history, 0)
+    policy.update(after(history, [0.0]))
+    assert "Equity: -$50,034.00." in str(policy.correct(0, equity=-50_034))
+
+
 def test_the_brokers_equity_sets_the_peak(run, history):
     policy = holding(run, history, 4, limits(drawdown=2000))
     (first, second) = by_time(after(history, [0.0, 0.0]))

@@ -48,7 +48,7 @@ def test_the_brokers_position_is_taken(predict, rows):
         (lambda rows: rows, "--max-age 60", "The last bar is stale"),
         (lambda rows: rows, "--fill-price 5000", "Give --position too"),
         (lambda rows: rows, "--state typo.json --position 1", "typo.json does not exist"),
-        (lambda rows: rows, "--position 1 --fill-price 50", "far from the last close"),
+        (lambda rows: rows, "--position 1 --fill-price 50", "far from the prices since the last call"),
         (lambda rows: rows, "--next-bar 2024-03-01T00:00Z", "The next bar cannot open at"),
     ],
 )

@@ -162,6 +162,20 @@ def test_a_placeholder_between_bars_is_dropped_as_by_the_loader(run, history, gi
     assert order == fx.predict(pd.concat([history, bars]), run)
 
 
+@pytest.mark.parametrize("is_opening", [True, False])
+def test_a_spike_in_a_file_names_the_option_that_lets_it_through(predict, history, is_opening):
+    bars = pd.concat([history, after(history, [1.0, 1.0, 1.0])], ignore_index=True)
+    bars.loc[len(bars) - 2, "high"] *= 10
+    options = "--state es.json --fresh"
+    if not is_opening:
+        predict(history, options)
+        options = "--state es.json"
+    status, printed = predict(bars, options)
+    assert status == 2 and "if they are real, pass --accept move." in printed and "data.spikes" not in printed
+    status, printed = predict(bars, f"{options} --accept move")
+    assert status == 0 and "opens at 2024-03-07 16:00:00 UTC" in printed
+
+
 def test_a_history_that_ends_in_a_bad_print_gives_no_order(run, history):
     with pytest.raises(fx.InputError, match="off by a factor"):
         fx.predict(pd.concat([history, after(history, [2500.0])]), run, fresh=True)

@@ -80,11 +80,18 @@ def without_liquidation(bar: Bar) -> Bar:
     return bar._replace(max_buy=np.int32(0), max_sell=np.int32(0))
 
 
+def without_floor(rules: Rules) -> Rules:
+    return rules._replace(drawdown_share=None, max_drawdown=None)
+
+
 def with_equity(booked: BookedBar, equity_usd: float, rules: Rules) -> BookedBar:
-    """As if the bar had closed with this equity. Any difference counts as that bar's profit or loss."""
+    """As if the bar had closed with this equity. Any difference counts as that bar's profit or loss.
+
+    This equity alone decides on a new breach, since one at the open may come from a bad previous close.
+    """
     equity = money.from_dollars(equity_usd)
     ledger = jax.device_get(_revalued(booked.before, booked.bar, booked.fill, equity, rules))
-    if not ledger.is_trapped and booked.reason != Reason.FLOOR:
+    if not ledger.is_trapped and not booked.before.is_trapped:
         return booked._replace(ledger=ledger, breached=np.False_)
 
     # The step liquidates the account in a second bar, which opens and closes at the first one's close.
@@ -97,8 +104,7 @@ def with_equity(booked: BookedBar, equity_usd: float, rules: Rules) -> BookedBar
 @jax.jit
 def _revalued(before: Ledger, bar: Bar, fill: Execution, equity: Money, rules: Rules) -> Ledger:
     """The ledger at the close, in which the rule's own records and limits are given `equity` for the simulated one."""
-    without_floor = rules._replace(drawdown_share=None, max_drawdown=None)
-    ledger, _ = step_ledger(before, FLAT, bar, without_floor, fill)
+    ledger, _ = step_ledger(before, FLAT, bar, without_floor(rules), fill)
     account = ledger.portfolio.account
 
     earlier = before.portfolio.account

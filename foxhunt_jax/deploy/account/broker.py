@@ -1,22 +1,20 @@
 """What the user tells the account: the broker's position, price and equity, and that it may trade again."""
 
-import math
-
 import numpy as np
 
 from foxhunt_jax.deploy.account.booking import equity_of, position_of, to_dollars, with_equity
 from foxhunt_jax.deploy.account.reconciliation import BrokerReport, Reconciliation, reconcile
 from foxhunt_jax.deploy.account.state import LiveAccount
 from foxhunt_jax.deploy.deployment import Deployment
+from foxhunt_jax.deploy.order import dollars_and_cents
 from foxhunt_jax.env import money
 from foxhunt_jax.env.config import MAX_CAPITAL, MAX_CONTRACTS
+from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.step import open_ledger
 from foxhunt_jax.errors import InputError
 
-# A fill is believed if it is within any of these of a bar's close.
-FILL_REACH_PERCENT = 5
-FILL_REACH_RANGES = 10
-FILL_REACH_TICKS = 100
+# A quiet bar has almost no range, but a fill can still be a wide spread away from its trades.
+LEAST_FILL_REACH_TICKS = 20
 
 
 def correct(
@@ -34,7 +32,9 @@ def correct(
 
     booked = account.booked
     is_as_booked = report.position in (None, int(booked.held)) and report.fill_price is None
-    if sets_capital or len(call.bars) > 1 or not is_as_booked:
+    # A breach at the open put an exit in the order's place, which the broker's equity may show was never due.
+    is_exit_in_doubt = report.equity_usd is not None and booked.reason == Reason.FLOOR
+    if sets_capital or len(call.bars) > 1 or not is_as_booked or is_exit_in_doubt:
         booked = reconcile(call, deployment.rules)
     elif report.equity_usd is not None:
         booked = with_equity(booked, report.equity_usd, deployment.rules)
@@ -67,14 +67,28 @@ def _check_position(position: float) -> None:
 
 
 def _fill_in_ticks(price: float, call: Reconciliation, tick: float) -> int:
-    """A price far from every new bar's is most likely a typing error, or another contract's."""
+    """A price far outside the new bars is most likely a typing error, or another contract's.
+
+    A feed may miss trades, or cut its bars by another clock than the broker's, so one more bar's range is allowed.
+    """
+    lowest, highest = _price_span(call)
+    widest_range = max(int(bar.high - bar.low) for bar in call.bars)
+    reach = max(widest_range, LEAST_FILL_REACH_TICKS)
+    is_near = lowest - reach <= round(price / tick, 0) <= highest + reach  # which also refuses NaN
+    if not is_near:
+        raise InputError(
+            f"A fill at {price:.13g} is far from the prices since the last call, {lowest * tick:.13g} to "
+            f"{highest * tick:.13g}. Check --fill-price, which is in points, or leave it out and give --equity."
+        )
+    return round(price / tick)
+
+
+def _price_span(call: Reconciliation) -> tuple[int, int]:
+    """The lowest and highest, in the contract's own ticks. The close before counts, as the order was priced from it."""
+    prices = [int(call.bars[0].previous_close) + call.shifts[0]]
     for bar, shift in zip(call.bars, call.shifts, strict=True):
-        close = int(bar.close) + shift
-        bar_range = int(bar.high - bar.low)
-        reach = max(abs(close) * FILL_REACH_PERCENT // 100, FILL_REACH_RANGES * bar_range, FILL_REACH_TICKS)
-        if math.isfinite(price) and abs(price / tick - close) <= reach:
-            return round(price / tick)
-    raise InputError(f"A fill at {price} is far from the last close, {close * tick:.13g}. Give its price in points.")
+        prices += [int(bar.low) + shift, int(bar.high) + shift]
+    return min(prices), max(prices)
 
 
 def _check_equity(account: LiveAccount, equity: float) -> None:
@@ -91,8 +105,8 @@ def _check_equity(account: LiveAccount, equity: float) -> None:
     booked = equity_of(account.booked.ledger)
     if equity > 2 * max(peak, booked):
         raise InputError(
-            f"An equity of ${equity:,.2f} is far above the ${booked:,.2f} in the books. Check it. After a deposit, "
-            "start a new state with --fresh --equity."
+            f"An equity of {dollars_and_cents(equity)} is far above the {dollars_and_cents(booked)} in the books. "
+            "Check it. After a deposit, start a new state with --fresh --equity."
         )
 
 

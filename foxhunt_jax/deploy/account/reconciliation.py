@@ -19,6 +19,7 @@ from foxhunt_jax.deploy.account.booking import (
     fill_as_given,
     position_of,
     with_equity,
+    without_floor,
     without_liquidation,
 )
 from foxhunt_jax.env.limits import Reason
@@ -79,10 +80,12 @@ def reconcile(call: Reconciliation, rules: Rules) -> BookedBar:
     Where the report leaves open when the position changed, the broker's equity decides, or else the worse result.
     """
     equity = call.report.equity_usd
-    scenarios = _scenarios(call, rules)
     if equity is None:
-        booked = min(scenarios, key=lambda scenario: equity_of(scenario.ledger))
+        booked = min(_scenarios(call, rules), key=lambda scenario: equity_of(scenario.ledger))
     else:
+        # The broker's equity decides on a new breach. One from an earlier call needs the floor to stay in force.
+        was_breached = call.start.is_trapped or call.start.stopped
+        scenarios = _scenarios(call, rules if was_breached else without_floor(rules))
         nearest = min(scenarios, key=lambda scenario: abs(equity_of(scenario.ledger) - equity))
         booked = with_equity(nearest, equity, rules)
     was_liquidated_as_asked = call.unliquidated is not None and booked.held == 0
