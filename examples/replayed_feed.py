@@ -28,6 +28,14 @@ class Broker:
         return bar["open"]
 
 
+def bar_of(contract: str | None, bars: list[dict]) -> dict:
+    """Among the bars of one time. The exchange writes ESU24 as ESU4."""
+    if contract is None or len(bars) == 1:
+        return bars[0]
+    names = (contract, contract[:-2] + contract[-1])
+    return next(bar for bar in bars if bar["symbol"] in names)
+
+
 def main(run: str, bars: str) -> None:
     rows = pd.read_parquet(bars)
     broker = Broker()
@@ -39,8 +47,7 @@ def main(run: str, bars: str) -> None:
             # A replayed file has lost nothing, so its gaps are quiet minutes. A live feed must make sure of that.
             if policy.update(finished, allow_gap=True).as_of == order.as_of:
                 continue  # only other contracts traded
-            bar = max(finished, key=lambda bar: bar["volume"])
-            fill_price = broker.work(order, bar)
+            fill_price = broker.work(order, bar_of(order.contract, finished))
             policy.correct(broker.position, fill_price)  # with a real broker, add equity=...
             policy.save(Path(folder) / "state.json")  # after a crash, go on with `fx.Policy.load`
     print(f"The broker holds {broker.position}.\n{policy.order}")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config as Config
     from foxhunt_jax.deploy.export import export as export
-    from foxhunt_jax.deploy.policy import LivePolicy as Policy  # noqa: F401
+    from foxhunt_jax.deploy.live_policy import LivePolicy as Policy  # noqa: F401
     from foxhunt_jax.deploy.predict import predict as predict
     from foxhunt_jax.errors import InputError as InputError
     from foxhunt_jax.evaluation.backtest import backtest as backtest
-    from foxhunt_jax.evaluation.contest import best_of as best_of
+    from foxhunt_jax.evaluation.best_of import best_of as best_of
     from foxhunt_jax.evaluation.sweep import sweep as sweep
     from foxhunt_jax.market.bars import Bars as Bars
     from foxhunt_jax.market.synthetic import named_market as named_market
@@ -31,10 +31,10 @@ _LOCATIONS = {
     "Config": "config:Config",
     "Extensions": "training.extensions:Extensions",
     "InputError": "errors:InputError",
-    "Policy": "deploy.policy:LivePolicy",
+    "Policy": "deploy.live_policy:LivePolicy",
     "Run": "training.run:Run",
     "backtest": "evaluation.backtest:backtest",
-    "best_of": "evaluation.contest:best_of",
+    "best_of": "evaluation.best_of:best_of",
     "demo": "training.demo:demo",
     "export": "deploy.export:export",
     "inspect_bars": "readers.load:inspect_bars",

@@ -17,7 +17,7 @@ import optax
 from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
-from foxhunt_jax.agents.agent import Market, Schedule
+from foxhunt_jax.agents.agent import MarketData, Schedule
 from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.dqn.experience import Experience, StoredObservation
 from foxhunt_jax.agents.dqn.learning import DQNLearner
@@ -119,7 +119,7 @@ def usual_updates(learner: UsualLearner, data: RandomReplay, key: jax.Array, unr
 
 
 @jax.jit
-def our_updates(agent: DQN, learner: DQNLearner, market: Market, key: jax.Array) -> tuple[DQNLearner, Any]:
+def our_updates(agent: DQN, learner: DQNLearner, market: MarketData, key: jax.Array) -> tuple[DQNLearner, Any]:
     schedule = Schedule(progress=np.float32(0), is_online=np.False_, boost=np.float32(0))
 
     def run_round(learner: DQNLearner, key: jax.Array) -> tuple[DQNLearner, Any]:
@@ -153,7 +153,7 @@ def our_replay(data: RandomReplay, key: jax.Array) -> Replay:
 def our_arguments(head: dict[str, Any], data: RandomReplay, key: jax.Array) -> tuple[Any, ...]:
     agent = make_agent(fx.Config.load("default", SETTINGS | head))
     learner = agent.init(key, INPUTS, LEVELS)._replace(replay=our_replay(data, key))
-    market = Market(inputs=data.inputs, steps=None, expected=None)
+    market = MarketData(inputs=data.inputs, steps=None, expected=None)
     return jax.device_put((agent, learner, market, key))
 
 

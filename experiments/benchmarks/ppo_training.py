@@ -16,7 +16,7 @@ import optax
 from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
-from foxhunt_jax.agents.agent import Market
+from foxhunt_jax.agents.agent import MarketData
 from foxhunt_jax.env.actions import Action
 from foxhunt_jax.env.observation import PortfolioFeatures, observe
 from foxhunt_jax.env.policy import step_action
@@ -85,7 +85,7 @@ def usual_advantage(reward: jax.Array, value: jax.Array) -> jax.Array:
 
 
 def usual_update(
-    config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any, key: jax.Array
+    config: fx.Config, dtype: str, unroll: int, market: MarketData, rules: Rules, carry: Any, key: jax.Array
 ) -> tuple[Any, None]:
     """It has one action branch, no mask, no normaliser and no episodes, so it does less than ours."""
     layers, optimizer, portfolios, bar = carry
@@ -121,7 +121,7 @@ def usual_update(
     return (layers, optimizer, portfolios, bar), None
 
 
-def usual_training(config: fx.Config, dtype: str, unroll: int, market: Market, rules: Rules, carry: Any) -> Any:
+def usual_training(config: fx.Config, dtype: str, unroll: int, market: MarketData, rules: Rules, carry: Any) -> Any:
     keys = jax.random.split(jax.random.key(0), UPDATES)
     return jax.lax.scan(partial(usual_update, config, dtype, unroll, market, rules), carry, keys)[0]
 
@@ -136,7 +136,7 @@ def our_arguments(config: fx.Config) -> tuple[Any, ...]:
     return jax.device_put((problem.params, state, problems.make_market(problem, state), plan, plan.updates))
 
 
-def their_arguments(params: Any, state: TrainState, market: Market) -> tuple[Any, ...]:
+def their_arguments(params: Any, state: TrainState, market: MarketData) -> tuple[Any, ...]:
     """Two hidden layers, of the widest multiple of 64 that has no more weights than ours."""
     inputs = market.inputs.shape[1] + len(PortfolioFeatures._fields)
     our_weights = sum(leaf.size for leaf in jax.tree.leaves(state.learner.weights))

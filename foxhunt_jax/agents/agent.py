@@ -23,7 +23,7 @@ trace_floats(LearnerConfig)
 jax.tree_util.register_static(NetworkConfig)
 
 
-class Market(NamedTuple):
+class MarketData(NamedTuple):
     """A whole series, on the device. Row t is what is known at the close of bar t, and the step that follows."""
 
     inputs: Array  # f32[bars, inputs]
@@ -123,7 +123,7 @@ class Agent(Protocol):
         self,
         learner: Any,
         portfolios: Portfolio,
-        market: Market,
+        market: MarketData,
         stretch: Stretch,
         rules: Rules,
         schedule: Schedule,
@@ -136,7 +136,7 @@ class Agent(Protocol):
         self,
         learner: Any,
         popart: PopArt,
-        market: Market,
+        market: MarketData,
         rollout: Rollout,
         schedule: Schedule,
         key: PRNGKey,

@@ -9,7 +9,7 @@ from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.actor_critic import EXPOSURE_TERMS, ActorCritic, PPOBatch, split_into_minibatches
-from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
+from foxhunt_jax.agents.agent import MarketData, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
 from foxhunt_jax.agents.networks import init_head
 from foxhunt_jax.agents.optimizer import Optimizer, descend, init_optimizer
@@ -54,7 +54,7 @@ class PPO(NamedTuple):
         self,
         learner: PPOLearner,
         portfolios: Portfolio,
-        market: Market,
+        market: MarketData,
         stretch: Stretch,
         rules: Rules,
         schedule: Schedule,
@@ -74,7 +74,7 @@ class PPO(NamedTuple):
         self,
         learner: PPOLearner,
         popart: PopArt,
-        market: Market,
+        market: MarketData,
         rollout: Rollout,
         schedule: Schedule,
         key: PRNGKey,
@@ -106,7 +106,7 @@ class PPO(NamedTuple):
         share = jnp.where(schedule.is_online, self.learner.online_rate_scale, 1 - schedule.progress)
         return share * self.config.learning_rate
 
-    def _run_tower(self, weights: ActorCritic, market: Market, stretch: Stretch) -> tuple[Array, Array]:
+    def _run_tower(self, weights: ActorCritic, market: MarketData, stretch: Stretch) -> tuple[Array, Array]:
         """The tower's inputs and outputs for each stretch, with one more bar to bootstrap from.
 
         Acting and learning both call it, and XLA computes it once.
@@ -121,7 +121,7 @@ class PPO(NamedTuple):
         return jax.tree.map(lambda x: x.T.reshape(-1, self.learner.lanes_per_stretch, len(x)), tree)
 
     def _make_batch(
-        self, weights: ActorCritic, popart: PopArt, market: Market, rollout: Rollout, backend: str
+        self, weights: ActorCritic, popart: PopArt, market: MarketData, rollout: Rollout, backend: str
     ) -> tuple[PPOBatch, PopArt, Array]:
         """Also gives PopArt after this batch's targets, and its σ after each step."""
         inputs, tower_output = self._run_tower(weights, market, rollout.stretch)

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from chex import Array, PRNGKey
 
-from foxhunt_jax.agents.agent import Agent, Market, Rollout, Schedule, Stretch
-from foxhunt_jax.carry.boundary import Carried
+from foxhunt_jax.agents.agent import Agent, MarketData, Rollout, Schedule, Stretch
+from foxhunt_jax.carry.boundary import CarriedState
 from foxhunt_jax.carry.clamp import Clamp, clamp_rewards, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
 from foxhunt_jax.carry.regime import update_inventory, update_regime
@@ -65,7 +65,7 @@ def _bar_indices(first: Array, bars: int) -> Array:
     return first + jnp.arange(bars)[:, None]
 
 
-def stretch_from(market: Market, first: Array, bars: int, ends_episode: Array) -> Stretch:
+def stretch_from(market: MarketData, first: Array, bars: int, ends_episode: Array) -> Stretch:
     """The `bars` steps from each lane's `first`. The last of them ends the episode where `ends_episode` holds."""
     indices = _bar_indices(first, bars)
     steps = jax.tree.map(lambda field: field[indices], market.steps)
@@ -87,7 +87,9 @@ def unexpected_move(transition: Transition, bar: Bar, expected: Array) -> Array:
     return transition.position_before * unexpected_gap + committed * unexpected_body
 
 
-def _forecast_noise(params: Params, market: Market, stretch: Stretch, steps: Transition, schedule: Schedule) -> Array:
+def _forecast_noise(
+    params: Params, market: MarketData, stretch: Stretch, steps: Transition, schedule: Schedule
+) -> Array:
     """The noise to take out of each reward, in dollars. Online bars keep theirs, as the forecast did not fit them."""
     rules = params.rules
     weight = jnp.where(schedule.is_online | rules.pays_per_trade, 0, params.agent.learner.forecast_weight)
@@ -105,7 +107,7 @@ def _waived_costs(params: Params, steps: Transition, schedule: Schedule) -> Arra
 
 
 def _shaped_rewards(
-    params: Params, carried: Carried, market: Market, stretch: Stretch, steps: Transition, schedule: Schedule
+    params: Params, carried: CarriedState, market: MarketData, stretch: Stretch, steps: Transition, schedule: Schedule
 ) -> Array:
     """The learner's rewards, before the clamp."""
     noise = _forecast_noise(params, market, stretch, steps, schedule)
@@ -117,7 +119,7 @@ def _shaped_rewards(
 
 
 def _final_observation(
-    portfolios: Portfolio, market: Market, stretch: Stretch, rules: Rules
+    portfolios: Portfolio, market: MarketData, stretch: Stretch, rules: Rules
 ) -> tuple[PortfolioFeatures, Mask]:
     """What each lane sees after the stretch, to bootstrap from."""
     close = stretch.steps.close[-1]
@@ -129,13 +131,13 @@ def _final_observation(
 def update(
     params: Params,
     learner: Any,
-    carried: Carried,
-    market: Market,
+    carried: CarriedState,
+    market: MarketData,
     stretch: Stretch,
     schedule: Schedule,
     key: PRNGKey,
     backend: str,
-) -> tuple[Any, Carried, Scales, dict[str, Array]]:
+) -> tuple[Any, CarriedState, Scales, dict[str, Array]]:
     """Returns the new learner and carried state, the normaliser's scales at each step, and the update's metrics."""
     agent = params.agent
     rules = params.rules

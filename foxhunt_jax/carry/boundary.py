@@ -15,7 +15,7 @@ from foxhunt_jax.roles import Role
 T = TypeVar("T")
 
 
-class Carried(NamedTuple):
+class CarriedState(NamedTuple):
     """Every statistic that outlives a step. Each declares its role where it is defined."""
 
     scaler: Scaler

@@ -3,10 +3,10 @@
 import importlib.util
 from pathlib import Path
 
-from foxhunt_jax.deploy.policy import AnyRun, as_run
+from foxhunt_jax.deploy.live_policy import AnyRun, as_run
 from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 from foxhunt_jax.storage.files import write_atomically
 from foxhunt_jax.training.problem import make_params
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.deploy.account.broker import nothing_to_resume_error
+from foxhunt_jax.deploy.live_policy import AnyRun, LivePolicy
 from foxhunt_jax.deploy.order import LIQUIDATED, NextOrder
-from foxhunt_jax.deploy.policy import AnyRun, LivePolicy
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage.folder import alone_with
 

@@ -11,7 +11,7 @@ from foxhunt_jax.env.limits import is_holding
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 
 
 class Action(NamedTuple):

@@ -8,7 +8,7 @@ from chex import Array
 from foxhunt_jax.env.arithmetic import sign
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.rules import Rules
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 
 MARKET, LIMIT, IOC = range(len(ORDER_TYPES))
 PATIENT, NORMAL, AGGRESSIVE = range(len(URGENCIES))

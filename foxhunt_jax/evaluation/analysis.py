@@ -17,8 +17,8 @@ from foxhunt_jax.evaluation.checks.leaks.accounts import leaks_in_positions, vou
 from foxhunt_jax.evaluation.checks.null import NullDistribution, null_test
 from foxhunt_jax.evaluation.checks.stress import Stress, stress_test
 from foxhunt_jax.evaluation.record.figures import Figures, dispersion, figures_over_seeds, track_figures
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts
 from foxhunt_jax.storage import files
@@ -29,7 +29,7 @@ class Segment(NamedTuple):
 
     fold: int
     seed: int
-    backtest: Backtest
+    backtest: AccountHistory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,10 +69,10 @@ class Analysis:
         return len(self.segments) == 1 and not self.folds
 
     @cached_property
-    def tracks(self) -> list[Track]:
+    def tracks(self) -> list[TrackRecord]:
         """One for each of `seed_numbers`."""
         accounts = {(fold, seed): backtest.judged for fold, seed, backtest in self.segments}
-        return [Track([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
+        return [TrackRecord([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -96,7 +96,7 @@ class Analysis:
         min_days = self.config.eval.min_days
         return [track_figures(track, min_days) | {"deflated_sharpe": self._deflated(track)} for track in self.tracks]
 
-    def _deflated(self, track: Track) -> float:
+    def _deflated(self, track: TrackRecord) -> float:
         """Whoever reads one seed's figures may pick it, so every seed of every trial counts as a try."""
         if self.in_sample:
             return np.nan

@@ -15,18 +15,18 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Segment
 from foxhunt_jax.evaluation.record.replay import replay_outcomes
-from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.trades import trade_log
 from foxhunt_jax.evaluation.study import Candidates, Study
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.market.bars import Bars
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-class BacktestResult(Backtest):
+class BacktestResult(AccountHistory):
     """What `backtest` returns: the account, and on request its verdict and report."""
 
     @cached_property

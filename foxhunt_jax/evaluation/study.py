@@ -13,7 +13,7 @@ import pandas as pd
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.storage import backtests, files
 
@@ -94,7 +94,7 @@ class Study(Analysis):
         return verdict_block(self) + wording.as_table(self.summary).to_html(header=False)
 
 
-def _hash_of_strategy(account: Backtest) -> str:
+def _hash_of_strategy(account: AccountHistory) -> str:
     """Its orders and its limits. Other costs or tests make no other strategy."""
     orders = np.array(account.orders, np.int32)
     is_change = np.append(True, np.diff(orders).any(axis=0))

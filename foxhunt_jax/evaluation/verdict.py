@@ -104,6 +104,8 @@ def _clears(hurdle: Hurdle, evidence: Evidence) -> Check:
         f"and {_interval(hurdle.pnl_interval_usd, evidence)}."
     )
     needed = 1 - evidence.significance
+    if not hurdle.pnl_interval_usd[0] > 0 and not evidence.pnl_interval_usd[0] > 0:
+        return Check(False, f"Nor does it beat zero {result}")  # the hurdle is not the cause, so its cure is no help
     if not hurdle.pnl_interval_usd[0] > 0:
         return Check(False, f"It does not survive {result} {cure}")
     if not hurdle.profit_confidence >= needed:

@@ -9,9 +9,9 @@ import numpy as np
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.agent import Market, Schedule, Stretch
+from foxhunt_jax.agents.agent import MarketData, Schedule, Stretch
 from foxhunt_jax.agents.update import Params, Scales, scales_of, stretch_from, update
-from foxhunt_jax.carry.boundary import Carried, warm_up
+from foxhunt_jax.carry.boundary import CarriedState, warm_up
 from foxhunt_jax.env import money
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import MARKET, NORMAL, Order
@@ -20,7 +20,7 @@ from foxhunt_jax.env.state import in_lanes
 from foxhunt_jax.env.step import Ledger, open_ledger
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.backtest import replay_orders
-from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.policy.actor import Actor, Choice
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.fit import TrainState, past_boundary
@@ -75,7 +75,7 @@ def new_ledger(params: Params) -> Ledger:
     return in_lanes(open_ledger(params.rules.initial_capital), 1)
 
 
-def _trade(problem: Problem, weights: Any, ledger: Ledger, market: Market, first: int, steps: Bar) -> Decision:
+def _trade(problem: Problem, weights: Any, ledger: Ledger, market: MarketData, first: int, steps: Bar) -> Decision:
     """Greedily, through `steps`, which start at the bar `first`."""
     lookback = problem.window - 1
     inputs = jax.lax.dynamic_slice_in_dim(market.inputs, first - lookback, lookback + len(steps.open))
@@ -85,11 +85,11 @@ def _trade(problem: Problem, weights: Any, ledger: Ledger, market: Market, first
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
 
 
-def _constant_scales(carried: Carried, steps: int) -> Scales:
+def _constant_scales(carried: CarriedState, steps: int) -> Scales:
     return jax.tree.map(lambda scale: np.full(steps, scale), scales_of(carried.clamp, carried.popart.sigma))
 
 
-def evaluate_frozen(problem: Problem, state: TrainState, market: Market, span: range) -> Evaluation:
+def evaluate_frozen(problem: Problem, state: TrainState, market: MarketData, span: range) -> Evaluation:
     steps = steps_after_boundary(problem, span)
     decisions = _trade(problem, state.learner.weights, new_ledger(problem.params), market, span.start, steps)
     return Evaluation(decisions, _constant_scales(state.carried, len(steps.open)))
@@ -97,11 +97,11 @@ def evaluate_frozen(problem: Problem, state: TrainState, market: Market, span: r
 
 class _OnlineState(NamedTuple):
     learner: Any
-    carried: Carried
+    carried: CarriedState
     ledger: Ledger
 
 
-def _stretch_in_every_lane(market: Market, first: Array, size_cap: Array, lanes: int) -> Stretch:
+def _stretch_in_every_lane(market: MarketData, first: Array, size_cap: Array, lanes: int) -> Stretch:
     """The reported account's bars and size caps, for the lanes that the learner samples in."""
     stretch = stretch_from(market, jnp.full(lanes, first), len(size_cap), jnp.zeros(lanes, bool))
     steps = stretch.steps._replace(size_cap=size_cap[:, None].repeat(lanes, 1))
@@ -110,7 +110,14 @@ def _stretch_in_every_lane(market: Market, first: Array, size_cap: Array, lanes:
 
 @partial(jax.jit, static_argnames="backend")
 def _trade_and_learn(
-    params: Params, learner: Any, carried: Carried, market: Market, first: Array, steps: Bar, key: PRNGKey, backend: str
+    params: Params,
+    learner: Any,
+    carried: CarriedState,
+    market: MarketData,
+    first: Array,
+    steps: Bar,
+    key: PRNGKey,
+    backend: str,
 ) -> tuple[_OnlineState, Evaluation]:
     """Each rollout's bars are traded first, and learned from after. `steps` is `[rollouts, bars]`."""
     rollouts, bars = steps.open.shape
@@ -130,7 +137,7 @@ def _trade_and_learn(
     return jax.lax.scan(one_rollout, _OnlineState(learner, carried, new_ledger(params)), (first_bars, steps))
 
 
-def evaluate_online(problem: Problem, state: TrainState, market: Market, span: range, key: PRNGKey) -> Evaluation:
+def evaluate_online(problem: Problem, state: TrainState, market: MarketData, span: range, key: PRNGKey) -> Evaluation:
     """Sampling lanes walk the same bars as the reported account, so that none can run ahead and leak the future."""
     steps = steps_after_boundary(problem, span)
     bars = problem.config.learner.rollout_bars
@@ -173,7 +180,7 @@ def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray) -> bool:
     return bool(lead.sum() > STANDARD_ERRORS * standard_error)
 
 
-def backtest_of(problem: Problem, asked: Order, span: range) -> Backtest:
+def backtest_of(problem: Problem, asked: Order, span: range) -> AccountHistory:
     """Replays the policy's orders, so that its trades are logged exactly as anyone's positions are."""
     at_last_bar = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))  # which has no bar to fill in
     orders = jax.tree.map(np.append, asked, at_last_bar)

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from chex import Array, PRNGKey
 
-from foxhunt_jax.agents.agent import Market, Schedule
+from foxhunt_jax.agents.agent import MarketData, Schedule
 from foxhunt_jax.agents.config import LearnerConfig
 from foxhunt_jax.agents.update import Params, stretch_from, update
-from foxhunt_jax.carry.boundary import Carried, cross_boundary
+from foxhunt_jax.carry.boundary import CarriedState, cross_boundary
 from foxhunt_jax.carry.clamp import init_clamp
 from foxhunt_jax.carry.popart import init_popart
 from foxhunt_jax.carry.regime import init_inventory, init_regime
@@ -44,13 +44,13 @@ class TrainState(NamedTuple):
 
     learner: Learned[Any]
     forecast: Predictive[Forecast]
-    carried: Carried
+    carried: CarriedState
     episodes: Predictive[Episodes]
     updates: Predictive[Array]  # i32[], done in this fold
 
 
-def fresh_carried(params: Params, scaler: Scaler) -> Carried:
-    return Carried(
+def fresh_carried(params: Params, scaler: Scaler) -> CarriedState:
+    return CarriedState(
         scaler=scaler,
         clamp=init_clamp(params.agent.normalizer),
         popart=init_popart(),
@@ -60,7 +60,7 @@ def fresh_carried(params: Params, scaler: Scaler) -> Carried:
     )
 
 
-def past_boundary(params: Params, carried: Carried) -> Carried:
+def past_boundary(params: Params, carried: CarriedState) -> CarriedState:
     """With its scales kept, and its guesses about the future reset."""
     return cross_boundary(carried, fresh_carried(params, carried.scaler))
 
@@ -103,7 +103,7 @@ def init_state(
 
 
 def _train_once(
-    params: Params, state: TrainState, market: Market, plan: Plan, backend: str
+    params: Params, state: TrainState, market: MarketData, plan: Plan, backend: str
 ) -> tuple[TrainState, Metrics]:
     config = params.agent.learner
     update_key, episodes_key = jax.random.split(jax.random.fold_in(plan.key, state.updates + 1))
@@ -120,7 +120,7 @@ def _train_once(
 
 @partial(jax.jit, static_argnames="backend")
 def train_until(
-    params: Params, state: TrainState, market: Market, plan: Plan, updates: Array, backend: str
+    params: Params, state: TrainState, market: MarketData, plan: Plan, updates: Array, backend: str
 ) -> tuple[TrainState, Metrics]:
     """Trains until `updates` are done, and gives the mean of each metric on the way."""
     train_once = jax.jit(partial(_train_once, backend=backend))  # so that finding its shapes does not trace it twice

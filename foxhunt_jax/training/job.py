@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.agent import Market
+from foxhunt_jax.agents.agent import MarketData
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage import checkpoints
@@ -146,7 +146,7 @@ class _Trainer:
     problem: Problem
     fold: Fold
     plan: Plan
-    market: Market
+    market: MarketData
     devices: Devices
 
     def room_to_train(self, state: TrainState) -> contextlib.AbstractContextManager[None]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from foxhunt_jax.agents.agent import Agent, Market
+from foxhunt_jax.agents.agent import Agent, MarketData
 from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.ppo import PPO
 from foxhunt_jax.agents.update import Params
@@ -198,11 +198,11 @@ def make_policy(config: Config, extensions: Extensions, state: TrainState, rules
     )
 
 
-def make_market(problem: Problem, state: TrainState) -> Market:
+def make_market(problem: Problem, state: TrainState) -> MarketData:
     """All the bars, as this state's policy sees them."""
     policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
     features = problem.features
     inputs = policy.inputs(features.values)
     standardized = inputs[:, : features.values.shape[1]]
     expected_ticks = policy.forecast.moves(standardized) * features.volatility[:, None].astype(np.float32)
-    return jax.device_put(Market(inputs, problem.steps, expected_ticks))
+    return jax.device_put(MarketData(inputs, problem.steps, expected_ticks))

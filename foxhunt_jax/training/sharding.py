@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from foxhunt_jax.agents.agent import Market
+from foxhunt_jax.agents.agent import MarketData
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.training.fit import TrainState
 
@@ -94,7 +94,7 @@ def backend_for(name: str, devices: Devices) -> str:
     return "xla"
 
 
-def shard_lanes(state: TrainState, market: Market, devices: Devices) -> tuple[TrainState, Market]:
+def shard_lanes(state: TrainState, market: MarketData, devices: Devices) -> tuple[TrainState, MarketData]:
     """Each device gets its share of the accounts and episodes, and a copy of all else. XLA divides the work to suit."""
     mesh = Mesh(devices, "lanes")  # type: ignore[arg-type]
     copied = NamedSharding(mesh, PartitionSpec())

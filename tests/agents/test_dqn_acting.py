@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.agents.agent import Market, Schedule
+from foxhunt_jax.agents.agent import MarketData, Schedule
 from foxhunt_jax.agents.towers import run_tower
 from foxhunt_jax.agents.update import stretch_from
 from foxhunt_jax.env.market import make_steps
@@ -37,7 +37,7 @@ def config_with(**dqn):
 @cache
 def market():
     steps = make_steps(fx.load_bars(fx.named_market("noise", length=BARS + 1).bars, "ES"), config_with().experience)
-    return jax.device_put(Market(10 * jax.random.normal(KEY, (BARS + 1, INPUTS)), steps, None))
+    return jax.device_put(MarketData(10 * jax.random.normal(KEY, (BARS + 1, INPUTS)), steps, None))
 
 
 @jax.jit

@@ -16,7 +16,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import foxhunt_jax as fx
-from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch
+from foxhunt_jax.agents.agent import MarketData, Rollout, Schedule, Stretch
 from foxhunt_jax.agents.dqn.categorical import expectation
 from foxhunt_jax.agents.dqn.experience import make_experiences
 from foxhunt_jax.agents.dqn.heads import member_scores, quantile_midpoints
@@ -28,7 +28,7 @@ from foxhunt_jax.env.policy import Transition
 from foxhunt_jax.training.problem import make_agent
 
 BARS, LANES, ROLLOUTS, FEATURES = 8, 64, 40, len(PortfolioFeatures._fields)
-MARKET = Market(np.eye(2, dtype=np.float32)[np.arange(BARS + 2) % 2], None, None)
+MARKET = MarketData(np.eye(2, dtype=np.float32)[np.arange(BARS + 2) % 2], None, None)
 PAY = np.array([[0, 0, 4], [2, 0, 6]], np.float32)
 TRUE_VALUES = PAY + 0.5 * np.array([[16 / 3], [20 / 3]])
 ALLOWED = np.array([[True, True, True], [True, True, False]])

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from foxhunt_jax.carry.boundary import Carried, cross_boundary, warm_up_cap
+from foxhunt_jax.carry.boundary import CarriedState, cross_boundary, warm_up_cap
 from foxhunt_jax.carry.clamp import clamp_rewards, init_clamp, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig
 from foxhunt_jax.carry.popart import init_popart, update_popart
@@ -16,7 +16,7 @@ from foxhunt_jax.features.scaling import fit_scaler
 from foxhunt_jax.roles import Normalization
 
 CONFIG, LANES, ROLLOUT = NormalizerConfig(), 16, 50
-FRESH = Carried(
+FRESH = CarriedState(
     fit_scaler(np.eye(2)),
     init_clamp(CONFIG),
     init_popart(),

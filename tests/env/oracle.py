@@ -100,7 +100,7 @@ def keep_books(e, s, closed, change, starts_day):
     e.halted |= s.daily_loss_usd > 0 and e.session_pnl <= -s.daily_loss_usd
 
 
-class Backtest:
+class AccountHistory:
     """Runs on construction. `orders[t]` is (request, order type, urgency), sent at the close of `bars[t]`."""
 
     def __init__(self, settings, bars, orders):

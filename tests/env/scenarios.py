@@ -10,7 +10,7 @@ import foxhunt_jax as fx
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.instrument import InstrumentConfig, resolve_instrument
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 from tests.env import oracle
 
 MIDNIGHT = pd.Timestamp("2024-01-02 06:00", tz="UTC")  # in Chicago
@@ -124,7 +124,7 @@ class Scenario(NamedTuple):
         }
         rows = [SimpleNamespace(**row) for row in pd.DataFrame(columns).to_dict("records")]
         settings = experience.model_dump() | instrument.model_dump() | {"tick_value": instrument.tick_value}
-        return oracle.Backtest(settings, rows, self.orders.tolist())
+        return oracle.AccountHistory(settings, rows, self.orders.tolist())
 
 
 def random_scenario(seed, limits=tuple(LIMITS), length=300, **overrides):

@@ -8,7 +8,7 @@ import numpy as np
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents import replay
-from foxhunt_jax.agents.agent import Market, Rollout, Schedule, Stretch, UpdateResult
+from foxhunt_jax.agents.agent import MarketData, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.agents.dqn import acting, schedules
 from foxhunt_jax.agents.dqn.config import DQNConfig
@@ -53,7 +53,7 @@ class DQN(NamedTuple):
         self,
         learner: DQNLearner,
         portfolios: Portfolio,
-        market: Market,
+        market: MarketData,
         stretch: Stretch,
         rules: Rules,
         schedule: Schedule,
@@ -70,7 +70,7 @@ class DQN(NamedTuple):
         self,
         learner: DQNLearner,
         popart: PopArt,
-        market: Market,
+        market: MarketData,
         rollout: Rollout,
         schedule: Schedule,
         key: PRNGKey,

@@ -8,7 +8,7 @@ import numpy as np
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents import replay
-from foxhunt_jax.agents.agent import Market, Schedule
+from foxhunt_jax.agents.agent import MarketData, Schedule
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig
 from foxhunt_jax.agents.dqn import schedules
 from foxhunt_jax.agents.dqn.config import DQNConfig
@@ -37,7 +37,7 @@ class ReplayTrainer(NamedTuple):
     config: DQNConfig
 
     def run_round(
-        self, learner: DQNLearner, market: Market, schedule: Schedule, key: PRNGKey
+        self, learner: DQNLearner, market: MarketData, schedule: Schedule, key: PRNGKey
     ) -> tuple[DQNLearner, Array, dict[str, Array]]:
         """Also gives the round's value targets in dollars, and the mean of each metric."""
         config = self.config
@@ -69,7 +69,7 @@ class ReplayTrainer(NamedTuple):
         return learner, targets_usd, jax.tree.map(jnp.mean, metrics)
 
     def _make_batches(
-        self, learner: DQNLearner, market: Market, sample: ReplaySample, schedule: Schedule, key: PRNGKey
+        self, learner: DQNLearner, market: MarketData, sample: ReplaySample, schedule: Schedule, key: PRNGKey
     ) -> tuple[DQNBatch, Array]:
         """All the round's batches, stacked. Also gives the centre of their targets."""
         experiences = jax.tree.map(lambda field: field[sample.slots.ravel()], learner.replay.items)

@@ -13,9 +13,9 @@ from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar, in_trading_hours
 from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 from foxhunt_jax.policy.actor import Choice
 from foxhunt_jax.policy.stepwise import BLANK_BAR
-from foxhunt_jax.readers.positions.load import ORDER_TYPES, URGENCIES
 
 _BLANK_STEP = Bar._make(np.array([field]) for field in BLANK_BAR)
 

@@ -1,4 +1,9 @@
-"""Which contract is traded, followed a bar at a time by the rule that the loader applies to a whole file."""
+"""Which contract is traded, followed a bar at a time by the rule that the loader applies to a whole file.
+
+The choice of contract and the size of the gap are those of `market.rolls`. A feed lacks two things that a file has. It
+cannot know that yesterday's leader will have no bars today, so it leaves that contract a day later. And where two
+overlapping contracts never had a bar together, it refuses the roll, since the new one's first open is not yet known.
+"""
 
 from typing import NamedTuple
 

@@ -7,14 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord
 
 FAST_BARS = 20
 SLOW_BARS = 100
 
 
-def baseline_pnl(tracks: Sequence[Track]) -> pd.DataFrame:
+def baseline_pnl(tracks: Sequence[TrackRecord]) -> pd.DataFrame:
     """Each trading day's P&L, with a column for each baseline. Like the strategy, they start afresh in each fold."""
     size = usual_size(tracks)
     bars_held = np.concatenate([track.trades["bars_held"] for track in tracks])
@@ -23,7 +23,9 @@ def baseline_pnl(tracks: Sequence[Track]) -> pd.DataFrame:
     return tracks[0].by_day(_trade_baselines(account, size, bars_per_trade, rng) for account in tracks[0].accounts)
 
 
-def _trade_baselines(account: Backtest, size: int, bars_per_trade: float, rng: np.random.Generator) -> pd.DataFrame:
+def _trade_baselines(
+    account: AccountHistory, size: int, bars_per_trade: float, rng: np.random.Generator
+) -> pd.DataFrame:
     close = account.bars.close[:-1]
     sides = {
         "flat": np.zeros(len(close), np.int32),
@@ -35,7 +37,7 @@ def _trade_baselines(account: Backtest, size: int, bars_per_trade: float, rng: n
     return rerun(orders, account.steps, account.step_days, account.terms).set_axis(list(sides), axis=1)
 
 
-def usual_size(tracks: Sequence[Track]) -> int:
+def usual_size(tracks: Sequence[TrackRecord]) -> int:
     """The mean number of contracts over the bars with a position; one if there were none."""
     position = np.concatenate([account.outcomes.position for track in tracks for account in track.accounts])
     if not position.any():
@@ -43,7 +45,7 @@ def usual_size(tracks: Sequence[Track]) -> int:
     return round(np.abs(position).sum() / np.count_nonzero(position))
 
 
-def market_move_usd(tracks: Sequence[Track]) -> float:
+def market_move_usd(tracks: Sequence[TrackRecord]) -> float:
     """What the usual size, held through every fold with no stop, made before costs."""
     accounts = tracks[0].accounts
     ticks = sum(int(account.bars.close[-1]) - int(account.bars.open[1]) for account in accounts)

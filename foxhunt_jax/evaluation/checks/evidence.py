@@ -8,7 +8,7 @@ import numpy as np
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
 from foxhunt_jax.evaluation.statistics import sharpe
 
@@ -27,7 +27,9 @@ class Evidence(NamedTuple):
     timing_confidence: float  # and of what they made beyond the null
 
 
-def gather_evidence(tracks: Sequence[Track], null: NullDistribution, stress: Stress, config: EvalConfig) -> Evidence:
+def gather_evidence(
+    tracks: Sequence[TrackRecord], null: NullDistribution, stress: Stress, config: EvalConfig
+) -> Evidence:
     """Tests dollars, not returns: the mean return of an account that shrinks and recovers is above 0 at a loss."""
     trials = config.trials
     significance = config.significance

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track, mean_by_day
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord, mean_by_day
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.roll_detection import SEASONS
 
@@ -20,7 +20,8 @@ ROLL_WEEK = 7  # days by which a roll's date can move from month to month
 DAYS_BETWEEN_ROLLS = 20  # at the least
 DAYS_BETWEEN_QUARTERLY_ROLLS = 60
 
-Pick = Callable[[Backtest, NDArray], NDArray]  # from the gain in every gap, `[2, steps]`, to those that count by step
+# From the gain in every gap, `[2, steps]`, to those that count by step.
+Pick = Callable[[AccountHistory, NDArray], NDArray]
 
 
 class GapGains(NamedTuple):
@@ -63,7 +64,7 @@ def _may_hide_rolls(bars: Bars) -> NDArray[np.bool_]:
     return is_too_long | bars.contract.isna()
 
 
-def made_in_gaps(tracks: Sequence[Track]) -> GapGains:
+def made_in_gaps(tracks: Sequence[TrackRecord]) -> GapGains:
     """Either way of picking gaps takes out all that a roll made, so the one that takes out less else is used."""
 
     def gains(pick: Pick) -> GapGains:
@@ -75,7 +76,7 @@ def made_in_gaps(tracks: Sequence[Track]) -> GapGains:
     return min(gains(_every_gap), gains(_best_gap_between_rolls), key=lambda made: made.in_all.sum())
 
 
-def _daily_gains(account: Backtest, pick: Pick, beyond_the_mean: bool) -> pd.Series:
+def _daily_gains(account: AccountHistory, pick: Pick, beyond_the_mean: bool) -> pd.Series:
     after_fill = account.outcomes.position
     before_fill = after_fill - account.outcomes.fill.contracts
     held = np.stack([before_fill, after_fill]).astype(np.float64)
@@ -85,7 +86,7 @@ def _daily_gains(account: Backtest, pick: Pick, beyond_the_mean: bool) -> pd.Ser
     return account.by_day(pick(account, gains))
 
 
-def _every_gap(account: Backtest, gains: NDArray) -> NDArray:
+def _every_gap(account: AccountHistory, gains: NDArray) -> NDArray:
     """Where whole bars stand for the gaps, only those of the week of the month that made most, since rolls recur."""
     by_step = gains.sum(axis=0)
     if not opens_at_last_close(account.bars):
@@ -96,7 +97,7 @@ def _every_gap(account: Backtest, gains: NDArray) -> NDArray:
     return by_step * best_week
 
 
-def _best_gap_between_rolls(account: Backtest, gains: NDArray) -> NDArray:
+def _best_gap_between_rolls(account: AccountHistory, gains: NDArray) -> NDArray:
     """Whichever gap held the roll, it made no more than the best. This spares an edge that is made in most gaps."""
     season = SEASONS.get(account.terms.instrument.symbol)
     is_quarterly = season is not None and len(season.months) == 4

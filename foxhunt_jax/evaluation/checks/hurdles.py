@@ -16,8 +16,8 @@ from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
 from foxhunt_jax.evaluation.record.replay import replay_outcomes
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track, mean_by_day
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord, mean_by_day
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
 
 
@@ -32,7 +32,7 @@ class Hurdle(NamedTuple):
     timing_confidence: float
 
 
-def find_hurdles(tracks: Sequence[Track], null: NullDistribution, config: EvalConfig) -> Iterator[Hurdle]:
+def find_hurdles(tracks: Sequence[TrackRecord], null: NullDistribution, config: EvalConfig) -> Iterator[Hurdle]:
     """Only those that change the P&L."""
 
     def tested(name: str, size: float, daily_pnl: NDArray, daily_null: NDArray = null.daily_pnl) -> Hurdle:
@@ -61,7 +61,7 @@ def find_hurdles(tracks: Sequence[Track], null: NullDistribution, config: EvalCo
         yield tested("gaps", np.nan, daily_pnl - made.in_all, null.daily_pnl - made_by_the_null)
 
 
-def _widest_spread(tracks: Sequence[Track]) -> float:
+def _widest_spread(tracks: Sequence[TrackRecord]) -> float:
     """Of any fold: over all its bars, or over those with fills, since a strategy can seek out the wide ones."""
     spreads = []
     for accounts in zip(*(track.accounts for track in tracks), strict=True):
@@ -73,7 +73,7 @@ def _widest_spread(tracks: Sequence[Track]) -> float:
     return float(np.fmax.reduce(spreads))
 
 
-def _paying_the_spread(account: Backtest, spread: float) -> pd.Series:
+def _paying_the_spread(account: AccountHistory, spread: float) -> pd.Series:
     """Market orders, each paying half of it. That is taken off afterwards, so no limit cuts the trading short."""
     instrument = account.terms.instrument
     at_market = account.orders._replace(order_type=np.full_like(account.orders.order_type, MARKET))
@@ -82,7 +82,7 @@ def _paying_the_spread(account: Backtest, spread: float) -> pd.Series:
     return account.by_day(np.diff(equity) - extra_usd * np.abs(outcomes.fill.contracts))
 
 
-def _depth(account: Backtest, share: float) -> NDArray[np.int32]:
+def _depth(account: AccountHistory, share: float) -> NDArray[np.int32]:
     """By step, the most contracts that a fill may take. An unknown volume sets no limit."""
     volume = account.bars.volume.astype(np.float64)
     if not (volume > 0).any():
@@ -90,7 +90,7 @@ def _depth(account: Backtest, share: float) -> NDArray[np.int32]:
     return np.fmin(share * volume[1:] + 1e-9, ANY_SIZE).astype(np.int32)
 
 
-def _within_the_volume(account: Backtest, share: float) -> pd.Series:
+def _within_the_volume(account: AccountHistory, share: float) -> pd.Series:
     """What a bar cannot fill is asked for again in the next."""
     steps = account.steps
     depth = _depth(account, share)

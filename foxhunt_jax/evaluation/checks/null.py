@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.lanes import lanes_per_batch, pack_orders, rerun
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.terms import Terms
 
 SHIFTS = 2000
@@ -47,7 +47,7 @@ class ShiftedOrders(NamedTuple):
     terms: Terms
 
 
-def null_test(tracks: Sequence[Track], config: EvalConfig) -> NullDistribution:
+def null_test(tracks: Sequence[TrackRecord], config: EvalConfig) -> NullDistribution:
     """A shift moves all seeds alike. They learned from the same bars, so their chance gains are shared."""
     accounts = [orders_to_shift(account) for track in tracks for account in track.accounts]
     shifts = shift_count([len(orders.packed) for orders in accounts], config)
@@ -71,7 +71,7 @@ def shift_count(lengths: Sequence[int], config: EvalConfig) -> int:
     return min(lengths) // spacing - 1
 
 
-def orders_to_shift(account: Backtest) -> ShiftedOrders:
+def orders_to_shift(account: AccountHistory) -> ShiftedOrders:
     """Leaves out the closed hours. Orders shifted into them would not trade, and the null would lose its exposure."""
     steps = account.steps
     is_open = np.asarray(steps.size_cap) > 0
@@ -86,7 +86,7 @@ def orders_to_shift(account: Backtest) -> ShiftedOrders:
     )
 
 
-def _can_change_the_account(account: Backtest, last_open: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _can_change_the_account(account: AccountHistory, last_open: NDArray[np.intp]) -> NDArray[np.bool_]:
     """The open steps; and of the closed ones the forced exit, a cooldown running out, and a day's first."""
     steps, limits = account.steps, account.terms.experience
     cooldown = limits.cooldown_bars if limits.loss_streak_limit else 0

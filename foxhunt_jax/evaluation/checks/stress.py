@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.record.lanes import pack_orders, rerun
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.statistics import ratio
 
 # The first lanes. After them come the orders as they were, under a fee each.
@@ -24,7 +24,7 @@ class Stress(NamedTuple):
     market_daily_pnl: NDArray[np.float64]  # [days], with market orders only
 
 
-def stress_test(tracks: Sequence[Track]) -> Stress:
+def stress_test(tracks: Sequence[TrackRecord]) -> Stress:
     """Averaged over the seeds.
 
     Under limits, dearer orders make other trades, which may do better by chance. So higher costs are also charged on
@@ -61,7 +61,7 @@ def first_zero(fees: NDArray[np.float64], pnl: NDArray[np.float64]) -> float:
     return float(np.interp(0, pnl[around], fees[around]))
 
 
-def _replay_scenarios(account: Backtest, fees: NDArray[np.float64]) -> pd.DataFrame:
+def _replay_scenarios(account: AccountHistory, fees: NDArray[np.float64]) -> pd.DataFrame:
     """Each day's P&L, with a column for each scenario and each fee."""
     as_sent = pack_orders(*account.orders)
     a_bar_late = np.append(pack_orders(0), as_sent[:-1])

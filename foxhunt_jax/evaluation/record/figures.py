@@ -7,20 +7,20 @@ from numpy.typing import ArrayLike
 
 from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.evaluation.record import intrabar
-from foxhunt_jax.evaluation.record.result import Backtest
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.statistics import ratio
 
 Figures = dict[str, float]
 TOTALS = ("total_pnl_usd", "n_trades", "floor_breaches", "n_eval_trades_dropped")
 
 
-def track_figures(track: Track, min_days: int) -> Figures:
+def track_figures(track: TrackRecord, min_days: int) -> Figures:
     totals = {name: round(sum(account.summary[name] for account in track.accounts), 4) for name in TOTALS}
     return totals | _risk(track, min_days) | _trading(track) | _costs(track) | _between_closes(track)
 
 
-def figures_over_seeds(by_seed: Sequence[Figures], tracks: Sequence[Track]) -> Figures:
+def figures_over_seeds(by_seed: Sequence[Figures], tracks: Sequence[TrackRecord]) -> Figures:
     """Their means. What is undefined for one seed is undefined for all, or the mean would be of the survivors."""
     means = {name: _mean([figures[name] for figures in by_seed]) for name in by_seed[0]}
     # A seed with no profit has no share of it, so this is the share of the means.
@@ -47,7 +47,7 @@ def dispersion(values: ArrayLike) -> Figures:
     return {"min": float(values.min()), "max": float(values.max()), "std": deviation}
 
 
-def _risk(track: Track, min_days: int) -> Figures:
+def _risk(track: TrackRecord, min_days: int) -> Figures:
     drawdown_usd = np.maximum.accumulate(track.pnl) - track.pnl
     day_number = np.cumsum(track.ends_day) - track.ends_day
     return {
@@ -60,7 +60,7 @@ def _risk(track: Track, min_days: int) -> Figures:
     }
 
 
-def _trading(track: Track) -> Figures:
+def _trading(track: TrackRecord) -> Figures:
     pnl = track.trades["pnl_usd"].to_numpy()
     position = np.concatenate([account.outcomes.position for account in track.accounts])
     return {
@@ -72,14 +72,14 @@ def _trading(track: Track) -> Figures:
     }
 
 
-def _costs(track: Track) -> Figures:
+def _costs(track: TrackRecord) -> Figures:
     costs = {name: round(float(track.trades[name].sum()), 4) for name in ("commission_usd", "slippage_usd")}
     gross = round(float(track.pnl[-1]) + sum(costs.values()), 4)
     return {"gross_pnl_usd": gross, **costs}
 
 
-def _between_closes(track: Track) -> Figures:
-    def total(figure: Callable[[Backtest], float]) -> float:
+def _between_closes(track: TrackRecord) -> Figures:
+    def total(figure: Callable[[AccountHistory], float]) -> float:
         return sum(figure(account) for account in track.accounts)
 
     limit_pnl = round(total(intrabar.limit_fill_pnl), 4)

@@ -8,16 +8,16 @@ from foxhunt_jax.env import fills, limits, money
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import LIMIT, MARKET
-from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.result import AccountHistory
 
 
-def is_limit_fill(account: Backtest) -> NDArray[np.bool_]:
+def is_limit_fill(account: AccountHistory) -> NDArray[np.bool_]:
     """By step. A forced exit is a market order, whatever was asked for."""
     fill = account.outcomes.fill
     return (_order_types(account) == LIMIT) & (fill.contracts != 0) & (fill.reason == Reason.SIGNAL)
 
 
-def conditional_orders(account: Backtest) -> int:
+def conditional_orders(account: AccountHistory) -> int:
     """How many limit and IOC orders were placed.
 
     One that does not fill can flatter a result as much as one that does, because it passes over a bad price.
@@ -26,7 +26,7 @@ def conditional_orders(account: Backtest) -> int:
     return int(np.count_nonzero(is_conditional & (_ordered_contracts(account) != 0)))
 
 
-def untradable_orders(account: Backtest) -> int:
+def untradable_orders(account: AccountHistory) -> int:
     """How many orders met a bar with no volume, or one that was locked at its price limit."""
     contracts = _ordered_contracts(account)
     cannot_buy = (contracts > 0) & (account.steps.max_buy == 0)
@@ -34,7 +34,7 @@ def untradable_orders(account: Backtest) -> int:
     return int(np.count_nonzero(cannot_buy | cannot_sell))
 
 
-def limit_fill_pnl(account: Backtest) -> float:
+def limit_fill_pnl(account: AccountHistory) -> float:
     """The net P&L of the trades that a limit order opened, resized or closed."""
     trades = account.trades
     fill_times = account.bars.time[1:][is_limit_fill(account)]
@@ -43,17 +43,17 @@ def limit_fill_pnl(account: Backtest) -> float:
     return float(trades["pnl_usd"][fills_up_to_exit > fills_before_entry].sum())
 
 
-def worst_equity(account: Backtest) -> NDArray[np.float64]:
+def worst_equity(account: AccountHistory) -> NDArray[np.float64]:
     """By step, the equity at the bar's low or high, in dollars."""
     return money.to_units(_worst_equity(account)) / money.UNITS_PER_DOLLAR
 
 
-def is_ruined(account: Backtest) -> bool:
+def is_ruined(account: AccountHistory) -> bool:
     """Whether it ever had no equity left. The rule trades on from there, but a broker would not."""
     return bool(min(worst_equity(account).min(), account.curve.min()) <= 0)
 
 
-def hidden_floor_breaches(account: Backtest) -> float:
+def hidden_floor_breaches(account: AccountHistory) -> float:
     """Bars that went through the capital floor or the drawdown limit and closed above it. NaN with neither set."""
     rules = account.terms.rules
     if not rules.has_floor:
@@ -65,7 +65,7 @@ def hidden_floor_breaches(account: Backtest) -> float:
     return int(np.count_nonzero(breached_at_worst & ~breached & ~account.outcomes.is_trapped))
 
 
-def hidden_daily_breaches(account: Backtest) -> float:
+def hidden_daily_breaches(account: AccountHistory) -> float:
     """Bars that reached a daily loss limit and closed short of it. NaN with neither set."""
     rules = account.terms.rules
     if not rules.has_daily_limit:
@@ -78,20 +78,20 @@ def hidden_daily_breaches(account: Backtest) -> float:
     return int(np.count_nonzero(is_day_lost(_worst_equity(account)) & ~is_day_lost(account.outcomes.value)))
 
 
-def _order_types(account: Backtest) -> np.ndarray:
+def _order_types(account: AccountHistory) -> np.ndarray:
     return np.asarray(account.orders.order_type)[:-1]
 
 
-def _position_before(account: Backtest) -> np.ndarray:
+def _position_before(account: AccountHistory) -> np.ndarray:
     return np.asarray(account.outcomes.position - account.outcomes.fill.contracts)
 
 
-def _ordered_contracts(account: Backtest) -> np.ndarray:
+def _ordered_contracts(account: AccountHistory) -> np.ndarray:
     """By step, the contracts that the order would buy; negative to sell."""
     return np.asarray(account.orders.request)[:-1] - _position_before(account)
 
 
-def _worst_equity(account: Backtest) -> Money:
+def _worst_equity(account: AccountHistory) -> Money:
     """A limit order can fill at any time in its bar, so the position before it may see the low or the high too."""
     steps = account.steps
     rules = account.terms.rules
@@ -109,7 +109,7 @@ def _worst_equity(account: Backtest) -> Money:
     return money.from_units(np.where(is_limit, np.minimum(before_fill, after_fill), after_fill))
 
 
-def _opening_equity(account: Backtest) -> Money:
+def _opening_equity(account: AccountHistory) -> Money:
     """By step, the equity with which its day began. A breach restarts the account, and so begins a day too."""
     follows_breach = np.append(False, account.outcomes.breached[:-1])
     begins_day = np.asarray(account.steps.starts_day) | follows_breach

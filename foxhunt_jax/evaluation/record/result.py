@@ -19,7 +19,7 @@ from foxhunt_jax.market.bars import Bars
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Backtest:
+class AccountHistory:
     """One continuous account."""
 
     bars: Bars

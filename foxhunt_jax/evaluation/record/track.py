@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.record.result import Backtest
+from foxhunt_jax.evaluation.record.result import AccountHistory
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class TrackRecord:
     """Each account starts afresh, so dollars add up across folds, while returns compound."""
 
-    accounts: Sequence[Backtest]
+    accounts: Sequence[AccountHistory]
 
     @property
     def capital(self) -> float:
@@ -67,7 +67,7 @@ class Track:
         return pd.concat(parts).groupby(level=0).sum().reindex(self.days, fill_value=0)
 
 
-def mean_by_day(tracks: Sequence[Track], daily: Callable[[Backtest], Any]) -> np.ndarray:
+def mean_by_day(tracks: Sequence[TrackRecord], daily: Callable[[AccountHistory], Any]) -> np.ndarray:
     """What `daily` gives for each account by trading day, summed over the folds and averaged over the seeds."""
     total = tracks[0].by_day(daily(account) for track in tracks for account in track.accounts)
     return total.to_numpy() / len(tracks)

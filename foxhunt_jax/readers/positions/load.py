@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.config import DataConfig, Stamp
+from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
 from foxhunt_jax.readers import vendors
 from foxhunt_jax.readers.contracts import parse_symbol
 from foxhunt_jax.readers.formats.files import read_tables, within_memory
@@ -27,8 +28,6 @@ from foxhunt_jax.readers.positions.standing import standing_rows
 from foxhunt_jax.readers.positions.whole_numbers import NOT_WHOLE, whole_numbers
 from foxhunt_jax.readers.times.stamps import time_columns
 
-ORDER_TYPES = ("market", "limit", "ioc")
-URGENCIES = ("patient", "normal", "aggressive")
 ORDER_COLUMNS = {"ordertype": (ORDER_TYPES, 0), "urgency": (URGENCIES, 1)}  # the choices, and the default's place
 NOT_STRATEGIES = {*ORDER_COLUMNS, *vendors.SYMBOL, *vendors.BOOKKEEPING}
 MOST_AT_ONCE = 2**26  # requests that are laid out in memory together

@@ -10,7 +10,7 @@ import numpy as np
 from chex import Array
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.agent import Market
+from foxhunt_jax.agents.agent import MarketData
 from foxhunt_jax.agents.update import Params
 from foxhunt_jax.carry.popart import PopArt
 from foxhunt_jax.config import Config
@@ -34,7 +34,7 @@ _BY_TRIAL = TrainState(learner=0, forecast=None, carried=0, episodes=None, updat
 class TrialData(NamedTuple):
     """What all of a search's trials share, on the device. It holds no bar after the first fold's validation."""
 
-    market: Market
+    market: MarketData
     plan: Plan
     scaler: Scaler
     forecast: Forecast

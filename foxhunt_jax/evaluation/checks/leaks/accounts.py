@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from foxhunt_jax.evaluation.checks.leaks.columns import describe, describe_column, is_vouched
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
 from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.track import TrackRecord
 
 
-def leaks_in_positions(tracks: Sequence[Track], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
+def leaks_in_positions(tracks: Sequence[TrackRecord], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
     """A sentence for the first that is found.
 
     A policy can look ahead only through the user's columns. Each was tested alone, but several can leak together.
@@ -25,7 +25,7 @@ def leaks_in_positions(tracks: Sequence[Track], features: Sequence[str], vouched
             return
 
 
-def vouching(tracks: Sequence[Track], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
+def vouching(tracks: Sequence[TrackRecord], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
     column = tracks[0].accounts[0].column
     for name in features if column is None else [column]:
         if is_vouched(name, vouched):

@@ -15,7 +15,7 @@ from foxhunt_jax.evaluation.variants import NO_GRID
 from foxhunt_jax.market.bars import Bars
 
 
-class Contest(NamedTuple):
+class BestOfResult(NamedTuple):
     """What `best_of` returns."""
 
     table: pd.DataFrame
@@ -35,7 +35,7 @@ def best_of(
     *,
     backend: str = "auto",
     out: str | Path | None = None,
-) -> Contest:
+) -> BestOfResult:
     """Sweeps the columns of `positions` and backtests the best. `out` gets its report, and the table as sweep.csv."""
     config = as_config(config, "plain")
     given = given_positions(positions, bars, config)
@@ -49,7 +49,7 @@ def best_of(
     result = backtest(bars, winner, config, backend=backend)
     if out is not None:
         result.save(out, candidates)
-    return Contest(
+    return BestOfResult(
         table=candidates.table(result.study.config.eval),
         winner=given.names[best],
         backtest=result,
