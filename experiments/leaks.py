@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.signal
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.leaks.find import find_leak
@@ -58,6 +59,7 @@ def leaks(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[str, pd.Ser
     target = close.shift(-10) - close
     yield "a longer bar's move", longer.diff().reindex(group)
     yield "a longer bar against its average", (longer - longer.rolling(5).mean()).reindex(group)
+    yield "a cross of averages of longer bars", (longer.rolling(5).mean() - longer.rolling(20).mean()).reindex(group)
     yield "a centred average's slope", centred.diff()
     yield "the way to a centred average", centred - close
     yield "the way to a period's mean", close.groupby(group).transform("mean") - close
@@ -71,7 +73,9 @@ def indicators(bars: fx.Bars, rng: np.random.Generator) -> Iterator[pd.Series]:
     move, mean = close.diff(), close.rolling(span).mean()
     yield from (mean, (close - mean) / close.rolling(span).std(), np.sign(mean - close.rolling(4 * span).mean()))
     yield from (-np.sign(move), move.rolling(span).std(), np.sign(2 * close - bars.high - bars.low))
-    yield np.sign(close[4::5].diff()).reindex(close.index).ffill()
+    longer = close[4::5]
+    for rule in (longer.diff(), longer.rolling(5).mean() - longer.rolling(20).mean()):
+        yield np.sign(rule).reindex(close.index).ffill().shift(int(rng.integers(2)))
 
 
 def planted(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[fx.Bars, np.ndarray]]:
@@ -85,6 +89,20 @@ def planted(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[fx.Bars, 
         yield dataclasses.replace(bars, close=bars.close + drift), signal
 
 
+def reverting(bars: fx.Bars, rng: np.random.Generator) -> fx.Bars:
+    """The same market, stretched by a mispricing with a half-life of 2 to 30 bars."""
+    shocks = rng.normal(0, rng.uniform(1, 5) * np.diff(bars.close).std(), len(bars))
+    stretch = scipy.signal.lfilter([1], [1, -(0.5 ** (1 / rng.uniform(2, 30)))], shocks)
+    return dataclasses.replace(bars, close=bars.close + stretch)
+
+
+def fades(bars: fx.Bars, rng: np.random.Generator) -> Iterator[pd.Series]:
+    close = pd.Series(bars.close, dtype=float)
+    window = close.rolling(int(rng.integers(10, 60)))
+    score = (close - window.mean()) / window.std()
+    yield from (score, -np.sign(score.where(score.abs() > 1.5).ffill()))
+
+
 def outcomes(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[str, bool]]:
     """Whether each went wrong."""
     walk = make_walk(bars)
@@ -96,6 +114,9 @@ def outcomes(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[str, boo
         yield "honest: indicators", bool(find_leak(walk, values))
     for market, signal in planted(bars, rng):
         yield "honest: true edges", bool(find_leak(make_walk(market), signal))
+    market = reverting(bars, rng)
+    for values in fades(market, rng):
+        yield "honest: true reversion", bool(find_leak(make_walk(market), values))
 
 
 def report(cases: int, files: Sequence[str]) -> None:

@@ -11,13 +11,16 @@ from foxhunt_jax.data.seams import SEASONS
 from foxhunt_jax.env.market import ANY_SIZE
 from foxhunt_jax.env.orders import MARKET
 from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.evaluation.gaps import doubtful_gaps, opens_at_last_close
 from foxhunt_jax.evaluation.null import Null
 from foxhunt_jax.evaluation.replay import replay_outcomes
 from foxhunt_jax.evaluation.rerun import pack, rerun
 from foxhunt_jax.evaluation.result import Backtest
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
-from foxhunt_jax.evaluation.spread import shown_spread
+from foxhunt_jax.evaluation.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.track import Track
+
+ROLL_WEEK = 7  # days by which a roll's date can move from month to month
 
 
 class Hurdle(NamedTuple):
@@ -53,7 +56,7 @@ def find_hurdles(tracks: Sequence[Track], null: Null, config: EvalConfig) -> Ite
     if any((np.abs(account.outcomes.fill.contracts) > _depth(account, share)).any() for account in accounts):
         yield tested("volume", share, _by_day(tracks, lambda account: _within_the_volume(account, share)))
 
-    if any(_doubtful_gaps(account).any() for account in accounts):
+    if any(doubtful_gaps(account.bars).any() for account in accounts):
         daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
         made, made_by_timing = min((_made_in_gaps(tracks, pick) for pick in GAP_PICKS), key=lambda days: days[0].sum())
         yield tested("gaps", np.nan, daily_pnl - made, null.daily_pnl - made + made_by_timing)
@@ -75,6 +78,7 @@ def _widest_spread(tracks: Sequence[Track]) -> float:
         has_fill = np.any([account.outcomes.fill.contracts != 0 for account in accounts], axis=0)
         for at in (np.arange(1, len(bars)), np.flatnonzero(has_fill) + 1):
             spreads.append(shown_spread(bars, at, covered=2 * accounts[0].terms.instrument.slippage_ticks))
+        spreads.append(alternating_jump(bars))
     return float(np.fmax.reduce(spreads))
 
 
@@ -102,17 +106,14 @@ def _within_the_volume(account: Backtest, share: float) -> pd.Series:
     return rerun(pack(*account.orders)[:-1, None], steps, account.bars.trading_day[1:], account.terms)[0]
 
 
-def _doubtful_gaps(account: Backtest) -> NDArray[np.int32]:
-    """`[2, steps]`, in ticks: the jump into each bar and the largest inside it, where either could be a roll."""
-    bars = account.bars
-    if bars.is_adjusted or isinstance(bars.read_with.rolls, tuple):
-        return np.zeros((2, len(bars) - 1), np.int32)
-    inside = np.zeros_like(bars.open) if bars.inner_gap is None else bars.inner_gap
-    return np.stack([bars.open[1:] - bars.close[:-1], inside[1:]]) * bars.contract.isna()[1:]
-
-
 def _every_gap(account: Backtest, gains: NDArray) -> pd.Series:
-    return _summed_by_day(account, gains.sum(axis=0))
+    """Where whole bars stand for the gaps, only those of the week of the month that made most, since rolls recur."""
+    gains = gains.sum(axis=0)
+    if opens_at_last_close(account.bars):
+        day_of_month = pd.DatetimeIndex(account.bars.trading_day[1:]).day.to_numpy()
+        weeks = [(day_of_month - first) % 31 <= ROLL_WEEK for first in range(1, 32)]
+        gains = gains * max(weeks, key=lambda week: gains @ week)
+    return _summed_by_day(account, gains)
 
 
 def _best_gap_between_rolls(account: Backtest, gains: NDArray) -> pd.Series:
@@ -134,6 +135,6 @@ def _made_in_gaps(tracks: Sequence[Track], pick: Callable[[Backtest, NDArray], p
     def made(account: Backtest, beyond_the_mean: bool) -> pd.Series:
         position = account.outcomes.position
         held = np.stack([position - account.outcomes.fill.contracts, position]) - beyond_the_mean * position.mean()
-        return pick(account, held * _doubtful_gaps(account) * account.terms.instrument.tick_value)
+        return pick(account, held * doubtful_gaps(account.bars) * account.terms.instrument.tick_value)
 
     return _by_day(tracks, lambda account: made(account, False)), _by_day(tracks, lambda account: made(account, True))

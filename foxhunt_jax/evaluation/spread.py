@@ -10,6 +10,8 @@ from foxhunt_jax.data.bars import Bars
 PARTS = 20  # that the bars are cut into, for a standard error
 LEAST_BARS, MOST_BARS = 5 * PARTS, 100_000
 CHANCE = 0.002  # of finding a spread wider than it is
+JUMP_SHARES = (0.25, 0.2, 0.15, 0.12, 0.1, 0.08, 0.06, 0.04, 0.02)  # of all moves, that may be changes of side
+LEAST_ALTERNATION = 0.75  # a random walk has 0.5, and a market that reverts within a few bars under 0.7
 LOG_TICK = 1e-7  # the estimator takes logarithms, and prices may be negative, so a tick becomes this much of one
 
 
@@ -28,6 +30,20 @@ def shown_spread(bars: Bars, at: NDArray[np.intp], covered: float) -> float:
     error = squares.std(ddof=1) / np.sqrt(len(squares))
     least = squares.mean() + scipy.special.stdtrit(len(squares) - 1, CHANCE) * error
     return float(np.sqrt(squares.mean())) if least > covered**2 else np.nan
+
+
+def alternating_jump(bars: Bars) -> float:
+    """The size, in ticks, of the largest moves if they go up and down by turns; else NaN.
+
+    When buyers or sellers come in runs, prints stay on one side for several bars. EDGE then sees little bounce, but
+    each change of side is still a jump of one spread, and the next is the other way.
+    """
+    moves = np.diff(bars.close[: MOST_BARS + 1])
+    for share in JUMP_SHARES:
+        jumps = moves[np.abs(moves) > np.quantile(np.abs(moves), 1 - share)]
+        if len(jumps) >= LEAST_BARS and np.mean(np.sign(jumps[1:]) != np.sign(jumps[:-1])) > LEAST_ALTERNATION:
+            return float(np.abs(jumps).mean())
+    return np.nan
 
 
 def _squared_spread(bars: Bars, at: NDArray[np.intp]) -> float:

@@ -25,7 +25,7 @@ HURDLES = {
     ),
     "gaps": (
         "without the gaps between bars in which an unmarked roll could hide",
-        'Name the contracts, or set data.rolls to the roll times, or to "none" if the prices are adjusted.',
+        'Name each contract, or set data.rolls to the roll times, or to "none" if the prices are adjusted.',
     ),
 }
 
@@ -109,6 +109,12 @@ def lost_accounts(figures: Figures, limits: ExperienceConfig) -> Iterator[Check]
     if figures["floor_breaches"] and (limits.max_drawdown_usd or limits.stops_on_breach):
         limit = f"drawdown limit of {dollars(limits.max_drawdown_usd)}" if limits.max_drawdown_usd else "capital floor"
         yield Check(False, f"An account broke its {limit}, and so was lost. Trade fewer contracts.")
+    elif limits.max_drawdown_usd and figures["intrabar_floor_breaches"]:
+        yield Check(
+            False,
+            f"A bar's high or low took an account past its drawdown limit of {dollars(limits.max_drawdown_usd)}, "
+            "where a broker would have closed it. Trade fewer contracts.",
+        )
     if figures["ruined_accounts"]:
         yield Check(
             False,

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import foxhunt_jax as fx
-from tests.evaluation.accounts import market, plain
+from tests.evaluation.accounts import bars_of, market, plain
 
 NO_PRESET = {
     "symbol": "HO",
@@ -144,3 +144,43 @@ def test_a_roll_inside_a_resampled_bar_is_left_out_too():
 
     assert (summary["verdict"], summary["total_pnl_usd"] > 50_000) == ("no_edge", True)
     assert abs(hurdle(summary, "gaps")["pnl_usd"]) < 10_000
+
+
+@pytest.mark.parametrize("kind", ["one name", "one roll given", "opens at the last close"])
+def test_rolls_stay_in_doubt_behind_a_stale_name_a_short_list_or_bars_with_no_gaps(kind):
+    frame, is_roll, _ = stitched(100)
+    positions, keys = np.roll(is_roll, -2), {}
+    if kind == "one name":
+        frame["symbol"] = "HOZ25"
+    elif kind == "one roll given":
+        keys = {"rolls": [frame["date"][is_roll].iloc[0]]}
+    else:
+        frame["open"] = frame["close"].shift().fillna(frame["open"])
+        frame = frame.assign(high=frame[["high", "open"]].max(axis=1), low=frame[["low", "open"]].min(axis=1))
+        positions = np.roll(is_roll, -1)
+
+    summary = fx.backtest(fx.load_bars(frame, NO_PRESET, **keys), positions, plain()).study.summary
+
+    assert (summary["verdict"], summary["evidence"]["pnl_interval_usd"][0] > 0) == ("no_edge", True)
+    assert any("does not survive without the gaps" in reason for reason in summary["reasons"])
+
+
+def test_a_full_list_of_rolls_sets_no_hurdle():
+    frame, is_roll, signal = stitched(100, night_drift=20)
+    bars = fx.load_bars(frame, NO_PRESET, rolls=list(frame["date"][is_roll]))
+
+    assert fx.backtest(bars, signal, plain()).study.summary["hurdles"] == []
+
+
+@pytest.mark.parametrize("stays", [0.85, 0.93])
+def test_prints_that_stay_on_one_side_for_some_bars_are_no_edge_either(stays):
+    rng, length = np.random.default_rng(0), 20_000
+    side = np.cumprod(np.where(rng.random(length) < stays, 1, -1))
+    close = 20_000 + np.cumsum(rng.normal(0, 2, length)).round() + 4 * side
+    move = pd.Series(close).diff()
+    fade = -np.sign(move.where(move.abs() > 5).ffill().fillna(0))
+
+    summary = fx.backtest(bars_of(close / 4, freq="min"), fade.to_numpy(), plain()).study.summary
+
+    assert (summary["verdict"], summary["total_pnl_usd"] > 50_000) == ("no_edge", True)
+    assert hurdle(summary, "spread")["size"] == approx(8, abs=1.5)

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.signal
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.leaks.find import find_leak
@@ -24,6 +25,18 @@ def of_longer_bars(close, size):
     """Stamped by the longer bar's open, as pandas does unless told otherwise."""
     longer = close.resample(size, label="left", closed="left").last().dropna()
     return side(longer.diff()).reindex(close.index, method="ffill").fillna(0)
+
+
+def slow_cross(close, size, late=0):
+    longer = close.resample(size).last().shift(late)
+    return side(longer.rolling(5).mean() - longer.rolling(20).mean()).reindex(close.index, method="ffill")
+
+
+def vwap_of_the_day(close):
+    volume = pd.Series(market("noise")[0].volume, close.index, float)
+    return (close * volume).groupby(close.index.date).transform("sum") / volume.groupby(close.index.date).transform(
+        "sum"
+    )
 
 
 @functools.cache
@@ -56,15 +69,23 @@ def test_a_leak_is_found_with_how_far_ahead_it_sees(name):
     assert leak.excess > 3 * leak.standard_error > 0
 
 
+@pytest.mark.parametrize(("size", "ahead"), [("5min", 4), ("15min", 14)])
+def test_a_slow_cross_of_longer_bars_is_found_though_it_explains_little(size, ahead):
+    bars, _ = market("noise")
+
+    assert find_leak(make_walk(bars), slow_cross(closes(bars), size)).bars_ahead == ahead
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda close: close.groupby(close.index.floor("30min")).transform("mean"),
         lambda close: side(close.groupby(close.index.date).transform("mean") - close),
+        lambda close: side(vwap_of_the_day(close) - close),
         lambda close: side(close[::-1].ewm(span=20).mean()[::-1] - close),
         lambda close: close.diff(-10) + np.random.default_rng(0).normal(0, 20, len(close)),
     ],
-    ids=["group means", "the day's mean", "a backward filter", "a noisy target"],
+    ids=["group means", "the day's mean", "the day's VWAP", "a backward filter", "a noisy target"],
 )
 def test_leaks_of_other_shapes_are_found(make):
     bars, _ = market("noise")
@@ -100,8 +121,21 @@ def test_no_reference_or_indicator_is_a_leak(name):
     bars, reference = market(name)
     close, walk = closes(bars), make_walk(bars)
     honest = [reference, close.rolling(20).mean(), -side(close.diff()), of_longer_bars(close, "15min").shift(14)]
+    honest += [slow_cross(close, "15min", late=1)]
 
     assert not any(find_leak(walk, values) for values in honest)
+
+
+@pytest.mark.parametrize("half_life", [2, 10])
+def test_fading_a_market_that_really_reverts_is_no_leak_though_it_is_nearly_always_right(half_life):
+    rng = np.random.default_rng(0)
+    stretch = scipy.signal.lfilter([1], [1, -(0.5 ** (1 / half_life))], rng.normal(0, 15, 10_000))
+    bars = bars_of((20_000 + stretch + np.cumsum(rng.normal(0, 2.5, 10_000))).round() / 4, freq="5min")
+    close = closes(bars)
+    score = (close - close.rolling(60).mean()) / close.rolling(60).std()
+
+    assert find_leak(make_walk(bars), -side(score.where(score.abs() > 1.5).ffill())) is None
+    assert find_leak(make_walk(bars), side(close.diff().shift(-1)))
 
 
 @pytest.mark.parametrize("values", [np.zeros(3), np.full(3, np.nan), np.arange(3)])
@@ -202,3 +236,29 @@ def test_a_strategy_may_be_a_function_of_the_bars_and_is_judged_once_it_has_warm
 def test_a_strategy_that_looks_ahead_is_refused(strategy):
     with pytest.raises(fx.InputError, match="The strategy looks ahead"):
         fx.backtest(market("noise")[0], strategy)
+
+
+def test_a_strategy_may_need_some_bars_to_work_at_all():
+    def momentum(frame):
+        close = frame["close"].to_numpy()
+        return np.append(np.zeros(20), np.sign(close[20:] - close[:-20])) + 0 * close[20]
+
+    assert fx.backtest(market("noise", 3000)[0], momentum).summary["n_trades"] > 100
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [(lambda frame: np.ones(3000), "gave the shape"), (lambda frame: ["long"] * len(frame), "other than numbers")],
+)
+def test_a_strategy_that_gives_no_number_for_each_bar_is_refused(strategy, message):
+    with pytest.raises(fx.InputError, match=message):
+        fx.backtest(market("noise", 3000)[0], strategy)
+
+
+@pytest.mark.parametrize("hours", [1, 6])
+def test_a_true_edge_that_is_renewed_on_the_hour_is_no_leak(hours):
+    rng, length = np.random.default_rng(0), 60_000
+    signal = rng.choice([-1, 1], length).repeat(60 * hours)[:length]
+    bars = bars_of((20_000 + np.cumsum(rng.normal(0.2 * np.roll(signal, 1), 4)).round()) / 4, freq="min")
+
+    assert find_leak(make_walk(bars), signal) is None

@@ -177,6 +177,18 @@ def test_an_account_that_broke_its_drawdown_limit_has_no_edge_even_if_it_restart
     assert (summary["floor_breaches"] == 1) == (on_breach == "auto")
 
 
+def test_an_account_whose_drawdown_limit_only_a_bars_low_broke_has_no_edge():
+    bars, reference = market("signal")
+    low = bars.low.copy()
+    low[1] = bars.open[1] - 400  # $20,000 on four contracts
+    limit = {"experience.max_drawdown_usd": 15_000}
+
+    summary = summary_of(dataclasses.replace(bars, low=low), [4, *reference[1:]], limit)
+
+    assert (summary["verdict"], summary["floor_breaches"]) == ("no_edge", 0)
+    assert summary["reasons"][-1].startswith("A bar's high or low took an account past its drawdown limit")
+
+
 def test_a_drawdown_limit_that_is_never_reached_takes_no_edge():
     assert summary_of(*market("signal"), {"experience.max_drawdown_usd": 100_000})["verdict"] == "edge"
 

@@ -24,7 +24,7 @@ class Moves(NamedTuple):
 
     known: NDArray[np.float64]  # the part up to the close
     ahead: NDArray[np.float64]  # the rest
-    spread: NDArray[np.float64]  # of that rest, for a random walk with the same bars
+    spread: NDArray[np.float64]  # of that rest, as its own bars and the market's reversion make it
     bars: NDArray[np.intp]  # that the rest takes
 
 
@@ -37,26 +37,42 @@ def in_calls(walk: Walk, rows: NDArray[np.intp], side: NDArray, rest_of_bar: int
     for moves in longer_bars:
         yield from _too_seldom_wrong(moves, side, CHANCE_OF_ONE / tried)
     windows = [_between(walk, at, start, at + lengths) for start in (at, at - 1, at - lengths - 1, at - lengths - 2)]
-    means = [_to_the_mean(walk, at, at - lengths, at + lengths), _to_the_mean(walk, at, first, last)]
+    evenly = np.ones(len(walk.close))
+    means = [
+        _to_the_mean(walk, at, at - lengths, at + lengths, evenly),
+        _to_the_mean(walk, at, first, last, evenly),
+        _to_the_mean(walk, at, first, last, walk.volume),
+    ]
     for moves in (*windows, *means, _between(walk, at, at, last)):
         yield from _too_seldom_wrong(moves, side, CHANCE_OF_MANY / tried)
 
 
 def _between(walk: Walk, at: NDArray[np.intp], start: NDArray[np.intp], end: NDArray[np.intp]) -> Moves:
     start, end = np.broadcast_arrays(start.clip(min=0), end.clip(max=len(walk.close) - 1))
-    spread = np.sqrt(walk.squared_ticks[end] - walk.squared_ticks[at])
+    spread = np.sqrt((walk.squared_ticks[end] - walk.squared_ticks[at]) * walk.unforeseen(end - at))
     return Moves(walk.close[at] - walk.close[start], walk.close[end] - walk.close[at], spread, end - at)
 
 
-def _to_the_mean(walk: Walk, at: NDArray[np.intp], first: NDArray[np.intp], last: NDArray[np.intp]) -> Moves:
-    """From each close to the mean of the closes from `first` to `last`, times their number."""
+def _to_the_mean(
+    walk: Walk, at: NDArray[np.intp], first: NDArray[np.intp], last: NDArray[np.intp], weights: NDArray[np.float64]
+) -> Moves:
+    """From each close to the weighted mean of the closes from `first` to `last`."""
     first, last = first.clip(min=0), last.clip(max=len(walk.close) - 1)
-    sums, close = walk.summed_closes, walk.close[at]
-    known = sums[at] - sums[first] - (at - first) * close
-    ahead = sums[last + 1] - sums[at + 1] - (last - at) * close
+    summed_weights = np.append(0, np.cumsum(weights))
+    summed_closes = np.append(0, np.cumsum(weights * walk.close))
+    whole = summed_weights[last + 1] - summed_weights[first]
+
+    def part(start: NDArray[np.intp], stop: NDArray[np.intp]) -> tuple[NDArray, NDArray]:
+        """What those closes add to the move, and their share of the weight."""
+        weight = summed_weights[stop] - summed_weights[start]
+        return (summed_closes[stop] - summed_closes[start] - weight * walk.close[at]) / whole, weight / whole
+
+    known, _ = part(first, at)
+    ahead, share = part(at + 1, last + 1)
     rest = _between(walk, at, at, last)
-    weight = np.sqrt((rest.bars + 1) * (2 * rest.bars + 1) / 6)  # the root mean square of 1 to `bars`
-    return Moves(known, ahead, weight * rest.spread, rest.bars)
+    # The mean of a walk's next n closes varies by this much of its last one.
+    narrowing = np.sqrt((rest.bars + 1) * (2 * rest.bars + 1) / 6) / np.maximum(rest.bars, 1)
+    return Moves(known.round(9), ahead.round(9), share * narrowing * rest.spread, rest.bars)
 
 
 def _calendar_periods(walk: Walk, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -82,7 +98,7 @@ def _too_seldom_wrong(moves: Moves, side: NDArray, chance: float) -> Iterator[Le
     wrong = (per_spread * (moves.known + moves.ahead) < 0).sum(axis=0)
 
     bars = np.median(moves.bars, axis=0)
-    is_clear = (calls >= LEAST_ROWS) & (bars > 1) & (wrong <= due / 5)
+    is_clear = (calls >= LEAST_ROWS) & (bars > 1) & (wrong <= due / 3)
     p_value = np.where(is_clear, scipy.special.bdtr(wrong, calls, due / calls), 1)
     if p_value.min(initial=1) < chance:
         best = int(np.lexsort((p_value, wrong, p_value >= chance))[0])

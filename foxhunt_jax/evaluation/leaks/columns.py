@@ -10,8 +10,9 @@ from foxhunt_jax.evaluation.leaks.walk import Leak, make_walk
 from foxhunt_jax.evaluation.wording import counted, percent
 
 FINDINGS = {
-    "variance": "explains {excess} more of that move's variance than the market has in excess of a random walk's",
-    "calls": "is right about that move in {excess} more of its calls than any predictor of its strength would be",
+    "variance": "explains {excess} of that move's variance, though the market has no such drift",
+    "calls": "is hardly ever wrong about that move, where a true edge as large would miss {excess} more often",
+    "longer bar": "turns where a longer bar starts, and explains {excess} of the rest of that bar but nothing later",
 }
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.data.spellings import DAY
 from foxhunt_jax.evaluation.leaks.calls import in_calls
+from foxhunt_jax.evaluation.leaks.longer_bars import in_longer_bars
 from foxhunt_jax.evaluation.leaks.variance import Signal, in_longer_moves, in_single_bars
 from foxhunt_jax.evaluation.leaks.walk import LEAST_ROWS, Leak, Walk, sample
 
@@ -19,8 +20,8 @@ def find_leak(walk: Walk, values: NDArray, tried: int = 1) -> Leak | None:
     `tried` is how many columns are being tested together. More of them need stronger evidence.
     """
     level = np.asarray(values, np.float64)[walk.bars]
-    # A test of calls matches the very window that leaked, and so knows best how far ahead it reaches.
-    return max(_leaks(walk, level, tried), key=lambda leak: (leak.measure == "calls", leak.excess), default=None)
+    # The other tests match the very window that leaked, and so know better how far ahead it reaches.
+    return max(_leaks(walk, level, tried), key=lambda leak: (leak.measure != "variance", leak.excess), default=None)
 
 
 def _leaks(walk: Walk, level: NDArray[np.float64], tried: int) -> Iterator[Leak]:
@@ -37,6 +38,8 @@ def _leaks(walk: Walk, level: NDArray[np.float64], tried: int) -> Iterator[Leak]
         signal = Signal(rows, _standardised(level[rows]), _standardised(change[rows]))
         yield from in_single_bars(walk, signal, tried)
         yield from in_longer_moves(walk, signal, horizons, tried)
+    rows = sample(changed)
+    yield from in_longer_bars(walk, rows, np.sign(change[rows]), tried)
     rows = sample(changed, MOST_CALLS)
     yield from in_calls(walk, rows, np.sign(change[rows]), rest_of_bar, tried)
 

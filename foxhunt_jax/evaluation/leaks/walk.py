@@ -23,7 +23,7 @@ class Leak(NamedTuple):
     """What a test finds."""
 
     bars_ahead: int
-    measure: Literal["variance", "calls"]
+    measure: Literal["variance", "calls", "longer bar"]
     excess: float  # the share of that move's variance, or of its calls, that no true predictor could have had
     standard_error: float
 
@@ -35,6 +35,7 @@ class Horizon(NamedTuple):
     weights: NDArray[np.float64]  # of `past_moves`, in the best linear forecasts of that move and of its first bar
     variance_ratio: float  # of that move to its bars, with no drift: 1, or less where prices bounce
     reversion: float  # how much lower the real ratio is than the first lag alone would make it
+    unforeseen: float  # the most of a random walk's variance that the past can be leaving open; at most 1
 
 
 def sample(rows: NDArray[np.intp], most: int = MOST_ROWS) -> NDArray[np.intp]:
@@ -57,6 +58,7 @@ class Walk:
     time: NDArray[np.int64]
     trading_day: NDArray[np.datetime64]
     close: NDArray[np.float64]  # ticks
+    volume: NDArray[np.float64]  # 1 where the file has none
     moves: NDArray[np.float64]  # into each close, in units of the volatility before it
     _horizons: dict[int, Horizon] = field(default_factory=dict)
 
@@ -68,11 +70,6 @@ class Walk:
     def squares(self) -> NDArray[np.float64]:
         """The running sum of the squared moves."""
         return np.cumsum(self.moves**2)
-
-    @cached_property
-    def summed_closes(self) -> NDArray[np.float64]:
-        """Of the bars before each, and last of all of them."""
-        return np.append(0, np.cumsum(self.close))
 
     @cached_property
     def squared_ticks(self) -> NDArray[np.float64]:
@@ -97,6 +94,11 @@ class Walk:
         self._horizons.update({bars: self._measure(bars) for bars in lengths if bars not in self._horizons})
         return [self._horizons[bars] for bars in lengths]
 
+    def unforeseen(self, bars: NDArray) -> NDArray[np.float64]:
+        """`Horizon.unforeseen` at any numbers of bars. In a market that reverts, being right is easier."""
+        horizons = self.horizons(including=2)
+        return np.interp(bars, [1, *(each.bars for each in horizons)], [1, *(each.unforeseen for each in horizons)])
+
     def _measure(self, bars: int) -> Horizon:
         rows = sample(np.arange(len(self.path) - bars))
         ahead = self.path[rows + bars] - self.path[rows]
@@ -106,7 +108,9 @@ class Walk:
         ]
         ratio = np.mean(ahead**2) / max(np.mean(self.squares[rows + bars] - self.squares[rows]), 1e-12)
         by_first_lag = 1 + 2 * min(self.autocorrelation, 0) * (1 - 1 / bars)
-        return Horizon(bars, weights, self._ratio_by_bounce(bars), max(by_first_lag - ratio, 0))
+        unforeseen = ratio * np.mean((ahead - past @ weights[:, 0]) ** 2) / max(np.mean(ahead**2), 1e-12)
+        unforeseen *= 1 + 3 * np.sqrt(2 * bars / len(self.moves))  # standard errors
+        return Horizon(bars, weights, self._ratio_by_bounce(bars), max(by_first_lag - ratio, 0), min(unforeseen, 1))
 
     def _ratio_by_bounce(self, bars: int) -> float:
         if self.autocorrelation >= 0:
@@ -119,9 +123,10 @@ class Walk:
 def make_walk(bars: Bars) -> Walk:
     traded = np.flatnonzero(bars.volume != 0) if (bars.volume > 0).any() else np.arange(len(bars))
     close = bars.close[traded].astype(np.float64)
+    volume = np.nan_to_num(bars.volume[traded].astype(np.float64)).clip(min=1)
     change = np.diff(close, prepend=close[0])
     variance = pd.Series(change**2).ewm(span=VOLATILITY_SPAN).mean().shift(fill_value=0).to_numpy()
     moves = change / np.sqrt(np.maximum(variance, 1e-12))
     return Walk(
-        traded, bars.time.asi8[traded], bars.trading_day[traded], close, moves.clip(-LARGEST_MOVE, LARGEST_MOVE)
+        traded, bars.time.asi8[traded], bars.trading_day[traded], close, volume, moves.clip(-LARGEST_MOVE, LARGEST_MOVE)
     )
