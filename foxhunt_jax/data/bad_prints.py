@@ -26,12 +26,17 @@ def is_placeholder(prices: Sequence[float], close: float, usual_move: float) -> 
 
 def is_off_by_a_factor(price: float, close: float, usual_move: float, bar_seconds: float) -> bool:
     """Whether `price` is a factor away from `close`, and far further than this market moves in a bar or in a day."""
-    moves = max(SPIKE_MOVES, SPIKE_DAYS * math.sqrt(86_400 / bar_seconds))
+    moves = spike_moves(bar_seconds)
     if price in SENTINELS or is_rescaled(price, close):
         moves /= 2
     elif price * close < 0:  # real markets have gone through zero, and violently
         moves *= 2
     return is_factor_apart(price, close) and abs(price - close) > moves * usual_move
+
+
+def spike_moves(bar_seconds: float) -> float:
+    """How many usual moves are far further than a market goes in a bar or in a day."""
+    return max(SPIKE_MOVES, SPIKE_DAYS * math.sqrt(86_400 / bar_seconds))
 
 
 def is_factor_apart(price: float, close: float, factor: float = FACTOR) -> bool:

@@ -1,6 +1,8 @@
 """Placeholders and spikes among rows, where the bars on both sides are known. Prices are in points and unshifted."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +16,23 @@ from foxhunt_jax.data.bad_prints import (
     is_off_by_a_factor,
     is_placeholder,
     is_rescaled,
+    spike_moves,
 )
 from foxhunt_jax.data.checks import CHUNK, Where
 from foxhunt_jax.data.rows import PRICES, UNADJUSTED
 
 NEARBY = 10  # bars on each side, whose moves are the usual ones
+WIDER = 100  # bars on each side, where ten quiet ones are too little proof
 FEWEST_WITNESSES = 2  # other bars; of two that disagree, either may be the wrong one
 LONGEST_SPIKE = 50  # bars
 LEFT_OVER = 0.2  # the share of a spike that may remain once it is undone
+LEFT_OVER_MOVES = 5  # usual moves that may remain of a spike of less than a factor
+LEAST_LEAP = 0.02  # of the price; a quiet hour makes less, such as the gap between two contracts, look enormous
 EDGE = 5  # bars at either end, where nothing may follow to undo a spike
 EDGE_FACTOR = 1.9
 EDGE_CRASH_FACTOR = 5  # crude and the VIX have gone negative or doubled in a day
 EXTREME = 10  # times the distance that makes a spike, which no crash has reached
+SEASONAL_FACTOR = 1.9  # decades of daily bars hold smaller pairs, as where gas rolls into winter and out again
 FAR_FROM_ZERO = 10  # usual moves
 
 
@@ -42,7 +49,7 @@ class Prices(NamedTuple):
     def moves(self, bars: slice | NDArray[np.intp]) -> NDArray[np.float64]:
         """The range of each of these bars, or its change from the one before among them if that is larger."""
         close = self.close[bars]
-        return np.maximum(self.high[bars] - self.low[bars], np.abs(np.diff(close, prepend=close[:1])))
+        return np.maximum(self.high[bars] - self.low[bars], np.abs(np.diff(close, prepend=close[..., :1])))
 
 
 class Spike(NamedTuple):
@@ -86,8 +93,9 @@ def spikes_between(
         for spike in find_spikes(prices, bar_seconds, tick_size or _least_change(prices.close)):
             if 0 < len(range(max(spike.bars.start, kept.start), min(spike.bars.stop, kept.stop))) < len(kept):
                 length = f", in a run of {len(spike.bars):,} bars" if len(spike.bars) > 1 else ""
+                distance = "off by a factor" if is_factor_apart(spike.price, spike.market) else "a spike away"
                 yield (
-                    f"{where(rows.index[spike.at])}: the {name} {spike.price} is off by a factor from the "
+                    f"{where(rows.index[spike.at])}: the {name} {spike.price} is {distance} from the "
                     f"{spike.market} beside it{length}."
                 )
 
@@ -99,17 +107,19 @@ def _least_change(close: NDArray[np.float64]) -> float:
 
 
 def find_spikes(prices: Prices, bar_seconds: int, tick_size: float) -> Iterator[Spike]:
-    """Prices that are off by a factor and then undone, or that are so at either end, or whose scale changes."""
+    """Leaps that are undone, prices that are off by a factor at either end, and changes of scale."""
     if len(prices.close) <= FEWEST_WITNESSES:
         return
     least_move = tick_size
     if np.count_nonzero(prices.close <= 0) > LONGEST_SPIKE:  # back-adjusted, so a quiet spell may lie right at zero
         least_move = max(tick_size, _median(prices.moves(slice(None))))
+    leaps = list(_leaps(prices, bar_seconds, least_move))
     clear_from = 0
-    for at in _leaps(prices, bar_seconds, least_move):
+    for place, at in enumerate(leaps):
         if at < clear_from:
             continue
         spike = _undone(prices, at, bar_seconds, least_move)
+        spike = spike or _reversed_later(prices, at, islice(leaps, place + 1, None), bar_seconds, least_move)
         if spike:
             clear_from = spike.bars.stop + 1
         if spike := spike or _lasting(prices, at, bar_seconds, least_move):
@@ -117,21 +127,27 @@ def find_spikes(prices: Prices, bar_seconds: int, tick_size: float) -> Iterator[
 
 
 def _leaps(prices: Prices, bar_seconds: int, least_move: float) -> Iterator[int]:
-    """The bars that reach a price that would be off by a factor in the quietest of markets."""
+    """The bars that reach so far from the close before them that they may begin or end a spike."""
+    moves = spike_moves(bar_seconds)
     for start in range(0, len(prices.close), CHUNK):
-        bars = slice(max(0, start - 1), start + CHUNK)
-        high = prices.high[bars]
-        low = prices.low[bars]
-        if high.max() < FACTOR * low.min():
+        bars = slice(start, start + CHUNK)
+        close = prices.close[bars]
+        before = prices.close[start - 1 : start - 1 + len(close)] if start else np.append(close[0], close[:-1])
+        reach = np.maximum(prices.high[bars] - before, before - prices.low[bars])
+        least_reach = max(LEAST_LEAP * before.min(), moves / 2 * least_move)
+        if reach.max() <= least_reach:
             continue
-        before = np.append(prices.close[bars][0], prices.close[bars][:-1])
-        top = np.maximum(high, before)
-        bottom = np.minimum(low, before)
-        is_wide = top - bottom > (1 - 1 / FACTOR) * np.maximum(np.abs(top), np.abs(bottom))
-        for at in (bars.start + np.flatnonzero(is_wide)).tolist():
-            market = prices.close[max(0, at - 1)]
-            if at >= start and is_off_by_a_factor(_furthest(prices, at, market), market, least_move, bar_seconds):
-                yield at
+        wide = np.flatnonzero(reach > least_reach)
+        is_unusual = reach[wide] > moves * _usual_before_each(prices, start + wide)
+        could_be_a_factor = reach[wide] > (1 - 1 / FACTOR) * np.abs(before[wide])
+        yield from (start + wide[is_unusual | could_be_a_factor]).tolist()
+
+
+def _usual_before_each(prices: Prices, bars: NDArray[np.intp]) -> NDArray[np.float64]:
+    """`_usual_before` for many bars at once, and 0 for those with few bars before them."""
+    earlier = np.maximum(bars[:, None] - np.arange(NEARBY, 0, -1), 0)
+    moves = np.sort(prices.moves(earlier), axis=1)
+    return np.where(bars < NEARBY, 0, moves[:, (NEARBY - 1) // 2])
 
 
 def _undone(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spike | None:
@@ -145,9 +161,44 @@ def _undone(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spi
         return None
     back = at + length
     usual_move = max(_usual_before(prices, at), _usual_from(prices, back + (length == 0)), least_move)
-    if not is_off_by_a_factor(price, market, usual_move, bar_seconds):
+    spike = Spike(range(at, max(back, at + 1)), at, price, market)
+    if is_factor_apart(price, market):
+        return spike if is_off_by_a_factor(price, market, usual_move, bar_seconds) else None
+    usual_move = max(usual_move, _median(prices.moves(slice(max(0, at - WIDER), back + WIDER))))
+    is_far = distance > max(spike_moves(bar_seconds) * usual_move, LEAST_LEAP * abs(market))
+    return spike if is_far and _leaves_no_trace(prices, spike, back, usual_move) else None
+
+
+def _leaves_no_trace(prices: Prices, spike: Spike, back: int, usual_move: float) -> bool:
+    """Whether the market stood at one level before and after, and the spike at another. A flash crash has slopes."""
+    tolerance = LEFT_OVER * abs(spike.price - spike.market)
+    level_before = np.median(prices.close[max(0, spike.at - NEARBY) : max(1, spike.at)])
+    starts_level = abs(spike.market - level_before) <= tolerance
+    stays_level = bool((np.abs(prices.close[spike.at : back] - spike.price) <= tolerance).all())
+    drift = LEFT_OVER_MOVES * usual_move * math.sqrt(len(spike.bars))
+    ends_level = abs(prices.close[back] - spike.market) <= drift
+    return bool(starts_level and stays_level and ends_level)
+
+
+def _reversed_later(
+    prices: Prices, at: int, later_leaps: Iterator[int], bar_seconds: int, least_move: float
+) -> Spike | None:
+    """A leap by a factor between two closes that the opposite leap ends, however much later."""
+    market = prices.close[max(0, at - 1)]
+    price = prices.close[at]
+    usual_move = max(_usual_before(prices, at), least_move)
+    if abs(market) <= FAR_FROM_ZERO * usual_move or not is_off_by_a_factor(price, market, usual_move, bar_seconds):
         return None
-    return Spike(range(at, max(back, at + 1)), at, price, market)
+    if bar_seconds >= 86_400 and not is_factor_apart(price, market, SEASONAL_FACTOR):
+        return None
+    for back in later_leaps:
+        last_price = prices.close[back - 1]
+        market_after = prices.close[back]
+        is_opposite = not is_factor_apart(price * market_after, market * last_price, 1 + LEFT_OVER)
+        usual_after = max(_usual_from(prices, back), least_move)
+        if is_opposite and is_off_by_a_factor(last_price, market_after, usual_after, bar_seconds):
+            return Spike(range(at, back), at, price, market)
+    return None
 
 
 def _lasting(prices: Prices, at: int, bar_seconds: int, least_move: float) -> Spike | None:

@@ -40,6 +40,50 @@ def test_a_spike_in_one_price_is_refused_by_its_line(tmp_path, column, factor, r
     assert f"bars.csv, line {row + 2}: the price" in refusal(path)
 
 
+FIVE_MINUTES = random_walk(pd.date_range("2024-01-02", periods=1000, freq="5min", tz="UTC"), ticks_a_bar=8)
+
+
+def on_the_grid(frame):
+    return frame.assign(**(frame[PRICES] * 4).round() / 4)
+
+
+@pytest.mark.parametrize("factor", [1.1, 1.2, 1.25, 0.75])
+@pytest.mark.parametrize("rows", [[500], [500, 501, 502], [500, 502]])
+@pytest.mark.parametrize("columns", [PRICES, ["close"]])
+def test_a_leap_of_less_than_a_factor_that_is_undone_at_once_is_refused(factor, rows, columns):
+    assert "row 501: the price" in refusal(on_the_grid(scaled(FIVE_MINUTES, rows, factor, columns)))
+
+
+@pytest.mark.parametrize(("column", "factor"), [("high", 1.2), ("low", 0.8)])
+def test_such_a_leap_of_only_a_high_or_a_low_is_refused(column, factor):
+    assert "row 501: the price" in refusal(on_the_grid(scaled(FIVE_MINUTES, [500], factor, [column])))
+
+
+@pytest.mark.parametrize("factor", [2, 4, 0.5])
+@pytest.mark.parametrize("length", [60, 400])
+def test_a_leap_by_a_factor_is_paired_with_its_opposite_at_any_distance(factor, length):
+    message = refusal(on_the_grid(scaled(FIVE_MINUTES, range(500, 500 + length), factor)))
+    assert "row 501: the price" in message
+    assert f"a run of {length} bars" in message
+
+
+def test_a_long_run_stuck_at_a_wrong_price_is_refused():
+    stuck = FIVE_MINUTES.copy()
+    stuck.loc[500:599, PRICES] = 1.0
+    assert "row 501: the price 1.0" in refusal(stuck)
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [[-500] * 500, [-500, -400, -300, -200, -100], [-150, -600, -150], [60, 0, 60, 60, 0, 60]],
+    ids=["gap", "recovering", "flash", "alternating contracts"],
+)
+def test_real_leaps_of_less_than_a_factor_load(offsets):
+    frame = FIVE_MINUTES.copy()
+    frame.loc[500 : 499 + len(offsets), PRICES] += np.array(offsets)[:, None]
+    assert len(load_bars(frame, "ES", rolls="none")) == 1000
+
+
 def test_a_lasting_change_of_units_is_refused():
     assert "row 26: the price" in refusal(scaled(MINUTES, range(25, 40), 100))
 
