@@ -85,7 +85,7 @@ def load_positions(source: Any, bars: Bars, *, timezone: str | None = None, stam
 def _is_lined_up(frame: pd.DataFrame, bars: Bars, config: DataConfig) -> bool:
     """Whether a frame is only strategies, on the bars' own index: a sweep's usual input, and too wide to copy."""
     names = {plain(str(name)) for name in frame.columns}
-    has_record = len(names) > 1 and bool(names & {"position", *sides.NAMES})
+    has_record = len(names) > 1 and bool(names & {"position", *sides.NAMES} or sides.size_column([*names]))
     is_plain = bool(names) and not names & {*NOT_STRATEGIES, *vendors.TIME} and not has_record
     is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes)
     on_bars = config.positions_stamp == "open" and frame.index.equals(bars.time)
@@ -142,13 +142,15 @@ def _copy_exactly(numbers: np.ndarray, whole: np.ndarray) -> tuple[int, int] | N
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     _check_root(table, bars.instrument.symbol)
     names, side = _strategy_columns(table)
+    used = {*names, side}
+    record = [name for name in _candidate_columns(table) if name not in used]
     is_used = ~np.isnan(read_numbers(table, names[0]))
     for name in [*names[1:], *time_columns(table)]:
         is_used |= table.cells[name].is_valid().to_numpy()
     if not is_used.any():
         raise InputError(f"{table.source} is empty. Give rows of timestamp and position.")
     orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
-    contracts = partial(_read_contracts, table, is_used, side)
+    contracts = partial(_read_contracts, table, is_used, side, record)
 
     def is_open(row: int) -> bool:
         return any(contracts(name)[row] for name in names)
@@ -163,11 +165,14 @@ def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     return Positions(tuple(map(str.strip, names)), request, order_type, urgency, first=int((standing >= 0).argmax()))
 
 
-def _read_contracts(table: Table, is_used: NDArray[np.bool_], side: str | None, name: str) -> NDArray[np.integer]:
+def _read_contracts(
+    table: Table, is_used: NDArray[np.bool_], side: str | None, record: list[str], name: str
+) -> NDArray[np.integer]:
     """A row for each of the table's, and last a 0 for the bars before the first."""
     column = read_numbers(table, name)
     table.refuse_any(name, is_used & ((column != np.rint(column)) | (np.abs(column) >= 2**31)), NOT_WHOLE)
     column = sides.signed(table, side, name, column) if side else column
+    column = sides.signed_by_record(table, record, name, column) if record else column
     return _whole(np.append(np.nan_to_num(column), 0)[:, None])[:, 0]
 
 
@@ -178,10 +183,14 @@ def _check_root(table: Table, root: str) -> None:
         table.refuse_any(name, is_other, f"but the bars are of {root}. Keep only the positions in {root}.")
 
 
+def _candidate_columns(table: Table) -> list[str]:
+    stamps = time_columns(table)
+    return [name for name in table.names if plain(name) not in NOT_STRATEGIES and name not in stamps]
+
+
 def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
     """The columns of positions, and the one that gives their side, if any."""
-    stamps = time_columns(table)
-    names = [name for name in table.names if plain(name) not in NOT_STRATEGIES and name not in stamps]
+    names = _candidate_columns(table)
     for name in names:
         if near := difflib.get_close_matches(plain(name), ORDER_COLUMNS, cutoff=0.7):
             raise InputError(f"{table.source}: the column {name!r} is nearly {near[0]}. Name it order_type or urgency.")
@@ -193,6 +202,8 @@ def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
         return [name for name in sizes if plain(name) not in sides.NAMES], side
     if not names or table.headerless_row:
         raise InputError(f"{table.source} has no position column. Give it the header timestamp,position.")
+    if not side and (size := sides.size_column(names)):
+        return [size], None
     if side and len(names) > 2:
         raise InputError(
             f"{table.source}: {side} gives a side, but no column is named position. Name the sizes so; or, if {side} "

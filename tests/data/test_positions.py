@@ -154,6 +154,49 @@ def test_a_side_column_signs_the_sizes(tmp_path, columns):
     assert requests(write(tmp_path, four_rows(**columns).to_csv(index=False))) == [0, 2, 0, -1, -3]
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"type": ["Long", "Short", "Long", "Exit"]},
+        {"type": ["BUY", "SELL", "BUY", "CLOSE"]},
+        {"type": ["L", "S", "L", "F"]},
+        {"pos_side": ["L", "S", "L", ""]},
+        {"is_short": [False, True, False, False]},
+        {"is_long": [1, 0, 1, 0]},
+        {"trade_dir": [1, -1, 1, 0]},
+    ],
+)
+def test_any_plain_column_signs_sizes_that_are_never_negative(tmp_path, column):
+    rows = four_rows(position=[1, 1, 1, 0], **column)
+    assert requests(rows) == [0, 1, -1, 1, 0]
+    assert requests(write(tmp_path, rows.to_csv(index=False))) == [0, 1, -1, 1, 0]
+
+
+@pytest.mark.parametrize("size", ["position", "size"])
+@pytest.mark.parametrize("signal", [[1, -1, 1, 0], ["Entry long", "Entry short", "Entry long", "Exit"]])
+def test_a_column_that_only_may_give_the_side_is_refused_by_name(size, signal):
+    with pytest.raises(InputError, match="signal may give its side"):
+        load_positions(four_rows(**{size: [1, 1, 1, 0]}, signal=signal), BARS)
+
+
+def test_harmless_records_beside_long_positions_load():
+    rows = four_rows(
+        position=[1, 2, 1, 0],
+        signal=[1, 1, 1, -1],
+        change=[1, 1, -1, -1],
+        pnl=[0, -1, 1, 0],
+        zscore=[-0.5, 1.2, -2.0, 0.1],
+        is_short=False,
+        regime=["bull", "bear", "bull", "bear"],
+        note=["in", "add", "trim after a short rally", "sell"],
+    )
+    assert requests(rows) == [0, 1, 2, 1, 0]
+
+
+def test_a_signal_beside_signed_positions_is_only_a_record():
+    assert requests(four_rows(position=[1, -1, 1, 0], signal=[-1, 1, -1, 0])) == [0, 1, -1, 1, 0]
+
+
 def test_a_side_column_counts_in_a_frame_on_the_bars_own_index():
     assert requests(pd.DataFrame({"size": 2, "side": [1, 1, -1, -1, 1]}, BARS.time)) == [2, 2, -2, -2, 2]
 
