@@ -1,5 +1,7 @@
 """How many real rolls the live check of jumps catches, and how many real moves it refuses, once the contracts' names
-are taken away: python live_jumps.py BARS...
+are taken away; and how many real bars are refused as bad prints.
+
+python live_jumps.py BARS...
 """
 
 import sys
@@ -7,7 +9,7 @@ import sys
 import numpy as np
 
 import foxhunt_jax as fx
-from foxhunt_jax.data.features import NAMES, empty_memory, market_features
+from foxhunt_jax.data.features import NAMES, empty_memory, make_features, market_features
 from foxhunt_jax.data.spellings import SECOND
 from foxhunt_jax.deploy import jumps
 
@@ -34,9 +36,19 @@ def refusals(bars: fx.Bars) -> tuple[np.ndarray, np.ndarray]:
     return kinds, is_refused
 
 
+def count_wild_moves(bars: fx.Bars, is_live: np.ndarray) -> int:
+    usual_moves = make_features(bars, bars.instrument).volatility[:-1]
+    closes = bars.close[:-1]
+    moves = np.maximum(bars.high[1:] - closes, closes - bars.low[1:])
+    judged = np.flatnonzero(is_live[1:] & (moves > jumps.WILD_MOVES * usual_moves))
+    step = bars.bar_seconds * SECOND
+    return sum(jumps.is_wild(moves[t], closes[t] + bars.shift[t], usual_moves[t], step) for t in judged)
+
+
 def main(*paths: str) -> None:
-    print("| bars | refused in a session | across a break | across a weekend | rolls caught | largest missed, points |")
-    print("|---" * 6 + "|")
+    print("| bars | refused in a session | across a break | across a weekend | rolls caught ", end="")
+    print("| largest missed, points | taken for bad prints |")
+    print("|---" * 7 + "|")
     for path in paths:
         for size in (None, "1d"):
             bars = fx.load_bars(path, resample=size)
@@ -47,7 +59,8 @@ def main(*paths: str) -> None:
             counts = [f"{is_refused[group].sum()} of {group.sum():,}" for group in (*moves, rolls)]
             missed = np.abs(np.diff(bars.shift, prepend=0))[rolls & ~is_refused] * bars.instrument.tick_size
             name = f"{bars.instrument.symbol}, {size or 'as given'}"
-            print(f"| {name} | {' | '.join(counts)} | {missed.max(initial=0):g} |", flush=True)
+            wild = count_wild_moves(bars, is_live)
+            print(f"| {name} | {' | '.join(counts)} | {missed.max(initial=0):g} | {wild} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ class Books(NamedTuple):
 BLANK_BOOKS = Books(BLANK_LEDGER, BLANK_BAR, BLANK_LEDGER, NO_FILL, np.False_, np.int32(0))
 _STEP_INPUTS = (BLANK_LEDGER, FLAT, BLANK_BAR)
 _STEP_RESULTS = (BLANK_LEDGER, NO_FILL, np.False_, np.int32(0))
+_fill_order = jax.jit(fill_order)
 
 
 def position_of(ledger: Ledger) -> int:
@@ -66,7 +67,7 @@ def book(ledger: Ledger, order: Order, bar: Bar, rules: Rules, fill: Fill | None
 
 def fill_as_given(order: Order, ledger: Ledger, bar: Bar, rules: Rules) -> Fill:
     """What the bar fills of this very order, with no limit applied to it."""
-    return jax.device_get(jax.jit(fill_order)(order, ledger.portfolio.account.position, bar, rules))
+    return jax.device_get(_fill_order(order, ledger.portfolio.account.position, bar, rules))
 
 
 def without_liquidation(bar: Bar) -> Bar:

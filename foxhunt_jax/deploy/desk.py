@@ -173,7 +173,7 @@ def take(desk: Desk, state: State, quote: Quote, chain: Chain, is_first: bool) -
         plan=None,
         catch_up=catch_up.with_bar(bar, mark.shift),
         tape=tape,
-        seen=with_newest(state.seen, quote),
+        seen=with_newest(state.seen, quote, desk.config.data.feature_columns),
         jumps=with_jump(state.jumps, kind, mark.open - state.last.close),
     )
 

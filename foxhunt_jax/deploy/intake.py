@@ -31,10 +31,11 @@ def with_quotes(desk: Desk, state: State, quotes: list[Quote], allow_gap: bool, 
     has_accepted_roll = False
     if quotes:
         check_finished(quotes[-1].time, desk.hours, desk.instrument, "finished" in accept)
+    state = state._replace(seen=seen.without_deleted(state.seen, quotes, "correction" in accept))
     for quote in quotes:
         quote = chains.in_own_prices(state.chain, quote)
         if not chains.is_new(state.chain, quote):
-            state = _with_repeat(state, quote, "correction" in accept)
+            state = _with_repeat(desk, state, quote, "correction" in accept)
             continue
         if _has_a_stated_roll(desk, state.last.time, quote.time):
             quote = quote._replace(is_roll=True)
@@ -45,10 +46,15 @@ def with_quotes(desk: Desk, state: State, quotes: list[Quote], allow_gap: bool, 
             continue
         if "move" not in accept:
             _check_price(desk, state, quote, chain.shift)
-            if _may_hide_a_roll(desk, state, quote, chain.shift, "roll" in accept):
-                quote = quote._replace(is_roll=True)
-                chain = _followed(desk, state, quote)
-                has_accepted_roll = True
+            if _could_roll_unseen(desk, state, quote):
+                _check_inner_gap(desk, state, quote)
+                if jump := _outsized_jump(desk, state, quote, chain.shift):
+                    if "roll" not in accept:
+                        raise _possible_roll(desk, quote, jump)
+                    quote = quote._replace(is_roll=True)
+                    chain = _followed(desk, state, quote)
+                    has_accepted_roll = True
+            _check_move(desk, state, quote, chain)
         state = take(desk, state, quote, chain, is_first=state.steps == first_step)
     if "roll" in accept and state.steps > first_step and not has_accepted_roll:
         raise InputError(
@@ -70,10 +76,11 @@ def _followed(desk: Desk, state: State, quote: Quote) -> chains.Chain:
     return chains.follow(state.chain, quote, desk.hours.locate(quote.time)[0], desk.config.data.rolls == "none")
 
 
-def _with_repeat(state: State, quote: Quote, accepts_correction: bool) -> State:
+def _with_repeat(desk: Desk, state: State, quote: Quote, accepts_correction: bool) -> State:
     """A correction is noted, but what was decided and booked on the first version stands."""
     chain = chains.repeated(state.chain, quote, accepts_correction)
-    return state._replace(chain=chain, seen=seen.compared(state.seen, quote, accepts_correction))
+    checksums = seen.compared(state.seen, quote, desk.config.data.feature_columns, accepts_correction)
+    return state._replace(chain=chain, seen=checksums)
 
 
 def _check_follows(desk: Desk, state: State, time: int, contract: str, allow_gap: bool) -> None:
@@ -125,27 +132,64 @@ def check_no_spike(desk: Desk, time: int, prices: Collection[int], close: int, u
             )
 
 
-def _may_hide_a_roll(desk: Desk, state: State, quote: Quote, shift: int, is_accepted: bool) -> bool:
-    """Whether a bar that names no contract opens with an outsized jump, which is refused unless it is accepted."""
-    if quote.contract or quote.is_roll or desk.config.data.rolls == "none":
+def _check_move(desk: Desk, state: State, quote: Quote, chain: chains.Chain) -> None:
+    closes = {state.last.close + chain.shift}
+    if not quote.is_roll and not chain.overlaps:  # the gap to a newly named contract may itself be a bad print
+        closes.add(state.last.close + state.last.shift)
+    for close in closes:
+        check_no_wild_move(desk, quote.time, (quote.low, quote.high), close, _usual_move(state))
+
+
+def check_no_wild_move(desk: Desk, time: int, prices: Collection[int], close: int, usual_move: float) -> None:
+    """All in ticks."""
+    tick = desk.instrument.tick_size
+    for price in prices:
+        if jumps.is_wild(price - close, close, usual_move, desk.hours.step) and desk.config.data.spikes != "keep":
+            raise InputError(
+                f"The bar at {stamp(time)} looks like a bad print: its {price * tick:.13g} is "
+                f"{abs(price - close) / usual_move:,.0f} usual moves from the last close, {close * tick:.13g}. Give "
+                "the right bar, or leave it out and pass --allow-gap with the next. If the price is real, pass "
+                "--accept move."
+            )
+
+
+def _could_roll_unseen(desk: Desk, state: State, quote: Quote) -> bool:
+    """Whether nothing but a jump in the price would show a roll at this bar."""
+    if quote.is_roll or desk.config.data.rolls == "none":
         return False
-    step, variances = desk.hours.step, state.view.memory.variances
-    if jumps.is_outsized(quote.inner_gap, jumps.IN_SESSION, jumps.Jumps(), variances, step):
+    if state.chain.overlaps or quote.contract != state.last.contract:
+        return False
+    return not jumps.names_a_live_contract(quote.contract, desk.instrument.symbol, desk.hours.locate(quote.time)[0])
+
+
+def _check_inner_gap(desk: Desk, state: State, quote: Quote) -> None:
+    variances = state.view.memory.variances
+    if jumps.is_outsized(quote.inner_gap, jumps.IN_SESSION, jumps.Jumps(), variances, desk.hours.step):
         raise InputError(
-            f"{_jump(desk, quote.inner_gap)} between the short bars of the one at {stamp(quote.time)}, and no "
-            "contract is named, so it may be a roll. If it is, give its time in data.rolls. If it is a real move, "
-            "pass --accept move."
+            f"{_jump(desk, quote.inner_gap)} between the short bars of the one at {stamp(quote.time)}, and "
+            f"{_why_unnamed(quote)}, so it may be a roll. If it is, give its time in data.rolls. If it is a real "
+            "move, pass --accept move."
         )
+
+
+def _outsized_jump(desk: Desk, state: State, quote: Quote, shift: int) -> int:
+    """From the last close to the open, in ticks; 0 if it is of a usual size."""
+    step = desk.hours.step
     jump = quote.open - shift - state.last.close
-    if not jumps.is_outsized(jump, jumps.kind_of(quote.time - state.last.time, step), state.jumps, variances, step):
-        return False
-    if not is_accepted:
-        raise InputError(
-            f"{_jump(desk, jump)} from the last close to the open at {stamp(quote.time)}, and no contract is named, "
-            "so it may be a roll. If it is, roll your position and pass --accept roll, and the jump makes no P&L. If "
-            "it is a real move, pass --accept move. If it is a bad print, give the right bar."
-        )
-    return True
+    kind = jumps.kind_of(quote.time - state.last.time, step)
+    return jump if jumps.is_outsized(jump, kind, state.jumps, state.view.memory.variances, step) else 0
+
+
+def _possible_roll(desk: Desk, quote: Quote, jump: int) -> InputError:
+    return InputError(
+        f"{_jump(desk, jump)} from the last close to the open at {stamp(quote.time)}, and {_why_unnamed(quote)}, "
+        "so it may be a roll. If it is, roll your position and pass --accept roll, and the jump makes no P&L. If "
+        "it is a real move, pass --accept move. If it is a bad print, give the right bar."
+    )
+
+
+def _why_unnamed(quote: Quote) -> str:
+    return "its symbol is a continuous or an expired one" if quote.contract else "no contract is named"
 
 
 def _jump(desk: Desk, ticks: int) -> str:

@@ -1,5 +1,6 @@
-"""Jumps from a close to the next open. In a feed that names no contracts, an outsized one may be a roll."""
+"""Jumps from the last close: an outsized one to the open may be a roll, and a wild one may be a bad print."""
 
+import functools
 import math
 import statistics
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from foxhunt_jax.data.bars import Bars
+from foxhunt_jax.data.contracts import parse_symbol
+from foxhunt_jax.data.seams import SEASONS
 from foxhunt_jax.data.spellings import DAY, SECOND
 
 KEPT_JUMPS = 20  # of each kind
@@ -15,6 +18,10 @@ LEAST_TICKS = 8
 SHORTEST_BREAK = 1800 * SECOND
 IN_SESSION, ACROSS_BREAK, ACROSS_WEEKEND = range(3)
 DAILY_MOVES = (0.15, 0.3, 0.7)  # for each kind, the share of a day's volatility past which a jump is outsized
+WILD_MOVES = 15  # usual moves of a bar
+WILD_DAYS = 4  # usual moves of a whole day
+WILD_SHARE = 0.02  # of the price; news after a quiet spell makes many usual moves, but seldom this much
+FURTHEST_EXPIRY = 96  # months; once ESH4 has expired, the name reads as the contract of ten years later
 
 
 class Jumps(NamedTuple):
@@ -50,3 +57,23 @@ def is_outsized(jump: int, kind: int, jumps: Jumps, variances: np.ndarray, step:
         return False
     usual = max((statistics.median(sizes) for sizes in jumps[: kind + 1] if sizes), default=0)
     return abs(jump) > USUAL_JUMPS * usual
+
+
+def is_wild(move: int, close: int, usual_move: float, step: int) -> bool:
+    """Whether a real market almost never makes this move from `close` in one bar. All but `step` are in ticks."""
+    usual_moves = max(WILD_MOVES, WILD_DAYS * math.sqrt(DAY / step))
+    return abs(move) > max(usual_moves * usual_move, WILD_SHARE * abs(close))
+
+
+@functools.lru_cache
+def names_a_live_contract(name: str, symbol: str, day: int) -> bool:
+    """Whether a roll would change this name. A continuous symbol, or one that outlives its contract, stays the same."""
+    date = np.datetime64(day, "D")
+    month = int(date.astype("M8[M]").astype(int)) + 1970 * 12
+    expiry = parse_symbol(name, month).expiry
+    if not expiry:
+        return name.rpartition(" ")[2].isdigit()  # a vendor's number for the contract
+    if expiry == month and SEASONS.get(symbol) == SEASONS["ES"]:
+        third_friday = np.busday_offset(date.astype("M8[M]"), 2, roll="forward", weekmask="Fri")
+        return bool(date <= third_friday)
+    return month <= expiry <= month + FURTHEST_EXPIRY

@@ -57,7 +57,7 @@ def from_format_1(body: dict[str, Any]) -> dict[str, Any]:
         "chain": body["chain"] | {"adjustment": 0},
         "is_simulated": True,  # until the broker next reports
         "tape": Tape(has_volume=body["memory"]["volume"][0] > 0)._asdict(),
-        "seen": seen_of(traded).tolist(),
+        "seen": seen_of(traded, ()).tolist(),
         "jumps": Jumps(),
     }
 

@@ -30,9 +30,18 @@ def _marks(bars: Bars) -> list[Mark]:
     return list(map(Mark, bars.time.asi8.tolist(), contracts, *(field.tolist() for field in fields)))
 
 
-def _as_quoted(mark: Mark) -> Quote:
+def _as_quoted(mark: Mark, columns: dict[str, float]) -> Quote:
     opening, high, low, close = (price + mark.shift for price in (mark.open, mark.high, mark.low, mark.close))
-    return Quote(mark.time, mark.contract, opening, high, low, close, mark.volume, {})
+    return Quote(mark.time, mark.contract, opening, high, low, close, mark.volume, columns)
+
+
+def _latest_quotes(bars: Bars) -> list[Quote]:
+    latest = bars[-KEPT_BARS:]
+    columns = {name.strip().lower(): values for name, values in latest.columns.items()}
+    return [
+        _as_quoted(mark, {name: values[row] for name, values in columns.items()})
+        for row, mark in enumerate(_marks(latest))
+    ]
 
 
 def _chain(desk: Desk, series: Series, config: DataConfig, bars: Bars) -> Chain:
@@ -61,8 +70,7 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
         asked, permitted, *_ = desk.greedy.choose(ledger, features.values[-1 - window : -1], step, len(span) - 2)
     bar = rows_of(step, 0)._replace(is_last=np.False_)
     own = list(desk.extensions.features)
-    marks = _marks(bars[-KEPT_BARS:])
-    last = marks[-1]
+    last = _marks(bars[-1:])[0]
     return State(
         chain=_chain(desk, series, bars.read_with, bars),
         view=View(features.memory, features.values[-window:], as_frame(bars).drop(columns=own) if own else None),
@@ -75,6 +83,6 @@ def opening_state(desk: Desk, problem: Problem, series: Series, is_fresh: bool) 
         catch_up=CatchUp(ledger, permitted).with_bar(bar, last.shift),
         is_simulated=not is_fresh,
         tape=tradable_sides(bars)[1],
-        seen=seen_of([_as_quoted(mark) for mark in marks]),
+        seen=seen_of(_latest_quotes(bars), desk.config.data.feature_columns),
         jumps=latest_jumps(bars),
     )

@@ -120,6 +120,7 @@ class Policy:
             close = int(problem.bars.close[-2]) + last.shift
             prices = (last.low + last.shift, last.high + last.shift)
             intake.check_no_spike(desk, last.time, prices, close, problem.features.volatility[-2])
+            intake.check_no_wild_move(desk, last.time, prices, close, problem.features.volatility[-2])
         return cls(run, desk, state, problem.bars.warnings)
 
     @classmethod

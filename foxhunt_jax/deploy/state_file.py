@@ -165,6 +165,6 @@ def restore(path: Path, body: dict[str, Any], desk: Desk) -> State:
         catch_up=_filled_catch_up(body["catch_up"]),
         is_simulated=body["is_simulated"],
         tape=Tape(**body["tape"]),
-        seen=np.array(body["seen"], np.int64).reshape(-1, 3),
+        seen=np.array(body["seen"], np.int64).reshape(-1, 4),
         jumps=Jumps(*map(tuple, body["jumps"])),
     )

@@ -6,7 +6,7 @@ import pytest
 import foxhunt_jax as fx
 from foxhunt_jax.data.clock import DATES, Exchange
 from foxhunt_jax.data.instruments import InstrumentConfig, resolve_instrument
-from foxhunt_jax.deploy import finished
+from foxhunt_jax.deploy import finished, jumps
 from foxhunt_jax.deploy.hours import usual_hours
 from tests.deploy.markets import PRICES, after, by_time, chicago, march_until, until, untrained_run
 
@@ -90,6 +90,32 @@ def test_a_changed_bar_is_refused_until_the_correction_is_accepted(predict, hist
     assert predict(bars, "--state es.json")[0] == 0
 
 
+@as_frame_and_mappings
+@pytest.mark.parametrize("back", [1, 3])
+@pytest.mark.parametrize("change", ["feature", "deleted", "inserted"])
+def test_a_revised_feature_and_a_deleted_or_inserted_bar_are_changes(run, history, given, change, back):
+    bars = pd.concat([history.tail(10), after(history, [1.0, 0.0])], ignore_index=True)
+    row = 10 - back
+    if change == "feature":
+        bars.loc[row, "signal"] += 50
+    elif change == "deleted":
+        bars = bars.drop(row)
+    else:
+        history = history.drop(history.index[-back - 1])
+    policy = short_two(run, history)
+    with pytest.raises(fx.InputError, match="differs from the one already given"):
+        policy.update(given(bars[:-1]))
+    assert policy.update(given(bars[:-1]), accept="correction").equity_usd == 249_895.5
+    policy.update(given(bars))
+
+
+@as_frame_and_mappings
+def test_an_indicator_that_warms_up_again_or_differs_in_its_last_bits_is_no_change(run, history, given):
+    bars = pd.concat([history.tail(10), after(history, [1.0])], ignore_index=True)
+    bars["signal"] = (bars["signal"] * (1 + 1e-12)).where(bars.index > 3)
+    assert short_two(run, history).update(given(bars)).equity_usd == 249_895.5
+
+
 def test_a_changed_bar_among_mappings_is_refused(run, history):
     policy, bars = short_two(run, history), after(history, [1.0, 1.0, 1.0])
     policy.update(bars[:2].to_dict("records"))
@@ -136,6 +162,43 @@ def test_a_placeholder_between_bars_is_dropped_as_by_the_loader(run, history, gi
 def test_a_history_that_ends_in_a_bad_print_gives_no_order(run, history):
     with pytest.raises(fx.InputError, match="off by a factor"):
         fx.predict(pd.concat([history, after(history, [2500.0])]), run, fresh=True)
+
+
+@as_frame_and_mappings
+@pytest.mark.parametrize("points", [-1250.0, -250.0, 1500.0])
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_price_very_many_usual_moves_away_is_refused_until_accepted(run, history, unnamed, given, points, is_named):
+    history = history if is_named else unnamed
+    policy, bar = short_two(run, history), after(history, [points])
+    for spoiled in (bar, after(history, [0.0], jump=points)):
+        with pytest.raises(fx.InputError, match="bad print"):
+            policy.update(given(spoiled))
+    assert policy.update(given(after(history, [1.0]))).equity_usd == 249_895.5
+    assert short_two(run, history).update(given(bar), accept="move").held == (0 if points > 1000 else -2)
+
+
+def test_a_history_that_ends_very_many_usual_moves_away_gives_no_order(run, history):
+    with pytest.raises(fx.InputError, match="usual moves from the last close"):
+        fx.predict(pd.concat([history, after(history, [-500.0])]), run, fresh=True)
+
+
+@pytest.mark.parametrize("label", [{"symbol": "ESZ23"}, {"symbol": "ESZ3"}, {"contract": "ES1!"}], ids=str)
+def test_an_expired_or_continuous_name_hides_no_roll(run, unnamed, label):
+    history = unnamed.assign(**label)
+    policy, bar = short_two(run, history), after(history, [1.0], jump=60)
+    with pytest.raises(fx.InputError, match=r"jumps by \+60 .* continuous or an expired"):
+        policy.update(bar)
+    assert policy.update(bar, accept="roll").equity_usd == 249_836.5
+
+
+def test_a_jump_in_a_contract_that_has_not_expired_is_real(run, history):
+    assert short_two(run, history).update(after(history, [1.0], jump=60)).equity_usd == 243_895.5
+
+
+@pytest.mark.parametrize(("date", "is_live"), [("2024-03-15", True), ("2024-03-18", False), ("2024-06-03", False)])
+def test_an_index_contract_expires_on_its_third_friday(date, is_live):
+    day = (pd.Timestamp(date) - pd.Timestamp(0)).days
+    assert jumps.names_a_live_contract("ESH24", "ES", day) == is_live
 
 
 def test_a_crash_that_is_real_can_be_accepted(run, history):
