@@ -12,6 +12,7 @@ from foxhunt_jax.market.instrument import Instrument
 from foxhunt_kernels.numba_cache import compiled
 
 HORIZONS = (1, 4, 16, 64, 256)
+RING = max(HORIZONS)  # closes that are kept
 SPANS = (4, 8, 16, 32, 64, 128, 256, 512)
 VOLATILITY_SPANS = (16, 256, 4096)  # fast, the unit of the other features, slow
 VOLUME_SPAN = 256
@@ -47,7 +48,7 @@ class PriceFeatures(NamedTuple):
     def init(self) -> PriceMemory:
         return PriceMemory(
             counts=np.zeros(2, np.int64),
-            closes=np.zeros(max(HORIZONS)),
+            closes=np.zeros(RING),
             averages=np.zeros(len(SPANS)),
             variances=np.zeros(len(VOLATILITY_SPANS)),
             volume=np.zeros(1),
@@ -70,56 +71,42 @@ def _moving_mean(mean: float, sample: float, span: int, samples: int) -> float:
     return mean + weight * (sample - mean)
 
 
-@numba.njit(inline="always")
-def _volatilities(memory: PriceMemory, close: float, row: NDArray) -> None:
-    seen, variances = memory.counts[0], memory.variances
-    change = close - memory.closes[(seen - 1) % len(memory.closes)]
-    square = max(change**2, LEAST_VOLATILITY**2)
-    for i, span in enumerate(VOLATILITY_SPANS):
-        variances[i] = _moving_mean(variances[i], square, span, max(seen, 1))
-    row[VOLATILITY] = math.sqrt(variances[1])
-    row[FAST_VOLATILITY] = math.log(variances[0] / variances[1])
-    row[SLOW_VOLATILITY] = math.log(variances[1] / variances[2])
-
-
-@numba.njit(inline="always")
-def _trends(memory: PriceMemory, close: float, unit: float, row: NDArray) -> None:
-    seen = memory.counts[0]
-    for i, horizon in enumerate(HORIZONS):
-        earlier = memory.closes[(seen - horizon) % len(memory.closes)]
-        row[RETURNS + i] = (close - earlier) / (unit * math.sqrt(horizon))
-    for i, span in enumerate(SPANS):
-        memory.averages[i] = _moving_mean(memory.averages[i], close, span, seen + 1)
-        row[STRETCHES + i] = (close - memory.averages[i]) / (unit * math.sqrt(span))
-
-
-@numba.njit(inline="always")
-def _volume_surprise(memory: PriceMemory, volume: np.float32) -> float:
-    if math.isnan(volume):
-        return 0.0
-    memory.counts[1] += 1
-    memory.volume[0] = _moving_mean(memory.volume[0], float(volume), VOLUME_SPAN, memory.counts[1])
-    return math.log((volume + 1) / (memory.volume[0] + 1))
-
-
 @compiled
 def _fill(
     memory: PriceMemory, highs: NDArray, lows: NDArray, closes: NDArray, volumes: NDArray, cost: float, out: NDArray
 ) -> None:
-    """Moves `memory` on in place."""
+    """Moves `memory` on in place. It is one function, since Numba counts references to an array at every call."""
+    counts, ring, averages, variances, usual_volume = memory
     for t in range(len(out)):
         high, low, close = float(highs[t]), float(lows[t]), float(closes[t])
-        row = out[t]
-        if memory.counts[0] == 0:
-            memory.closes[:] = close
+        seen = counts[0]
+        if seen == 0:
+            ring[:] = close
 
-        _volatilities(memory, close, row)
-        unit = row[VOLATILITY]
-        _trends(memory, close, unit, row)
-        row[RANGE] = (high - low) / unit
-        row[CLOSE_IN_RANGE] = (2 * close - high - low) / max(high - low, 1.0)
-        row[VOLUME_SURPRISE] = _volume_surprise(memory, volumes[t])
-        row[COST] = cost / unit
+        change = close - ring[(seen - 1) % RING]
+        square = max(change**2, LEAST_VOLATILITY**2)
+        for i, span in enumerate(VOLATILITY_SPANS):
+            variances[i] = _moving_mean(variances[i], square, span, max(seen, 1))
+        unit = math.sqrt(variances[1])
+        out[t, VOLATILITY] = unit
+        out[t, FAST_VOLATILITY] = math.log(variances[0] / variances[1])
+        out[t, SLOW_VOLATILITY] = math.log(variances[1] / variances[2])
 
-        memory.closes[memory.counts[0] % len(memory.closes)] = close
-        memory.counts[0] += 1
+        for i, horizon in enumerate(HORIZONS):
+            out[t, RETURNS + i] = (close - ring[(seen - horizon) % RING]) / (unit * math.sqrt(horizon))
+        for i, span in enumerate(SPANS):
+            averages[i] = _moving_mean(averages[i], close, span, seen + 1)
+            out[t, STRETCHES + i] = (close - averages[i]) / (unit * math.sqrt(span))
+
+        out[t, RANGE] = (high - low) / unit
+        out[t, CLOSE_IN_RANGE] = (2 * close - high - low) / max(high - low, 1.0)
+        out[t, COST] = cost / unit
+
+        out[t, VOLUME_SURPRISE] = 0.0
+        if not math.isnan(volumes[t]):
+            counts[1] += 1
+            usual_volume[0] = _moving_mean(usual_volume[0], float(volumes[t]), VOLUME_SPAN, counts[1])
+            out[t, VOLUME_SURPRISE] = math.log((volumes[t] + 1) / (usual_volume[0] + 1))
+
+        ring[seen % RING] = close
+        counts[0] += 1

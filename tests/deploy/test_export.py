@@ -14,7 +14,7 @@ from examples.own_parts import EXTENSIONS
 from foxhunt_jax.cli.app import app
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor
 from foxhunt_jax.policy.onnx.model import make_model
-from foxhunt_jax.training.problem import begin, make_plan, make_problem, policy_of
+from foxhunt_jax.training.problem import begin, make_plan, make_policy, make_problem
 from tests.deploy.markets import assert_same_as_backtest, by_time, untrained_run
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -72,7 +72,7 @@ def test_the_forecast_is_inside_and_a_huge_column_keeps_its_digits(smoke_frame, 
     features = problem.features.values[100:200, None]
     zeros = np.zeros(100, np.int32)
     account = {"portfolio": np.zeros((100, 10), np.float32), "position": zeros, "hold_time": zeros}
-    policy = policy_of(problem, state)
+    policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
     model = onnxruntime.InferenceSession(make_model(policy, {}).SerializeToString())
     windows = policy.inputs(features[:, 0])[:, None]
     expected = jax.jit(jax.vmap(policy.actor.scores))(windows, account["portfolio"])

@@ -59,16 +59,28 @@ def _copy_lane_inputs(table: Any, first_row: int, lane_inputs: Any, t: int, firs
 
 @_kernel
 def replay_lanes(
-    step: int, table: Any, shared_inputs: Any, lane_inputs: Any, rows: Any, records: Any, first_lane: int, lanes: int
+    step: int,
+    table: Any,
+    block: Any,
+    lane_inputs: Any,
+    rows: Any,
+    records: Any,
+    first_bar: int,
+    first_lane: int,
+    lanes: int,
 ) -> None:
-    """Takes the table's lanes through all the bars. Bar t is recorded in row `rows[t]`, if the records have one."""
+    """Takes the table's lanes through a `block` of shared inputs, which starts at `first_bar`.
+
+    Bar t is recorded in row `rows[t]`, if the records have one.
+    """
     first_record = len(table) - len(records)
     first_lane_input = first_record - len(lane_inputs)
     outputs = table[first_record:]
     own_records = records[:, :, first_lane : first_lane + lanes]
-    for t in range(shared_inputs.shape[1]):
+    for in_block in range(block.shape[1]):
+        t = first_bar + in_block
         _copy_lane_inputs(table, first_lane_input, lane_inputs, t, first_lane, lanes)
-        _run(step, table, shared_inputs, t, lanes)
+        _run(step, table, block, in_block, lanes)
         if rows[t] < records.shape[1]:
             for lane in range(lanes):
                 for i in range(len(records)):

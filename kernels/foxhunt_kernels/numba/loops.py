@@ -26,6 +26,7 @@ from foxhunt_kernels.tracing.signature import (
 
 TABLE_LANES = 176  # not a power of two, whose rows would compete for the same cache sets
 CACHE_LINE_BYTES = 64
+BLOCK_BARS = 30_000  # their inputs stay in the cache, and a copy of all would cost a page fault every 70 bars
 
 
 @functools.cache
@@ -69,9 +70,13 @@ class _LoopBuffers:
     def __init__(self, arguments: FlatArguments, record_size: int, row_count: int) -> None:
         self.state_and_params = _stack_words(arguments.state_and_params, (arguments.lanes,))
         self.state = self.state_and_params[: len(arguments.state)]
-        self.shared_inputs = _stack_words(arguments.shared_inputs, (arguments.bars,))
+        self.shared_inputs = [np.asarray(leaf) for leaf in arguments.shared_inputs]
         self.lane_inputs = _lane_input_words(arguments)
         self.records = np.empty((record_size, row_count, arguments.lanes), np.int32)
+
+    def shared_words(self, start: int, stop: int) -> np.ndarray:
+        """The inputs that all lanes share, for these bars."""
+        return _stack_words([leaf[start:stop] for leaf in self.shared_inputs], (stop - start,))
 
     def layout(self, columns: int, first_record: int) -> MemoryLayout:
         """That of the step."""
@@ -118,9 +123,11 @@ def replay(
     address = _compile(traced.program, layout).address
 
     def loop(table: np.ndarray, first_lane: int, lanes: int) -> None:
-        replay_lanes(
-            address, table, buffers.shared_inputs, buffers.lane_inputs, rows, buffers.records, first_lane, lanes
-        )
+        for first_bar in range(0, arguments.bars, BLOCK_BARS):
+            block = buffers.shared_words(first_bar, min(first_bar + BLOCK_BARS, arguments.bars))
+            replay_lanes(
+                address, table, block, buffers.lane_inputs, rows, buffers.records, first_bar, first_lane, lanes
+            )
 
     buffers.run_in_parallel(loop, layout)
     return keep(state_from_words(buffers.state, like=state)), traced.records_from_words(buffers.records)
@@ -147,6 +154,7 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
     layout = buffers.layout(columns=1, first_record=first.records)
     observer = _compile(trace_observe(observe, signature), layout._replace(state_size=0, first_output=first.features))
     stepper = _compile(traced.program, layout)
+    shared_inputs = buffers.shared_words(0, arguments.bars)
 
     def loop(table: np.ndarray, lane: int, _lanes: int) -> None:
         floats = table[:, 0].view(np.float32)
@@ -157,7 +165,7 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
             observer.address,
             stepper.address,
             table,
-            buffers.shared_inputs,
+            shared_inputs,
             buffers.lane_inputs,
             head_arrays,
             (features, hidden, scores),
