@@ -1,6 +1,7 @@
 """The flat calling convention that the kernels share. They exchange every value as a 32-bit word."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -95,15 +96,17 @@ def state_from_words(rows: Iterable[Any], like: Any) -> Any:
 
 def flatten(state: Any, inputs: Any, params: Any) -> tuple[FlatArguments, Signature]:
     leaves, structure = jax.tree.flatten((state, inputs, params))
-    groups = [_STATE for _ in jax.tree.leaves(state)]
-    groups += [_SHARED_INPUTS if leaf.ndim == 1 else _LANE_INPUTS for leaf in jax.tree.leaves(inputs)]
-    groups += [_SHARED_PARAMS if leaf.ndim == 0 else _LANE_PARAMS for leaf in jax.tree.leaves(params)]
+    state_size, input_size, _ = (child.num_leaves for child in structure.children())
+    first_param = state_size + input_size
+    groups = [_STATE] * state_size
+    groups += [_SHARED_INPUTS if leaf.ndim == 1 else _LANE_INPUTS for leaf in leaves[state_size:first_param]]
+    groups += [_SHARED_PARAMS if leaf.ndim == 0 else _LANE_PARAMS for leaf in leaves[first_param:]]
 
     grouped: list[list[Any]] = [[] for _ in FlatArguments._fields]
     for leaf, group in zip(leaves, groups, strict=True):
         grouped[group].append(leaf)
 
-    dtypes = tuple(scalar_type(leaf) for group in grouped for leaf in group)
+    dtypes = tuple(map(scalar_type, itertools.chain(*grouped)))
     return FlatArguments(*map(tuple, grouped)), Signature(structure, tuple(groups), dtypes)
 
 
