@@ -49,6 +49,7 @@ class StepwiseActor:
         self._fits_in_kernel = actor.weights.fits_in_kernel
         # Flattening a tower takes longer than a bar does, so it is done once.
         self._leaves, self._tree = jax.tree.flatten(on_cpu(actor))
+        self._head: kernels.Head | None = None  # all but its context is the same for every bar, and is fetched once
 
     def trade(self, ledger: Ledger, inputs: np.ndarray, steps: Bar, number: int) -> tuple[Ledger, Choice]:
         """At most `BLOCK` steps, of which the first is the account's step `number`."""
@@ -60,8 +61,9 @@ class StepwiseActor:
         first = number % TILE
         end = first + len(steps.close)
         block = _in_a_block(inputs, first, end)
-        head = kernels.Head(*map(np.asarray, _head_by_tiles(self._tree, self._leaves, block, np.int32(end))))
-        head = head._replace(context=head.context[first:end])
+        on_device = _head_by_tiles(self._tree, self._leaves, block, np.int32(end))
+        self._head = self._head or jax.device_get(on_device)
+        head = self._head._replace(context=np.asarray(on_device.context)[first:end])
         lanes = rows_of(ledger, None)
         results = kernels.act(observe_ledger, step_to_choice, lanes, steps, self._rules, head, backend="numba")
         ledger, choices = rows_of(results, (..., 0))

@@ -95,6 +95,7 @@ def state_from_words(rows: Iterable[Any], like: Any) -> Any:
 
 
 def flatten(state: Any, inputs: Any, params: Any) -> tuple[FlatArguments, Signature]:
+    structure: Any
     leaves, structure = jax.tree.flatten((state, inputs, params))
     state_size, input_size, _ = (child.num_leaves for child in structure.children())
     first_param = state_size + input_size
