@@ -18,6 +18,7 @@ from foxhunt_kernels.tracing.program import Program
 from foxhunt_kernels.tracing.signature import (
     FlatArguments,
     flatten,
+    scalar_type,
     state_from_words,
     trace_observe,
     trace_step,
@@ -36,8 +37,7 @@ def _compile(program: Program, layout: MemoryLayout) -> MachineCode:
 def _stack_words(leaves: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
     words = np.empty((len(leaves), *shape), np.int32)
     for i, leaf in enumerate(leaves):
-        is_whole = leaf.dtype.kind in "biu"
-        words[i] = leaf if is_whole else np.asarray(leaf, np.float32).view(np.int32)
+        words[i] = np.asarray(leaf, np.float32).view(np.int32) if scalar_type(leaf) == "float32" else leaf
     return words
 
 
