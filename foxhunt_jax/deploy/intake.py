@@ -69,7 +69,7 @@ def take_bars(deployment: Deployment, account: LiveAccount, bars: list[ContractB
 
 def _take_repeat(deployment: Deployment, account: LiveAccount, bar: ContractBar, accepted: Accepted) -> LiveAccount:
     """A correction is noted, but what was decided and booked on the first version stands."""
-    checksum = checksums.checksum_of(bar, deployment.data.feature_columns)
+    checksum = checksums.checksum_of(bar, deployment.data.policy_columns)
     return account._replace(
         roll_tracker=roll_tracker.follow_repeat(account.roll_tracker, bar, accepted.correction),
         checksums=checksums.check_repeat(account.checksums, checksum, accepted.correction),

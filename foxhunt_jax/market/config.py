@@ -47,6 +47,10 @@ class DataConfig(Section):
 
     feature_columns: tuple[str, ...] = ()
     """Numeric columns of the file that the agent sees; each must be known by its bar's close."""
+    forecast_column: str | None = None
+    """A column that holds your own forecast of the coming move, in any unit. No edge is then sought in the prices."""
+    joined_columns: tuple[str, ...] = ()
+    """The columns that `--with` joined to the bars from other files. It is filled in for you."""
     stamp: Stamp | None = None
     """Whether the file names a bar by its "open" or its "close"; the vendor's convention unless given."""
     timezone: Zone | None = None
@@ -69,6 +73,18 @@ class DataConfig(Section):
     """Whether a positions file names a bar by its "open" or its "close"."""
     positions_timezone: Zone | None = None
     """The zone of a positions file's times that carry none, if it is not `timezone`."""
+
+    @property
+    def file_columns(self) -> tuple[str, ...]:
+        """The columns of the bars' own file that a policy reads."""
+        if self.forecast_column is None or self.forecast_column in self.feature_columns:
+            return self.feature_columns
+        return (*self.feature_columns, self.forecast_column)
+
+    @property
+    def policy_columns(self) -> tuple[str, ...]:
+        """All the columns that a policy reads."""
+        return (*self.file_columns, *self.joined_columns)
 
     @field_validator("feature_columns", mode="before")
     @classmethod

@@ -66,7 +66,7 @@ def gather(
     if len(unpriced):
         rows = journal.kept(rows, rows.drop(rows.index[unpriced]), WITH_PLACEHOLDERS)
     checks.check_ranges(rows, journal.where)
-    compared = [*PRICES, "volume", *(EXTRA + name for name in config.feature_columns)]
+    compared = [*PRICES, "volume", *(EXTRA + name for name in config.file_columns)]
     rows = journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated")
     checks.check_numbered_contracts(rows, journal.where)
     return rows, root, step, journal

@@ -61,7 +61,7 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
         "volume": _read_volume(table),
         "label": _read_labels(table),
         **_read_unadjusted(table),
-        **_read_extras(table, config.feature_columns, list(names.values())),
+        **_read_extras(table, config.file_columns, list(names.values())),
     }
     rows = pd.DataFrame(columns, copy=False)
     if not is_used.all():

@@ -61,7 +61,7 @@ class Problem:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """Of the user's own columns and functions."""
-        return (*self.config.data.feature_columns, *self.extensions.features)
+        return (*self.config.data.policy_columns, *self.extensions.features)
 
     @property
     def window(self) -> int:
@@ -136,7 +136,7 @@ def make_forecaster(config: Config) -> Forecaster:
 
 
 def _feature_set(config: Config, extensions: Extensions) -> FeatureSet:
-    return make_feature_set(resolve_instrument(config.instrument), config.data.feature_columns, extensions.features)
+    return make_feature_set(resolve_instrument(config.instrument), config.data.policy_columns, extensions.features)
 
 
 def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
-_FIXED_BY_TRAINING = ("network", "dqn", "train", "data.feature_columns", "experience.exposure_levels")
+_FIXED_BY_TRAINING = ("network", "dqn", "train", "data.policy_columns", "experience.exposure_levels")
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Run:
     @property
     def config_for_new_bars(self) -> Config:
         """The run's config, less what described only the file that it was trained on, such as its zone and span."""
-        data = self.config.data.model_dump(include={"feature_columns", "resample"})
+        data = self.config.data.model_dump(include={"feature_columns", "forecast_column", "joined_columns", "resample"})
         return self.config.override({"data": data, "eval.mode": "frozen"})
 
     @cached_property
@@ -146,7 +146,8 @@ class Run:
         self.check_fits(bars)
         self._check_extensions()
         # The run alone names the columns that its policy reads.
-        bars = replace(bars, read_with=bars.read_with.model_copy(update={"feature_columns": ()}))
+        no_columns = {"feature_columns": (), "forecast_column": None, "joined_columns": ()}
+        bars = replace(bars, read_with=bars.read_with.model_copy(update=no_columns))
         problem = make_problem(bars, self.checked(config), backend, self.extensions)
         if len(bars) < problem.first_bar + least:
             raise InputError(

@@ -55,7 +55,7 @@ def advance(
         feature_window=np.concatenate([account.feature_window[1:], features]),
         roll_tracker=tracker,
         tape=tape,
-        checksums=checksums.append(account.checksums, checksums.checksum_of(bar, deployment.data.feature_columns)),
+        checksums=checksums.append(account.checksums, checksums.checksum_of(bar, deployment.data.policy_columns)),
         jumps=jumps.append(account.jumps, kind_of_jump, traded.open - last.close),
         booked=booked,
         reconciliation=reconciliation.with_bar(step, traded.shift),

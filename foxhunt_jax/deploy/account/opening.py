@@ -35,7 +35,7 @@ def open_account(deployment: Deployment, problem: Problem, series: ContinuousSer
         feature_window=problem.features.values[-deployment.policy.window :],
         roll_tracker=_roll_tracker(deployment, series, bars, last),
         tape=tape,
-        checksums=_checksums(bars[-checksums.KEPT_BARS :], deployment.data.feature_columns),
+        checksums=_checksums(bars[-checksums.KEPT_BARS :], deployment.data.policy_columns),
         jumps=recent_jumps(bars),
         booked=booked,
         reconciliation=Reconciliation(start=booked.before, order=last_order).with_bar(booked.bar, last.shift),
