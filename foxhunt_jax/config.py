@@ -15,6 +15,7 @@ from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeCo
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.config import EvalConfig
+from foxhunt_jax.forecast.config import ForecastConfig
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.section import Section
@@ -30,6 +31,7 @@ class Config(Section):
     instrument: InstrumentConfig = InstrumentConfig()
     data: DataConfig = DataConfig()
     experience: ExperienceConfig = ExperienceConfig()
+    forecast: ForecastConfig = ForecastConfig()
     network: NetworkConfig = NetworkConfig()
     learner: LearnerConfig = LearnerConfig()
     normalizer: NormalizerConfig = NormalizerConfig()
@@ -61,6 +63,11 @@ class Config(Section):
         dotted = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
         return self.override(dotted)
 
+    def not_given(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `settings`, by dotted key, for which this config has only a default."""
+        given = self.model_dump(exclude_unset=True)
+        return {name: value for name, value in settings.items() if not _has_key(given, name)}
+
     def to_toml(self) -> str:
         """Every setting, as the text of a file that `load` reads."""
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
@@ -77,6 +84,11 @@ def as_config(config: Config | str | Path, profile: str = "default") -> Config:
     """A file changes only the keys that it gives, of the `profile` that the caller would use without it."""
     config = config if isinstance(config, Config) else Config.load(config)
     return Config.load(profile).under(config) if config._is_partial else config
+
+
+def _has_key(tables: Mapping[str, Any], name: str) -> bool:
+    section, _, key = name.partition(".")
+    return key in tables.get(section, {})
 
 
 def _read_toml(source: str | Path) -> dict[str, Any]:

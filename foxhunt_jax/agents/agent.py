@@ -28,7 +28,7 @@ class MarketData(NamedTuple):
 
     inputs: Array  # f32[bars, inputs]
     steps: Bar  # [bars - 1]
-    expected: Array  # f32[bars, 2], the forecast gap and body of bar t+1, in ticks
+    expected: Array  # f32[bars, 2], in ticks: the forecast move from the next open to the one after, and its deviation
 
     def inputs_at(self, first: Array, bars: int, window: int) -> Array:
         """What a tower needs for `bars` bars from each of `first`: `[..., window − 1 + bars, inputs]`."""

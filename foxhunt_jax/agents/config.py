@@ -18,6 +18,8 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 class NetworkConfig(Section):
     tower: Literal["mlp", "attention"] = "mlp"
     """The network over market features: a residual MLP, or that MLP followed by attention over a window of bars."""
+    inputs: Literal["forecast", "all"] = "forecast"
+    """Whether the tower reads the features too, beside the forecast, the cost and the time. Chosen if not given."""
     attention_bars: Annotated[int, Field(ge=2, le=128)] = 16
     """How many bars the attention tower reads for each decision."""
     heads: Annotated[int, Field(ge=1, le=64)] = 4
@@ -62,6 +64,8 @@ class LearnerConfig(Section):
     """The global norm to which each update's gradient is clipped."""
     forecast_weight: Share = 1.0
     """The weight of the forecast price move in a training reward. The realised move has the rest."""
+    risk_charge: Share = 0.005
+    """What a bar at `max_position` costs in a reward, as a share of its standard deviation. Half the size costs ¼."""
     cost_ramp: Rate = 0.6
     """The share of training over which the rewards' trading costs rise from zero to their full size."""
     online_rate_scale: Share = 0.02

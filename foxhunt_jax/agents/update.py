@@ -14,7 +14,7 @@ from foxhunt_jax.carry.clamp import Clamp, clamp_rewards, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
 from foxhunt_jax.carry.regime import update_inventory, update_regime
 from foxhunt_jax.env import money
-from foxhunt_jax.env.actions import Mask, hold_mask
+from foxhunt_jax.env.actions import Mask, allowed_order_type, hold_mask
 from foxhunt_jax.env.fills import market_order_cost
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.observation import PortfolioFeatures, observe
@@ -73,28 +73,28 @@ def stretch_from(market: MarketData, first: Array, bars: int, ends_episode: Arra
     return Stretch(first, steps._replace(is_last=is_last_of_stretch[:, None] & ends_episode))
 
 
-def unexpected_move(transition: Transition, bar: Bar, expected: Array) -> Array:
+def unexpected_move(transition: Transition, bar: Bar, expected: Array, rules: Rules) -> Array:
     """The part of a step's P&L, in ticks, that comes from the move that the forecast did not expect.
 
-    `expected` holds the forecasts of the bar's gap and body. Only a position that was fixed before the move counts.
-    Whether a limit order fills depends on the bar's own path, so the contracts that it trades are left out, and its
-    adverse selection stays in the reward.
+    `expected` runs from this bar's open to the next, so it stands for the bar's body and for the gap that follows.
+    Only a position that was fixed before the move counts. Whether a limit order fills depends on the bar's own path,
+    so the contracts that it trades are left out, and its adverse selection stays in the reward.
     """
-    is_limit = transition.action.order_type == LIMIT
+    is_limit = allowed_order_type(transition.action.order_type, rules) == LIMIT
     committed = jnp.where(is_limit, transition.position_before, transition.position)
-    unexpected_gap = bar.gap - expected[..., 0]
-    unexpected_body = bar.body - expected[..., 1]
-    return transition.position_before * unexpected_gap + committed * unexpected_body
+    return transition.position_before * bar.gap + committed * (bar.body - expected)
 
 
-def _forecast_noise(
-    params: Params, market: MarketData, stretch: Stretch, steps: Transition, schedule: Schedule
-) -> Array:
-    """The noise to take out of each reward, in dollars. Online bars keep theirs, as the forecast did not fit them."""
+def _forecast_noise(params: Params, stretch: Stretch, steps: Transition, move: Array, schedule: Schedule) -> Array:
+    """The noise to take out of each reward, in ticks. Online bars keep theirs, as the forecast did not fit them."""
     rules = params.rules
     weight = jnp.where(schedule.is_online | rules.pays_per_trade, 0, params.agent.learner.forecast_weight)
-    expected = market.expected[_bar_indices(stretch.first, len(steps.reward))]
-    return weight * money.approximate_dollars(rules.tick_value) * unexpected_move(steps, stretch.steps, expected)
+    return weight * unexpected_move(steps, stretch.steps, move, rules)
+
+
+def risk_charge(position: Array, deviation: Array, max_position: Array, rate: Array | float) -> Array:
+    """In ticks. With the noise gone from the rewards, a position that earns nothing would otherwise cost nothing."""
+    return rate * deviation * position**2 / max_position
 
 
 def _waived_costs(params: Params, steps: Transition, schedule: Schedule) -> Array:
@@ -110,9 +110,13 @@ def _shaped_rewards(
     params: Params, carried: CarriedState, market: MarketData, stretch: Stretch, steps: Transition, schedule: Schedule
 ) -> Array:
     """The learner's rewards, before the clamp."""
-    noise = _forecast_noise(params, market, stretch, steps, schedule)
-    inventory_penalty = carried.inventory.beta * (steps.position / params.rules.max_position) ** 2
-    shaped = steps.reward - noise + _waived_costs(params, steps, schedule) - inventory_penalty
+    rules = params.rules
+    move, deviation = jnp.unstack(market.expected[_bar_indices(stretch.first, len(steps.reward))], axis=-1)
+    noise = _forecast_noise(params, stretch, steps, move, schedule)
+    risk = risk_charge(jnp.float32(steps.position), deviation, rules.max_position, params.agent.learner.risk_charge)
+    shaped = steps.reward - money.approximate_dollars(rules.tick_value) * (noise + risk)
+    shaped += _waived_costs(params, steps, schedule)
+    shaped -= carried.inventory.beta * (steps.position / rules.max_position) ** 2
     if params.reward_term is not None:
         shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
     return shaped

@@ -78,9 +78,10 @@ def predict(
 def export(
     run: Annotated[Path, Argument(metavar="DIR", help="The run whose final policy is to be exported.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    memory_output: Annotated[bool, Option("--memory-output", help="Also output the forecast's next memory.")] = False,
 ) -> None:
     """Write a run's final policy as ONNX, with the feature scaling and the hold mask inside."""
-    echo(f"The model is {fx.export(run, out)}")
+    echo(f"The model is {fx.export(run, out, memory_output=memory_output)}")
     _warn_if_no_edge(fx.Run(run))
 
 

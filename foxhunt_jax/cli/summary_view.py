@@ -16,10 +16,15 @@ STYLES = {"edge": "bold green", "no_edge": "bold red", None: "bold yellow"}
 
 def show(study: "Study", console: Console) -> None:
     summary = study.summary
-    console.print(Text(wording.HEADLINES[summary["verdict"]], STYLES[summary["verdict"]]))
+    console.print(Text(study.headline, STYLES[summary["verdict"]]))
     checks = [("yes" if check.passed else "no", check.sentence) for check in study.verdict.checks]
     caveats = [("note", caveat) for caveat in summary["caveats"]]
     console.print(_grid(checks + caveats), "", _grid(_figures(summary)))
+    if study.findings is not None:
+        console.print("", Text("What the policy trades on", "bold"), _grid(study.findings.sentences()), sep="\n")
+        chosen = [(key, wording.setting(value)) for key, value in study.findings.defaults.items()]
+        if chosen:
+            console.print("", Text("Chosen for these bars", "bold"), _grid(chosen), sep="\n")
 
 
 def _figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -31,6 +36,7 @@ def _figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
     if len(seeds) > 1:
         rows.append(("P&L by seed", _pnl_of_each(seeds)))
         rows.append(("Figures", f"means over {len(seeds)} seeds"))
+    rows += wording.labelled(summary["baselines"], ("forecast_thresholds",)).items()
     rows.append(("Back end", summary["backend"]))
     return rows
 

@@ -11,8 +11,11 @@ from foxhunt_jax.storage.files import write_atomically
 from foxhunt_jax.training.problem import make_params
 
 
-def export(run: AnyRun, out: str | Path) -> Path:
-    """Writes the file `out`. The feature scaling, the forecast and the hold mask are inside the model."""
+def export(run: AnyRun, out: str | Path, *, memory_output: bool = False) -> Path:
+    """Writes the file `out`. The feature scaling, the forecast and the hold mask are inside the model.
+
+    With `memory_output` it also gives the forecast's memory for the next bar, for a host that keeps that itself.
+    """
     if importlib.util.find_spec("onnx") is None:
         raise InputError('The export needs the onnx package. Install Foxhunt with its extra: pip install ".[onnx]".')
     from foxhunt_jax.policy.onnx.model import make_model  # it needs the optional onnx package
@@ -32,6 +35,6 @@ def export(run: AnyRun, out: str | Path) -> Path:
         "instrument": config.instrument.model_dump(),
         "experience": config.experience.for_learner().model_dump(),
     }
-    model = make_model(policy, metadata)
+    model = make_model(policy, metadata, memory_output)
     write_atomically(out, lambda draft: draft.write_bytes(model.SerializeToString()))
     return out

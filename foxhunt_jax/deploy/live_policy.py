@@ -82,7 +82,7 @@ class LivePolicy:
         run = as_run(run)
         file = state_file.read(Path(path))
         deployment = make_deployment(run, run.checked(config), file.exchange)
-        return cls(run, deployment, state_file.restore(file, deployment))
+        return cls(run, deployment, state_file.restore(file, deployment, run.final_arrays))
 
     def save(self, path: str | Path) -> None:
         """Writes the account to a state file, which is replaced in one step."""
@@ -130,11 +130,13 @@ class LivePolicy:
         ledger = self._account.booked.ledger
         bar = BLANK_BAR._replace(previous_close=np.int32(last.close), level=np.int32(abs(last.unshifted_close)))
         inputs = {
-            "features": self._account.feature_window,
+            "features": self._account.window.features,
             "portfolio": _observe(ledger, bar, self._deployment.rules),
             "position": ledger.portfolio.account.position,
             "hold_time": ledger.portfolio.account.hold_time,
         }
+        if len(memory := self._account.window.memory):
+            inputs["memory"] = memory
         return {name: np.array(value)[None] for name, value in inputs.items()}
 
     @property

@@ -1,6 +1,7 @@
 """A live account as JSON, in which every number comes back bit for bit."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,10 +25,11 @@ from foxhunt_jax.features.feature_set import FeatureSet, FeatureState
 from foxhunt_jax.market.clock import Exchange, index
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.liquidity import Tape
-from foxhunt_jax.policy.policy import Policy
+from foxhunt_jax.policy.policy import Policy, Window
 from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
 from foxhunt_jax.storage.files import write_text
-from foxhunt_jax.storage.migrations.state_files import FORMAT, READABLE_FORMATS, Json, digest, upgrade
+from foxhunt_jax.storage.migrations.checkpoints import former_forecast
+from foxhunt_jax.storage.migrations.state_files import FORMAT, READABLE_FORMATS, Fingerprints, Json, digest, upgrade
 
 
 class StateFile(NamedTuple):
@@ -51,7 +53,8 @@ def write(path: Path, deployment: Deployment, account: LiveAccount) -> None:
         "exchange": deployment.calendar.exchange,
         "last_bar": account.last_bar._asdict(),
         "feature_state": _dump_feature_state(account.feature_state),
-        "feature_window": account.feature_window.tolist(),
+        "feature_window": account.window.features.tolist(),
+        "forecast_memory": account.window.memory.tolist(),
         "roll_tracker": _dump_roll_tracker(account.roll_tracker),
         "tape": account.tape._asdict(),
         "checksums": account.checksums.tolist(),
@@ -84,11 +87,13 @@ def read(path: Path) -> StateFile:
     return StateFile(path, version, file["state"])
 
 
-def restore(file: StateFile, deployment: Deployment) -> LiveAccount:
-    """Refuses the state of another policy, or of other costs or limits."""
-    weights = _weights(deployment.policy)
+def restore(file: StateFile, deployment: Deployment, checkpoint: Mapping[str, np.ndarray]) -> LiveAccount:
+    """Refuses the state of another policy, or of other costs or limits. `checkpoint` is the policy's."""
+    policy = deployment.policy
+    weights = _weights(policy)
+    former_weights = _leaves((policy.actor.weights, former_forecast(checkpoint), policy.encoder.scaler))
     terms = _terms(deployment.instrument, deployment.experience, deployment.warmup_bars)
-    body = upgrade(file.body, file.format, weights, terms)
+    body = upgrade(file.body, file.format, Fingerprints(weights, former_weights), terms)
     if body["weights"] != digest(weights) or _with_defaults(body["terms"]) != terms:
         raise InputError(
             f"{file.path} is the state of another run, or of other costs or limits. Give the same ones, or start a "
@@ -102,7 +107,7 @@ def _load_account(body: Json, features: FeatureSet) -> LiveAccount:
     return LiveAccount(
         last_bar=TradedBar(**body["last_bar"]),
         feature_state=_load_feature_state(body["feature_state"], features),
-        feature_window=np.array(body["feature_window"]),
+        window=Window(np.array(body["feature_window"]), np.array(body["forecast_memory"], np.float32)),
         roll_tracker=_load_roll_tracker(body["roll_tracker"]),
         tape=Tape(**body["tape"]),
         checksums=checksums.as_table(body["checksums"]),
@@ -118,7 +123,11 @@ def _load_account(body: Json, features: FeatureSet) -> LiveAccount:
 
 
 def _weights(policy: Policy) -> list[Any]:
-    return list(_dump_tree((policy.actor.weights, policy.forecast, policy.scaler)).values())
+    return _leaves((policy.actor.weights, policy.encoder.forecast, policy.encoder.scaler))
+
+
+def _leaves(tree: Any) -> list[Any]:
+    return list(_dump_tree(tree).values())
 
 
 def _terms(instrument: Instrument, experience: ExperienceConfig, warmup_bars: int) -> Json:
@@ -203,12 +212,13 @@ def _dump_feature_state(state: FeatureState) -> Json:
     """Feature functions may read any earlier bar, so their state is a frame of them all."""
     history = state["functions"]
     functions = None if history is None else {"time": history.index.asi8.tolist(), "columns": history.to_dict("list")}
-    return {"prices": _dump_tree(state["prices"]), "functions": functions}
+    return {group: _dump_tree(memory) for group, memory in state.items() if group != "functions"} | {
+        "functions": functions
+    }
 
 
 def _load_feature_state(dumped: Json, features: FeatureSet) -> FeatureState:
-    state = features.init()
-    state["prices"] = _load_tree(dumped["prices"], state["prices"])
+    state = {group: _load_tree(dumped.get(group), blank) for group, blank in features.init().items()}
     functions = dumped["functions"]
     if functions is not None:
         state["functions"] = pd.DataFrame(functions["columns"], index(np.array(functions["time"])))

@@ -8,7 +8,7 @@ from chex import Array
 
 from foxhunt_jax.env.arithmetic import quotient, rounded_ratio, sign
 from foxhunt_jax.env.limits import is_holding
-from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.orders import IOC, LIMIT, MARKET, Order
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account
 from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
@@ -47,12 +47,23 @@ def current_exposure(position: Array, rules: Rules) -> Array:
     return rules.flat_exposure + sign(position) * jnp.maximum(levels_from_flat, 1)
 
 
+def allowed_order_type(order_type: Array, rules: Rules) -> Array:
+    """A type that `experience.order_types` leaves out stands for the first that it has."""
+    if rules.allows_order_type is None:
+        return order_type
+    is_allowed = rules.allows_order_type
+    first = jnp.where(is_allowed[MARKET], MARKET, jnp.where(is_allowed[LIMIT], LIMIT, IOC))
+    is_kept = (is_allowed[LIMIT] & (order_type == LIMIT)) | (is_allowed[IOC] & (order_type == IOC))
+    return jnp.where(is_kept, order_type, first)
+
+
 def to_order(action: Action, position: Array, rules: Rules) -> Order:
     """Choosing the current exposure requests the present position, even one that lies between two levels."""
     levels_from_flat = action.exposure - rules.flat_exposure
     contracts = rounded_ratio(levels_from_flat * rules.max_position, rules.flat_exposure)
     keeps_position = action.exposure == current_exposure(position, rules)
-    return Order(jnp.where(keeps_position, position, contracts), action.order_type, action.urgency)
+    request = jnp.where(keeps_position, position, contracts)
+    return Order(request, allowed_order_type(action.order_type, rules), action.urgency)
 
 
 def hold_mask(account: Account, rules: Rules) -> Mask:

@@ -2,10 +2,11 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
+from foxhunt_jax.market.order_types import ORDER_TYPES
 from foxhunt_jax.section import Section, without_float_noise
 
 MAX_CONTRACTS = 100_000
@@ -31,6 +32,8 @@ class ExperienceConfig(Section):
     """The account's starting equity, in dollars."""
     max_position: Annotated[int, Field(ge=1, le=MAX_CONTRACTS)] | Literal["none"] = 4
     """The most contracts to hold. With "none", given positions are not capped and a learner holds one per level."""
+    order_types: tuple[Literal["market", "limit", "ioc"], ...] = ("market", "limit", "ioc")
+    """The orders that may be placed. A learner gets only `["market"]` unless this is given."""
     exposure_levels: Annotated[int, Field(ge=3, le=41)] = 9
     """How many sizes a learner chooses from, from fully short to fully long. Odd, so that flat is one."""
     min_hold_bars: Count = 5
@@ -70,6 +73,19 @@ class ExperienceConfig(Section):
         if levels % 2 == 0:
             raise ValueError(f"must be odd; the nearest valid values are {levels - 1} and {levels + 1}")
         return levels
+
+    @field_validator("order_types", mode="before")
+    @classmethod
+    def _types_may_be_one_string(cls, types: Any) -> Any:
+        names = types.split(",") if isinstance(types, str) else types
+        return [str(name).strip().lower() for name in names] if isinstance(names, list | tuple) else names
+
+    @field_validator("order_types")
+    @classmethod
+    def _in_order(cls, types: tuple[str, ...]) -> tuple[str, ...]:
+        if not types:
+            raise ValueError('must name at least one, such as ["market"]')
+        return tuple(name for name in ORDER_TYPES if name in types)
 
     @field_validator("trading_hours")
     @classmethod

@@ -89,7 +89,8 @@ class Decision(NamedTuple):
 def greedy_action(account: Account, scores: Sequence[Array], rules: Rules) -> tuple[Action, Order]:
     """The best action that the hold allows, and the order that it stands for."""
     action = best_action(scores, hold_mask(account, rules))
-    return action, to_order(action, account.position, rules)
+    order = to_order(action, account.position, rules)
+    return action._replace(order_type=order.order_type), order
 
 
 def step_greedy(ledger: Ledger, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Ledger, Decision]:

@@ -11,6 +11,7 @@ from foxhunt_jax.env import money
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.order_types import ORDER_TYPES
 
 # float32 cannot hold 0.005 or 0.05, and round settings meet round prices exactly. So each share is moved by more
 # than its rounding error, toward the side on which the rule puts a tie.
@@ -33,6 +34,7 @@ class Rules(NamedTuple):
     pays_per_trade: Array  # bool[]
     scales_losses: Array  # bool[]
     stops_on_breach: Array  # bool[]
+    allows_order_type: tuple[Array, ...] | None  # bool[], for each of ORDER_TYPES
     margin_per_tick: Array | None  # f32[], units of money for each tick of the price level
     stop_distance: Array | None  # f32[], share of the price level
     drawdown_share: Array | None  # f32[], of peak equity
@@ -55,6 +57,7 @@ class Rules(NamedTuple):
 
 # What a limit is set to in a lane where it is off. NaN serves, because no comparison with it holds.
 _OUT_OF_REACH: dict[str, Any] = {
+    "allows_order_type": (np.True_,) * len(ORDER_TYPES),
     "margin_per_tick": np.float32(0),
     "stop_distance": np.float32("nan"),
     "drawdown_share": np.float32("nan"),
@@ -80,6 +83,11 @@ def _dollar_limit(dollars: float) -> Money | None:
     return money.from_dollars(dollars) if dollars else None
 
 
+def _allowed(order_types: Sequence[str]) -> tuple[np.bool_, ...] | None:
+    is_allowed = tuple(np.bool_(name in order_types) for name in ORDER_TYPES)
+    return None if all(is_allowed) else is_allowed
+
+
 def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
     has_cooldown = config.loss_streak_limit > 0 and config.cooldown_bars > 0
     return Rules(
@@ -94,6 +102,7 @@ def make_rules(instrument: Instrument, config: ExperienceConfig) -> Rules:
         pays_per_trade=np.bool_(config.reward == "trade"),
         scales_losses=np.bool_(config.hold_scale == "both"),
         stops_on_breach=np.bool_(config.stops_on_breach),
+        allows_order_type=_allowed(config.order_types),
         margin_per_tick=_rounded_down(instrument.margin_pct * instrument.tick_value * money.UNITS_PER_DOLLAR),
         stop_distance=_rounded_up(config.trailing_stop_base_dist),
         drawdown_share=_rounded_up(1 - config.capital_floor) if config.capital_floor else None,

@@ -16,11 +16,13 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle, find_hurdles
 from foxhunt_jax.evaluation.checks.leaks.accounts import leaks_in_positions, vouching
 from foxhunt_jax.evaluation.checks.null import NullDistribution, null_test
 from foxhunt_jax.evaluation.checks.stress import Stress, stress_test
+from foxhunt_jax.evaluation.findings import Findings
 from foxhunt_jax.evaluation.record.figures import Figures, dispersion, figures_over_seeds, track_figures
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.significance import deflated_sharpe
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts
+from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts, smallest_edge
+from foxhunt_jax.evaluation.wording import HEADLINES
 from foxhunt_jax.storage import files
 
 
@@ -46,6 +48,7 @@ class Analysis:
     in_sample: str | None = None  # why these bars can give no verdict
     features: Sequence[str] = ()  # the names of the user's columns that the policy saw
     feature_leaks: Sequence[str] = ()  # a sentence for each of them that looks ahead
+    findings: Findings | None = None  # of a walk-forward run
     has_earlier_trials: bool = False  # whether `eval.trials` was raised to what its folder has seen
 
     def __post_init__(self) -> None:
@@ -115,7 +118,18 @@ class Analysis:
 
     @cached_property
     def baselines(self) -> pd.DataFrame:
-        return baseline_pnl(self.tracks)
+        baselines = baseline_pnl(self.tracks)
+        if self.findings is None:
+            return baselines
+        return baselines.assign(forecast_thresholds=self.tracks[0].by_day([self.findings.threshold_pnl]))
+
+    @property
+    def nothing_learned(self) -> str | None:
+        return None if self.findings is None else self.findings.nothing_learned
+
+    @property
+    def headline(self) -> str:
+        return "Nothing was learned: no edge" if self.nothing_learned else HEADLINES[self.verdict.answer]
 
     @cached_property
     def null(self) -> NullDistribution:
@@ -147,6 +161,8 @@ class Analysis:
         """The answer, and each check that it rests on."""
         if self.in_sample:
             return Verdict(None, [Check(False, self.in_sample), *lost_accounts(self.figures, self.config.experience)])
+        if self.nothing_learned:
+            return Verdict("no_edge", [Check(False, self.nothing_learned)])
         return judge(self.figures, self.evidence, self.config, self.hurdles, self.leaks)
 
     @cached_property
@@ -167,13 +183,19 @@ class Analysis:
             "stress": self.stress.figures,
             "baselines": baselines,
         }
+        if self.findings is not None:
+            summary["chosen_defaults"] = dict(self.findings.defaults)
         if not self.is_one_backtest:
             summary |= self._by_seed_and_fold()
         return files.as_json_values(summary)
 
     def _assumptions(self) -> Iterator[str]:
-        """What the verdict takes on trust, or counts unasked."""
+        """What the verdict takes on trust, counts unasked, or could not have seen."""
         yield from vouching(self.tracks, self.features, self.config.eval.vouched_columns)
+        if self.findings is not None:
+            yield from self.findings.caveats()
+        if self.verdict.answer == "no_edge":
+            yield from smallest_edge(self.figures, self.evidence)
         if self.has_earlier_trials:
             count = self.config.eval.trials
             yield f"{count:,} strategies have been backtested into this folder, and each counts as a trial."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from foxhunt_jax.evaluation import wording
+from foxhunt_jax.evaluation import findings, wording
 from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.result import AccountHistory
@@ -42,7 +42,8 @@ class Study(Analysis):
         """
         out = Path(out)
         if self.folds:
-            self._write(out, {})
+            found = {} if self.findings is None else {"features": files.as_json_values(self.findings.records())}
+            self._write(out, {findings.FILE: files.json_writer(found)} if found else {})
             return self
         backtests.check_folder(out)
         with files.lock(out / ".lock"):

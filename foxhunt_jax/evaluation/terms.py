@@ -16,6 +16,7 @@ from foxhunt_jax.features.causality import OfBars, as_frame, causal_values_of
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.level import check_level
+from foxhunt_jax.market.order_types import ORDER_TYPES
 from foxhunt_jax.readers.positions.load import Positions, load_positions
 
 logger = logging.getLogger(__name__)
@@ -54,6 +55,14 @@ def _warn_if_never_flat(bars: Bars, hours: str) -> None:
 
 def given_positions(source: Any, bars: Bars, config: Config) -> Positions:
     """Stamps are read as they were for the bars, unless the config says otherwise."""
+    positions = _read_positions(source, bars, config)
+    for code, name in enumerate(ORDER_TYPES):
+        if name not in config.experience.order_types and (positions.order_type == code).any():
+            raise InputError(f"The positions have {name} orders, which experience.order_types leaves out. Add them.")
+    return positions
+
+
+def _read_positions(source: Any, bars: Bars, config: Config) -> Positions:
     if isinstance(source, Positions):
         return source
     if callable(source):

@@ -156,6 +156,14 @@ def _beats_luck(evidence: Evidence) -> Check:
     )
 
 
+def smallest_edge(figures: Figures, evidence: Evidence) -> Iterator[str]:
+    if np.isfinite(evidence.smallest_detectable_sharpe):
+        yield (
+            f"The smallest Sharpe ratio that {counted(figures['trading_days'], 'trading day')} could have shown is "
+            f"{evidence.smallest_detectable_sharpe:.1f}, so a smaller edge is not ruled out."
+        )
+
+
 def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
     """What a risk manager should hear, though it does not change the verdict."""
     yield from _account_caveats(figures)

@@ -1,5 +1,6 @@
 """Figures as people read them, the same in the terminal, the notebook and the report."""
 
+import json
 import math
 from collections.abc import Callable
 from functools import partial
@@ -44,6 +45,11 @@ def interval_level(significance: float) -> str:
     return f"{100 * (1 - 2 * significance):g}%"
 
 
+def setting(value: object) -> str:
+    """As it would be typed after `--set key=`."""
+    return json.dumps(value)
+
+
 percent = partial(number, pattern=".1%")
 
 HEADLINES = {"edge": "Edge", "no_edge": "No edge", None: "No verdict: in sample"}
@@ -82,6 +88,7 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "buy_and_hold": ("Buy and hold", dollars),
     "moving_average_cross": ("Moving-average cross", dollars),
     "random": ("Random", dollars),
+    "forecast_thresholds": ("Forecast traded by thresholds", dollars),
 }
 KEY_FIGURES = tuple(LABELS)[:6]
 

@@ -11,6 +11,8 @@ WILD = 50  # times the lower quartile of a column's deviations, which is 16 stan
 WILD_SHARE = 0.02
 MOST_SENTINELS = 3
 SAMPLE = 20_000  # rows
+COLUMNS = 64  # at a time, and
+ROWS = 4096  # likewise, so that no whole copy is made in float64
 DROWNED = 2  # how many times wider wild values must make a column before they are left out
 
 
@@ -23,6 +25,11 @@ class Scaler(NamedTuple):
 
 def fit_scaler(values: np.ndarray) -> Scaler:
     """Each column's mean and deviation, without its wild values where those would drown the others."""
+    groups = [_fit_columns(values[:, start : start + COLUMNS]) for start in range(0, values.shape[1], COLUMNS)]
+    return Scaler(np.hstack([group.mean for group in groups]), np.hstack([group.spread for group in groups]))
+
+
+def _fit_columns(values: np.ndarray) -> Scaler:
     with np.errstate(over="ignore", invalid="ignore"):
         mean = values.mean(axis=0)
         spread = values.std(axis=0)
@@ -59,3 +66,10 @@ def standardize(scaler: Scaler, values: np.ndarray) -> np.ndarray:
     mean = np.asarray(scaler.mean, np.float64).sum(axis=0)
     with np.errstate(over="ignore"):  # a wild value is clipped like any other
         return ((values - mean).astype(np.float32) / np.asarray(scaler.spread)).clip(-CLIP, CLIP)
+
+
+def standardize_many(scaler: Scaler, values: np.ndarray) -> np.ndarray:
+    x = np.empty(values.shape, np.float32)
+    for start in range(0, len(values), ROWS):
+        x[start : start + ROWS] = standardize(scaler, values[start : start + ROWS])
+    return x

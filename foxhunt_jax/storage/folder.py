@@ -22,7 +22,7 @@ from foxhunt_jax.storage import files
 from foxhunt_jax.storage.hours import describe_hours
 from foxhunt_jax.storage.migrations import runs as migrations
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "run.json"
 NO_EXTENSIONS: dict[str, Any] = {"features": [], "tower": None, "reward": False}  # as `Extensions.record` has it
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numba", "numpy", "pandas")
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 def read_manifest(folder: Path) -> dict[str, Any]:
     """In today's format, whichever release wrote it."""
     manifest = migrations.current_manifest(_stored_manifest(folder), folder)
-    if not manifest.keys() >= {"job", "data", "config", "extensions"}:
+    if not manifest.keys() >= {"job", "data", "config", "extensions", "defaults"}:
         raise _not_a_run(folder)
     return manifest
 
@@ -78,24 +78,34 @@ def short_lock(folder: Path) -> filelock.BaseFileLock:
     return files.lock(folder / ".start")
 
 
-def config_for_resuming(folder: Path, config: Config) -> Config:
-    """`config`, with the defaults of the release that began the job in `folder`, if one has been begun."""
+def with_defaults(folder: Path, config: Config, chosen: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """`config` with its defaults filled in, and those: the `chosen`, or what the job in `folder` was begun with."""
     if not (folder / MANIFEST).exists():
-        return config
-    as_begun = migrations.with_old_defaults(config, read_manifest(folder))
-    if change := difference(_behaviour(as_begun), _behaviour(config)):
-        logger.warning("%s goes on with the defaults of the release that began it. The default of %s.", folder, change)
-    return as_begun
+        return config.override(chosen), dict(chosen)
+    manifest = read_manifest(folder)
+    defaults = config.not_given(dict(chosen) | manifest["defaults"])
+    as_begun = migrations.with_old_defaults(config.override(defaults), manifest)
+    if change := difference(_behaviour(as_begun), _behaviour(config.override(chosen))):
+        logger.warning("%s goes on with the defaults that it was begun with. The default of %s.", folder, change)
+    return as_begun, defaults
 
 
-def join(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any] = NO_EXTENSIONS) -> None:
+def join(
+    folder: Path,
+    bars: Bars,
+    config: Config,
+    job: str,
+    extensions: Mapping[str, Any] = NO_EXTENSIONS,
+    defaults: Mapping[str, Any] | None = None,
+) -> None:
     """Makes the folder this job's. It must be new, empty, or this same job's already."""
     _check_is_empty_or_a_run(folder)
     with short_lock(folder):
         if (folder / MANIFEST).exists():
             _check_same_job(folder, bars, config, job, extensions)
         else:
-            files.write_json(folder / MANIFEST, _new_manifest(bars, config, job, extensions))
+            manifest = _new_manifest(bars, config, job, extensions) | {"defaults": defaults or {}}
+            files.write_json(folder / MANIFEST, manifest)
         if not (folder / "config.toml").exists():  # its user may have edited it since
             files.write_text(folder / "config.toml", config.to_toml())
 

@@ -1,11 +1,10 @@
-"""Refusing a job whose out-of-sample results would have seen the future."""
+"""Refusing a job whose features are of no use, or whose out-of-sample results would have seen the future."""
 
 from collections.abc import Iterator
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
-from foxhunt_jax.features.feature_set import NAMES
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.training.problem import Problem
 
@@ -24,13 +23,16 @@ def check_read_with(bars: Bars, config: Config) -> None:
 def feature_leaks(problem: Problem) -> Iterator[str]:
     """A sentence for each of the user's features that looks ahead."""
     ready = problem.features.first_ready
-    own_features = problem.features.values[ready:, len(NAMES) :]
-    columns = dict(zip(problem.feature_names, own_features.T, strict=True))
-    for name, leak in leaking_columns(problem.bars[ready:], columns, problem.config.eval.vouched_columns):
+    for name, leak in leaking_columns(problem.bars[ready:], problem.own_features, problem.config.eval.vouched_columns):
         yield describe_column(name, leak)
 
 
-def check_no_leaks(problem: Problem) -> None:
+def check_features(problem: Problem) -> None:
+    """Refuses a column that never changes, which is surely a mistake, and any feature that looks ahead."""
+    for name in problem.config.data.policy_columns:
+        values = problem.own_features[name]
+        if (values == values[0]).all():
+            raise InputError(f"The column {name!r} is {values[0]:g} at every bar, so it tells nothing. Leave it out.")
     if sentence := next(feature_leaks(problem), None):
         raise InputError(sentence)
 

@@ -28,5 +28,7 @@ class TrainConfig(Section):
     """The share of the bars before the first evaluation window that each fold holds back to pick its checkpoint."""
     checkpoints: Annotated[int, Field(ge=1, le=10_000)] = 8
     """How many times in a fold's training the policy is validated and saved."""
+    may_stay_flat: bool = True
+    """Whether a fold stays flat if its forecast found nothing, or if its policy clearly lost on validation."""
     warm_start: bool = False
     """Whether a fold goes on from the previous fold's weights, optimiser and scales, or starts afresh."""

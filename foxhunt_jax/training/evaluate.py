@@ -13,6 +13,7 @@ from foxhunt_jax.agents.agent import MarketData, Schedule, Stretch
 from foxhunt_jax.agents.update import Params, Scales, scales_of, stretch_from, update
 from foxhunt_jax.carry.boundary import CarriedState, warm_up
 from foxhunt_jax.env import money
+from foxhunt_jax.env.limits import kelly_cap
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.policy import Decision
@@ -75,14 +76,22 @@ def new_ledger(params: Params) -> Ledger:
     return in_lanes(open_ledger(params.rules.initial_capital), 1)
 
 
-def _trade(problem: Problem, weights: Any, ledger: Ledger, market: MarketData, first: int, steps: Bar) -> Decision:
-    """Greedily, through `steps`, which start at the bar `first`."""
-    lookback = problem.window - 1
-    inputs = jax.lax.dynamic_slice_in_dim(market.inputs, first - lookback, lookback + len(steps.open))
+def _trade(problem: Problem, actor: Actor, ledger: Ledger, inputs: Array, steps: Bar) -> Decision:
+    """Greedily. `inputs` is `[window − 1 + steps, inputs]`."""
     check_finite_inputs(inputs)
-    check_finite_weights(weights)
-    _, decisions = Actor(weights, problem.params.rules).trade(ledger, inputs, steps, problem.backend)
+    check_finite_weights(actor.weights)
+    _, decisions = actor.trade(ledger, inputs, steps, problem.backend)
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
+
+
+def _inputs_for(problem: Problem, market: MarketData, span: range) -> Array:
+    lookback = problem.window - 1
+    return jax.lax.dynamic_slice_in_dim(market.inputs, span.start - lookback, lookback + len(span) - 1)
+
+
+def trade_frozen(problem: Problem, actor: Actor, inputs: Array, span: range) -> Decision:
+    """A new account through the bars of `span`."""
+    return _trade(problem, actor, new_ledger(problem.params), inputs, steps_after_boundary(problem, span))
 
 
 def _constant_scales(carried: CarriedState, steps: int) -> Scales:
@@ -90,9 +99,18 @@ def _constant_scales(carried: CarriedState, steps: int) -> Scales:
 
 
 def evaluate_frozen(problem: Problem, state: TrainState, market: MarketData, span: range) -> Evaluation:
-    steps = steps_after_boundary(problem, span)
-    decisions = _trade(problem, state.learner.weights, new_ledger(problem.params), market, span.start, steps)
-    return Evaluation(decisions, _constant_scales(state.carried, len(steps.open)))
+    actor = Actor(state.learner.weights, problem.params.rules)
+    decisions = trade_frozen(problem, actor, _inputs_for(problem, market, span), span)
+    return Evaluation(decisions, _constant_scales(state.carried, len(span) - 1))
+
+
+def evaluate_flat(problem: Problem, state: TrainState, span: range) -> Evaluation:
+    """Of an account that never trades."""
+    ledger = open_ledger(problem.params.rules.initial_capital)
+    order = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
+    decision = Decision(order, kelly_cap(ledger.portfolio, problem.params.rules), ledger.capital)
+    decisions = jax.tree.map(lambda leaf: np.full(len(span) - 1, leaf), decision)
+    return Evaluation(decisions, _constant_scales(state.carried, len(span) - 1))
 
 
 class _OnlineState(NamedTuple):
@@ -150,7 +168,8 @@ def evaluate_online(problem: Problem, state: TrainState, market: MarketData, spa
     online, while_learning = _trade_and_learn(
         problem.params, state.learner, carried, market, np.int32(span.start), rollouts, key, backend
     )
-    decisions = _trade(problem, online.learner.weights, online.ledger, market, span.start + learned, rest)
+    actor = Actor(online.learner.weights, problem.params.rules)
+    decisions = _trade(problem, actor, online.ledger, _inputs_for(problem, market, span[learned:]), rest)
     after_learning = Evaluation(decisions, _constant_scales(online.carried, len(rest.open)))
     return jax.tree.map(np.append, while_learning, after_learning)
 
@@ -159,25 +178,25 @@ def trade_span(problem: Problem, policy: Policy, span: range) -> tuple[Ledger, C
     """A fresh account through the bars of `span`, exactly as it would trade them live. It stays open after the last."""
     steps = steps_after_boundary(problem, span)
     steps = steps._replace(is_last=np.zeros_like(steps.is_last))
-    features = problem.features.values[span.start + 1 - policy.window : span.stop - 1]
+    inputs = policy.encoder.read(problem.features.values[: span.stop - 1]).inputs[span.start + 1 - policy.window :]
     ledger = open_ledger(jax.device_get(policy.actor.rules.initial_capital))
-    return policy.walk(ledger, features, steps)
+    return policy.walk(ledger, inputs, steps)
 
 
-def pnl_by_step(problem: Problem, evaluation: Evaluation) -> np.ndarray:
+def pnl_by_step(problem: Problem, decisions: Decision) -> np.ndarray:
     """Dollars made so far, after each step."""
-    units = money.to_units(evaluation.decisions.value) - money.to_units(problem.params.rules.initial_capital)
+    units = money.to_units(decisions.value) - money.to_units(problem.params.rules.initial_capital)
     return units / money.UNITS_PER_DOLLAR
 
 
-def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray) -> bool:
+def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray, standard_errors: float = STANDARD_ERRORS) -> bool:
     """Whether one running P&L beats another on the same bars by more than luck.
 
     The highest of several validation results is mostly the luckiest, so a later checkpoint wins unless this holds.
     """
     lead = np.diff(pnl - other_pnl, prepend=0)
     standard_error = np.sqrt(np.sum(lead**2))
-    return bool(lead.sum() > STANDARD_ERRORS * standard_error)
+    return bool(lead.sum() > standard_errors * standard_error)
 
 
 def backtest_of(problem: Problem, asked: Order, span: range) -> AccountHistory:

@@ -15,10 +15,12 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training import fit, memory
+from foxhunt_jax.training.defaults import learns_only_from_forecast
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,
     check_finite_weights,
+    evaluate_flat,
     evaluate_frozen,
     evaluate_online,
     is_clearly_better,
@@ -40,6 +42,7 @@ from foxhunt_jax.training.sharding import Devices, shard_lanes
 
 ROWS_PER_CHECKPOINT = 8  # of the training log
 MOST_SKIPPED_UPDATES = 50  # in a row
+FLAT_STANDARD_ERRORS = 1.0  # by which a policy must lose on validation, for its fold to stay flat
 
 Log = dict[str, np.ndarray]  # by column
 
@@ -61,6 +64,7 @@ class Progress(NamedTuple):
     chosen: TrainState | None  # an earlier state, if validation prefers it to `state`
     log: Log
     evaluation: Evaluation | None
+    is_flat: np.bool_ = np.False_  # whether validation preferred not to trade at all
 
     @property
     def best(self) -> TrainState:
@@ -136,6 +140,7 @@ def _restore(problem: Problem, job: Job, run: Path) -> Progress | None:
         chosen=if_saved("chosen", template),
         log=checkpoints.under(arrays, "log"),
         evaluation=if_saved("evaluation", blank_evaluation(evaluated_steps)),
+        is_flat=np.bool_(arrays.get("is_flat", False)),
     )
 
 
@@ -165,7 +170,8 @@ class _Trainer:
         if mark.is_checkpoint and self.fold.validation:
             progress = self._validate(progress)
         if mark == marks[-1] and self.fold.eval:
-            progress = progress._replace(evaluation=self._evaluate(progress.best))
+            is_flat = self._prefers_flat(progress.best)
+            progress = progress._replace(evaluation=self._evaluate(progress.best, is_flat), is_flat=np.bool_(is_flat))
         return progress
 
     def _train(self, progress: Progress, updates: int) -> Progress:
@@ -201,9 +207,22 @@ class _Trainer:
         return progress._replace(chosen=chosen, log=progress.log | {"validation_pnl_usd": column})
 
     def _validation_pnl(self, state: TrainState) -> np.ndarray:
-        return pnl_by_step(self.problem, evaluate_frozen(self.problem, state, self.market, self.fold.validation))
+        evaluation = evaluate_frozen(self.problem, state, self.market, self.fold.validation)
+        return pnl_by_step(self.problem, evaluation.decisions)
 
-    def _evaluate(self, state: TrainState) -> Evaluation:
+    def _prefers_flat(self, state: TrainState) -> bool:
+        """Validation is short, so a true edge can lose a little on it. An online learner may yet find one."""
+        config = self.problem.config
+        if not config.train.may_stay_flat or config.eval.mode == "online":
+            return False
+        if learns_only_from_forecast(config, self.problem.extensions) and not jax.device_get(state.forecast).effects:
+            return True
+        pnl = self._validation_pnl(state)
+        return is_clearly_better(np.zeros_like(pnl), pnl, FLAT_STANDARD_ERRORS)
+
+    def _evaluate(self, state: TrainState, is_flat: bool) -> Evaluation:
+        if is_flat:
+            return evaluate_flat(self.problem, state, self.fold.eval)
         if self.problem.config.eval.mode == "frozen":
             return evaluate_frozen(self.problem, state, self.market, self.fold.eval)
         key = jax.random.fold_in(self.plan.key, MOST_UPDATES + 1)  # which no update of training has used

@@ -29,7 +29,7 @@ def train_rows(job: Job, log: Log) -> pd.DataFrame:
 
 
 def eval_rows(problem: Problem, job: Job, evaluation: Evaluation) -> pd.DataFrame:
-    pnl = pnl_by_step(problem, evaluation)
+    pnl = pnl_by_step(problem, evaluation.decisions)
     columns = evaluation.scales._asdict() | {"kelly_cap": evaluation.decisions.kelly_cap, "pnl_usd": pnl}
     steps = _logged_steps(len(pnl))
     leading = {"fold": job.number, "seed": job.seed, "step": steps}

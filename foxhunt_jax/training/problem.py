@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import numpy as np
@@ -19,13 +19,15 @@ from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import Terms, make_terms
-from foxhunt_jax.features.feature_set import NAMES, Features, FeatureSet, make_feature_set
-from foxhunt_jax.features.scaling import fit_scaler, standardize
-from foxhunt_jax.forecast.protocol import Forecast, Forecaster, network_inputs
-from foxhunt_jax.forecast.sparse import fit_forecast
+from foxhunt_jax.features.feature_set import Features, FeatureSet, make_feature_set
+from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize_many
+from foxhunt_jax.forecast.fit import fit_forecast
+from foxhunt_jax.forecast.protocol import Forecast, Forecaster
+from foxhunt_jax.forecast.space import make_search_space
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.policy.actor import Actor
+from foxhunt_jax.policy.inputs import Encoder, features_to_pass_on
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions, check_tower
 from foxhunt_jax.training.fit import Plan, TrainState, init_state
@@ -42,6 +44,7 @@ class Problem:
     extensions: Extensions
     backend: str  # never "auto"
     bars: Bars
+    feature_set: FeatureSet
     features: Features
 
     @cached_property
@@ -59,9 +62,10 @@ class Problem:
         return Terms(resolve_instrument(self.config.instrument), self.config.experience.for_learner(), self.backend)
 
     @property
-    def feature_names(self) -> tuple[str, ...]:
-        """Of the user's own columns and functions."""
-        return (*self.config.data.policy_columns, *self.extensions.features)
+    def own_features(self) -> dict[str, NDArray[np.float64]]:
+        """The user's columns and functions by name, from the first bar at which all have a value."""
+        ready = self.features.values[self.features.first_ready :]
+        return {self.feature_set.names[feature]: ready[:, feature] for feature in self.feature_set.own}
 
     @property
     def window(self) -> int:
@@ -80,9 +84,17 @@ def make_problem(bars: Bars, config: Config, backend: str, extensions: Extension
     data = bars.read_with.model_copy(update=config.data.model_dump(exclude_defaults=True))
     config = config.override({"instrument": terms.instrument.model_dump(), "data": data.model_dump()})
     count_updates(config)  # which refuses too many
-    features = _feature_set(config, extensions).over(bars)
+    feature_set = _feature_set(config, extensions)
+    features = feature_set.over(bars)
     bars = replace(bars, columns=bars.columns | features.computed)  # so that their hash covers what the functions gave
-    problem = Problem(config=config, extensions=extensions, backend=terms.backend, bars=bars, features=features)
+    problem = Problem(
+        config=config,
+        extensions=extensions,
+        backend=terms.backend,
+        bars=bars,
+        feature_set=feature_set,
+        features=features,
+    )
     _check_is_trainable(problem)
     return problem
 
@@ -90,11 +102,11 @@ def make_problem(bars: Bars, config: Config, backend: str, extensions: Extension
 def _check_is_trainable(problem: Problem) -> None:
     terms = problem.terms
     check_exact(problem.steps, terms.instrument, terms.experience.contract_limit, terms.experience.initial_capital)
-    own_features = problem.features.values[:, len(NAMES) :]
-    if np.abs(own_features).max(initial=0) > LARGEST_FEATURE:
+    own = problem.feature_set.own
+    own_features = problem.features.values[:, own.start : own.stop]
+    if max(own_features.max(initial=0), -own_features.min(initial=0)) > LARGEST_FEATURE:
         raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
-    x = np.zeros_like(problem.features.values[:1], np.float32)
-    check_tower(problem.params.agent.network, _count_inputs(_blank_forecast(problem.config, x), x))
+    check_tower(problem.params.agent.network, _count_inputs(_blank_encoder(problem.config, problem.feature_set)))
 
 
 def count_updates(config: Config) -> int:
@@ -130,13 +142,16 @@ def make_agent(config: Config) -> Agent:
     return PPO(config.network, config.learner, config.normalizer, config.ppo)
 
 
-def make_forecaster(config: Config) -> Forecaster:
+def make_forecaster(config: Config, features: FeatureSet) -> Forecaster:
     """The one place where the model of coming moves is chosen."""
-    return fit_forecast
+    space = make_search_space(features, config.data.forecast_column)
+    return partial(fit_forecast, space=space, config=config.forecast)
 
 
 def _feature_set(config: Config, extensions: Extensions) -> FeatureSet:
-    return make_feature_set(resolve_instrument(config.instrument), config.data.policy_columns, extensions.features)
+    instrument = resolve_instrument(config.instrument)
+    columns = config.data.policy_columns
+    return make_feature_set(instrument, columns, extensions.features, config.forecast.extended_features)
 
 
 def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
@@ -150,49 +165,47 @@ def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
 
 def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> TrainState:
     """A fold's first state, fitted on its training bars alone. With `previous`, a warm start across the boundary."""
-    rows = slice(int(plan.first), int(plan.last))
-    features = problem.features.values[rows]
-    scaler = fit_scaler(features) if previous is None else previous.carried.scaler
-    x = standardize(scaler, features)
-    forecast = make_forecaster(problem.config)(x, _next_moves(problem, rows))
-    exposure_levels = problem.config.experience.exposure_levels
-    fresh = init_state(problem.params, plan, scaler, forecast, _count_inputs(forecast, x), exposure_levels)
+    features = problem.features
+    rows = slice(int(plan.first), int(plan.last) - 1)  # the last of their moves ends at the last bar's open
+    scaler = fit_scaler(features.values[rows]) if previous is None else previous.carried.scaler
+    moves = np.diff(problem.bars.open[rows.start + 1 : rows.stop + 2]) / features.volatility[rows]
+    fit = make_forecaster(problem.config, problem.feature_set)
+    forecast = fit(standardize_many(scaler, features.values[rows]), moves)
+
+    inputs = _count_inputs(_encoder(problem.config, problem.feature_set, scaler, forecast))
+    fresh = init_state(problem.params, plan, scaler, forecast, inputs, problem.config.experience.exposure_levels)
     return fresh if previous is None else cross_boundary(previous, fresh)
-
-
-def _next_moves(problem: Problem, rows: slice) -> NDArray[np.float64]:
-    """The gap and the body of the bar after each of `rows`, in volatilities."""
-    steps = problem.steps
-    gap = steps.open[rows] - steps.previous_close[rows]
-    body = steps.close[rows] - steps.open[rows]
-    return np.column_stack([gap, body]) / problem.features.volatility[rows, None]
 
 
 def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
     """The shapes of a state, for a checkpoint to fill."""
-    x = np.zeros((1, len(_feature_set(config, extensions).names)), np.float32)
-    forecast = _blank_forecast(config, x)
+    encoder = _blank_encoder(config, _feature_set(config, extensions))
     params = make_params(config, extensions)
     plan = make_plan(config, train=range(1), seed=0, fold=0)
-    inputs = _count_inputs(forecast, x)
-    return init_state.eval_shape(params, plan, fit_scaler(x), forecast, inputs, config.experience.exposure_levels)
+    sizes = (_count_inputs(encoder), config.experience.exposure_levels)
+    return init_state.eval_shape(params, plan, encoder.scaler, encoder.forecast, *sizes)
 
 
-def _blank_forecast(config: Config, x: NDArray[np.float32]) -> Forecast:
-    """Fitted on moves of zero, only for its shapes."""
-    return make_forecaster(config)(x, np.zeros((len(x), 2)))
+def _encoder(config: Config, features: FeatureSet, scaler: Scaler, forecast: Forecast) -> Encoder:
+    return Encoder(*jax.device_get((scaler, forecast)), features_to_pass_on(features, config.network.inputs))
 
 
-def _count_inputs(forecast: Forecast, x: NDArray[np.float32]) -> int:
+def _blank_encoder(config: Config, features: FeatureSet) -> Encoder:
+    """Fitted on one bar of zeros, only for its shapes."""
+    x = np.zeros((1, len(features.names)), np.float32)
+    return _encoder(config, features, fit_scaler(x), make_forecaster(config, features)(x, np.zeros(1)))
+
+
+def _count_inputs(encoder: Encoder) -> int:
     """That the network reads of each bar."""
-    return network_inputs(forecast, x[:1]).shape[1]
+    return encoder.read(np.zeros((1, len(encoder.scaler.spread)))).inputs.shape[1]
 
 
 def make_policy(config: Config, extensions: Extensions, state: TrainState, rules: Rules) -> Policy:
+    features = _feature_set(config, extensions)
     return Policy(
-        features=_feature_set(config, extensions),
-        scaler=jax.device_get(state.carried.scaler),
-        forecast=jax.device_get(state.forecast),
+        features=features,
+        encoder=_encoder(config, features, state.carried.scaler, state.forecast),
         actor=Actor(state.learner.weights, rules),
         window=extensions.network(config.network).window,
     )
@@ -200,9 +213,8 @@ def make_policy(config: Config, extensions: Extensions, state: TrainState, rules
 
 def make_market(problem: Problem, state: TrainState) -> MarketData:
     """All the bars, as this state's policy sees them."""
-    policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
-    features = problem.features
-    inputs = policy.inputs(features.values)
-    standardized = inputs[:, : features.values.shape[1]]
-    expected_ticks = policy.forecast.moves(standardized) * features.volatility[:, None].astype(np.float32)
-    return jax.device_put(MarketData(inputs, problem.steps, expected_ticks))
+    encoder = _encoder(problem.config, problem.feature_set, state.carried.scaler, state.forecast)
+    reading = encoder.read(problem.features.values)
+    volatility = problem.features.volatility.astype(np.float32)
+    expected = np.column_stack([reading.move * volatility, volatility])
+    return jax.device_put(MarketData(reading.inputs, problem.steps, expected))

@@ -8,11 +8,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation import findings
 from foxhunt_jax.evaluation.analysis import Segment
 from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.market.bars import Bars
@@ -33,7 +35,10 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
-_FIXED_BY_TRAINING = ("network", "dqn", "train", "data.policy_columns", "experience.exposure_levels")
+_FIXED_BY_TRAINING = (
+    *("forecast", "network", "dqn", "train", "experience.exposure_levels"),
+    *("data.feature_columns", "data.forecast_column", "data.joined_columns"),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -96,12 +101,25 @@ class Run:
     def eval_diag(self) -> pd.DataFrame:
         return pd.read_json(self._result("eval_diag.jsonl"), lines=True)
 
+    def explain(self) -> pd.DataFrame:
+        """What each fold's policy trades on: a row for each feature, ranked by the P&L that is lost without it."""
+        self._result("eval_summary.json")
+        if not (self.path / findings.FILE).exists():
+            raise InputError(f"{self.path} is from a release that explained nothing. Run its train command again.")
+        return findings.as_frame(json.loads((self.path / findings.FILE).read_text(encoding="utf-8"))["features"])
+
     @cached_property
-    def final_state(self) -> TrainState:
-        """Of the final fit, which saw every bar and so is never evaluated."""
+    def final_arrays(self) -> dict[str, np.ndarray]:
+        """The checkpoint of the final fit."""
         arrays = checkpoints.load_latest(self.path / "checkpoints" / "final")
         if arrays is None or arrays["state-updates"] < count_updates(self.config):
             raise self._unfinished()
+        return arrays
+
+    @cached_property
+    def final_state(self) -> TrainState:
+        """Of the final fit, which saw every bar and so is never evaluated."""
+        arrays = self.final_arrays
         self._check_extensions()
         state = checkpoints.fill(blank_state(self.config, self.extensions), arrays, "state")
         check_finite_weights((state.learner.weights, state.forecast))
@@ -172,7 +190,7 @@ class Run:
             problem.config,
             data_hash=bars.digest(),
             in_sample=self._in_sample_note(backtest.bars),
-            features=problem.feature_names,
+            features=problem.feature_set.own_names,
             feature_leaks=list(feature_leaks(problem)),
         )
         return study if out is None else study.save(out)

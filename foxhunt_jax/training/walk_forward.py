@@ -16,8 +16,10 @@ from foxhunt_jax.evaluation.study import Study
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.storage import folder
 from foxhunt_jax.training import logs, memory, sharding
-from foxhunt_jax.training.checks import check_no_leaks, check_read_with, check_unseen_by_search
+from foxhunt_jax.training.checks import check_features, check_read_with, check_unseen_by_search
+from foxhunt_jax.training.defaults import choose_defaults
 from foxhunt_jax.training.evaluate import backtest_of
+from foxhunt_jax.training.explain import explain_job, gather_findings
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import final_fit, make_folds
 from foxhunt_jax.training.job import Job, Log, Progress, run_job
@@ -42,18 +44,19 @@ def train(
     Seeds and folds are shared out over all devices and hosts, and each job's lanes over `devices_per_job`.
     """
     out = Path(out)
-    config = folder.config_for_resuming(out, as_config(config))
+    config = as_config(config)
+    config, defaults = folder.with_defaults(out, config, choose_defaults(bars, config, extensions))
     check_read_with(bars, config)
     groups = sharding.device_groups(devices_per_job, config.learner.lanes)
     problem = make_problem(bars, config, sharding.backend_for(backend, groups[0]), extensions)
     jobs = plan_jobs(problem)
-    check_no_leaks(problem)
+    check_features(problem)
 
     study = None
     with contextlib.ExitStack() as held:
         with sharding.together():
             _check_fits_in_memory(problem, jobs)
-            folder.join(out, problem.bars, problem.config, "train", extensions.record)
+            folder.join(out, problem.bars, problem.config, "train", extensions.record, defaults)
             if sharding.is_lead():
                 held.enter_context(folder.alone_with(out, out / ".lock"))
         with sharding.together():  # only now does every host know that the lead has the lock
@@ -133,6 +136,7 @@ def _jobs_that_share_the_cpu(problem: Problem) -> int:
 
 def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:
     segments = []
+    evaluated = []
     times_by_fold = {}
     train_tables = []
     eval_tables = []
@@ -141,6 +145,7 @@ def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], o
             continue
         backtest = backtest_of(problem, progress.evaluation.decisions.order, job.fold.eval)
         segments.append(Segment(job.number, job.seed, backtest))
+        evaluated.append(explain_job(problem, job, progress))
         times_by_fold[job.number] = job.fold.times(problem.bars)
         train_tables.append(logs.train_rows(job, progress.log))
         eval_tables.append(logs.eval_rows(problem, job, progress.evaluation))
@@ -151,7 +156,8 @@ def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], o
         train_diag=logs.write_log(out / logs.TRAIN_LOG, train_tables),
         eval_diag=logs.write_log(out / logs.EVAL_LOG, eval_tables),
         data_hash=problem.bars.digest(),
-        features=problem.feature_names,
+        features=problem.feature_set.own_names,
+        findings=gather_findings(evaluated, folder.read_manifest(out)["defaults"]),
     )
     study.save(out)
     folder.drop_drafts(out)

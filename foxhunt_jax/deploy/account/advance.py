@@ -52,7 +52,7 @@ def advance(
     return account._replace(
         last_bar=traded,
         feature_state=feature_state,
-        feature_window=np.concatenate([account.feature_window[1:], features]),
+        window=deployment.policy.window_after(np.vstack([account.window.features, features]), account.window.memory),
         roll_tracker=tracker,
         tape=tape,
         checksums=checksums.append(account.checksums, checksums.checksum_of(bar, deployment.data.policy_columns)),

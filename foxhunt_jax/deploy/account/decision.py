@@ -31,7 +31,7 @@ def decide(deployment: Deployment, account: LiveAccount, time: int) -> StandingO
         level=np.array([abs(last.unshifted_close)], np.int32),
         size_cap=np.array([size_cap], np.int32),
     )
-    choice = deployment.policy.choose(account.booked.ledger, account.feature_window, step, account.steps)
+    choice = deployment.policy.choose(account.booked.ledger, account.window, step, account.steps)
 
     override, target = _override(account.booked, choice, deployment.experience.contract_limit)
     if override:

@@ -32,7 +32,7 @@ def open_account(deployment: Deployment, problem: Problem, series: ContinuousSer
     return LiveAccount(
         last_bar=last,
         feature_state=problem.features.state,
-        feature_window=problem.features.values[-deployment.policy.window :],
+        window=deployment.policy.window_after(problem.features.values),
         roll_tracker=_roll_tracker(deployment, series, bars, last),
         tape=tape,
         checksums=_checksums(bars[-checksums.KEPT_BARS :], deployment.data.policy_columns),
@@ -59,7 +59,7 @@ def _replay(deployment: Deployment, problem: Problem, span: range) -> tuple[Book
     permitted = FLAT
     if len(span) > 1:
         step = step._replace(size_cap=steps_after_boundary(problem, span).size_cap[-1:])
-        window = problem.features.values[-1 - policy.window : -1]
+        window = policy.window_after(problem.features.values[:-1])
         choice = policy.choose(ledger, window, step, len(span) - 2)
         asked = choice.asked
         permitted = choice.permitted

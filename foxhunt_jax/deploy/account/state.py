@@ -14,6 +14,7 @@ from foxhunt_jax.deploy.feed.roll_tracker import RollTracker
 from foxhunt_jax.features.feature_set import FeatureState
 from foxhunt_jax.market.liquidity import Tape
 from foxhunt_jax.policy.actor import Choice
+from foxhunt_jax.policy.policy import Window
 
 
 class TradedBar(NamedTuple):
@@ -47,7 +48,7 @@ class LiveAccount(NamedTuple):
     # The market.
     last_bar: TradedBar
     feature_state: FeatureState
-    feature_window: NDArray[np.float64]  # [window, features], unscaled
+    window: Window
     roll_tracker: RollTracker
     tape: Tape
     checksums: BarChecksums

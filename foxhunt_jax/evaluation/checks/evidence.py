@@ -9,7 +9,13 @@ from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.track import TrackRecord
-from foxhunt_jax.evaluation.significance import block_bootstrap, bootstrap_interval, deflated_sharpe, total_interval
+from foxhunt_jax.evaluation.significance import (
+    block_bootstrap,
+    bootstrap_interval,
+    deflated_sharpe,
+    smallest_detectable_sharpe,
+    total_interval,
+)
 from foxhunt_jax.evaluation.statistics import sharpe
 
 
@@ -25,6 +31,7 @@ class Evidence(NamedTuple):
     sharpe_interval: tuple[float, float]
     profit_confidence: float  # the deflated Sharpe ratio of the days' P&L
     timing_confidence: float  # and of what they made beyond the null
+    smallest_detectable_sharpe: float  # that so many days, after so many trials, can tell from luck
 
 
 def gather_evidence(
@@ -49,4 +56,5 @@ def gather_evidence(
         sharpe_interval=bootstrap_interval(np.mean(sharpes_by_seed, axis=0), len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
         timing_confidence=float(deflated_sharpe(gain_over_null, trials)),
+        smallest_detectable_sharpe=smallest_detectable_sharpe(len(daily_pnl), trials, significance),
     )

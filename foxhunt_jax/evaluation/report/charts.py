@@ -32,7 +32,7 @@ def pnl_chart(study: Analysis) -> go.Figure:
     closes = time[np.append(0, np.flatnonzero(study.tracks[0].ends_day))]
     baselines = [
         line(closes, np.append(0, pnl.cumsum()), wording.LABELS[name][0], color, line_width=1)
-        for (name, pnl), color in zip(study.baselines.items(), (GREY, AMBER, VIOLET, GREEN), strict=True)
+        for (name, pnl), color in zip(study.baselines.items(), (GREY, AMBER, VIOLET, GREEN, RED), strict=False)
     ]
     seeds = _by_seed(study, curves, FAINT_BLUE, showlegend=False) if len(curves) > 1 else []
     mean = line(time, np.mean(curves, axis=0), "Mean of the seeds" if seeds else "Strategy", BLUE, legendrank=1)

@@ -13,7 +13,7 @@ from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.checks.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
-from foxhunt_jax.evaluation.report import charts, learning
+from foxhunt_jax.evaluation.report import charts, explanation, learning
 from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
 from foxhunt_jax.evaluation.wording import counted, dollars, labelled, number
 
@@ -32,13 +32,14 @@ def render(study: Analysis) -> str:
         tag("header", tag("p", f"Foxhunt · {_scope(study)}", css="note"), verdict_block(study), css="wide"),
         tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in key_figures), css="wide"),
         *_results(study),
+        *(explanation.cards(study.findings) if study.findings else ()),
         *_tables(study),
         *_folds_and_seeds(study),
         *_trading(study),
         *_learning(study),
         _provenance(study),
     )
-    title = tag("title", f"{wording.HEADLINES[study.verdict.answer]} · {symbol} · Foxhunt")
+    title = tag("title", f"{study.headline} · {symbol} · Foxhunt")
     page = Template((resources.files(__package__) / "page.html").read_text(encoding="utf-8"))
     return page.substitute(title=title, body=body, plotly=get_plotlyjs())
 
@@ -49,7 +50,7 @@ def verdict_block(study: Analysis) -> Html:
     cautions = [*study.summary["caveats"], *study.summary["data_warnings"]]
     return tag(
         "div",
-        tag("h1", wording.HEADLINES[answer]),
+        tag("h1", study.headline),
         bullets([*reasons, *(("caution", text) for text in cautions)]),
         tag("p", GIVEN_POSITIONS if answer == "edge" and not study.folds else "", css="note"),
         css=f"verdict {answer or 'in_sample'}",
@@ -91,6 +92,8 @@ def _tables(study: Analysis) -> Iterator[Html]:
         f"Under the same rule and stops, with {counted(usual_size(study.tracks), 'contract')}. The averages are "
         f"of {FAST_BARS} and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
     )
+    if study.findings:
+        note += " The forecast is traded at full size, with the horizon and thresholds that did best on validation."
     unstopped = {"Holding with no stops or costs": dollars(market_move_usd(study.tracks))}
     yield card("Baselines", note, pairs(labelled(summary["baselines"]) | unstopped))
 

@@ -1,7 +1,7 @@
 """A policy as an ONNX model: the graph for one observation, scanned over a batch of any size."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_jax.env.policy import greedy_action
 from foxhunt_jax.env.state import fresh_portfolio
 from foxhunt_jax.features.scaling import standardize
-from foxhunt_jax.forecast.protocol import network_inputs
 from foxhunt_jax.policy.actor import Actor
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor, onnx_type
 from foxhunt_jax.policy.policy import Policy
@@ -30,19 +29,29 @@ MEANINGS = {
     "portfolio": "What the policy sees of its account. The metadata names them.",
     "position": "Contracts held; negative when short.",
     "hold_time": "Bars since the open trade began; 0 when flat.",
+    "memory": "The forecast's moving averages, before the window's first bar. They start at 0.",
+    "next_memory": "The memory to give with the next bar.",
     "action": "The exposure level, the order type and the urgency, under the hold mask.",
     "request": "The contracts that the exposure asks for, before the caps and forced exits.",
     "scores": "One for each choice of the three branches, unmasked. Send no order unless all are finite.",
 }
 
 
-def _act(policy: Policy, scaled: Array, portfolio: Array, position: Array, hold_time: Array) -> tuple[Array, ...]:
+def _act(policy: Policy, given: dict[str, Array]) -> dict[str, Array]:
+    """`given` has the features standardised."""
     weights = jax.tree.map(jnp.asarray, policy.actor.weights)
     rules = policy.actor.rules
-    account = fresh_portfolio(rules.initial_capital).with_account(position=position, hold_time=hold_time).account
-    scores = Actor(weights, rules).scores(network_inputs(policy.forecast, scaled), portfolio)
+    forecast = policy.encoder.forecast
+    x = given["features"]
+    memory = given.get("memory", forecast.init())
+    _, prediction = forecast.update(memory, x)
+    scores = Actor(weights, rules).scores(policy.encoder.network_inputs(x, prediction.signals), given["portfolio"])
+
+    portfolio = fresh_portfolio(rules.initial_capital)
+    account = portfolio.with_account(position=given["position"], hold_time=given["hold_time"]).account
     action, order = greedy_action(account, tuple(scores), rules)
-    return jnp.stack(action), order.request, scores
+    next_memory, _ = forecast.update(memory, x[:1])
+    return {"action": jnp.stack(action), "request": order.request, "scores": scores, "next_memory": next_memory}
 
 
 def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx.ValueInfoProto]:
@@ -52,14 +61,17 @@ def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx
     ]
 
 
-def make_model(policy: Policy, metadata: Mapping[str, Any]) -> onnx.ModelProto:
+def make_model(policy: Policy, metadata: Mapping[str, Any], gives_memory: bool = False) -> onnx.ModelProto:
     inputs = {
         "features": np.zeros((policy.window, len(policy.features.names))),
         "portfolio": np.zeros(len(PortfolioFeatures._fields), np.float32),
         "position": np.zeros((), np.int32),
         "hold_time": np.zeros((), np.int32),
     }
-    nodes, outputs = _for_one_observation(policy, inputs)
+    if len(memory := policy.encoder.forecast.init()):
+        inputs["memory"] = memory
+    wanted = (*OUTPUTS, "next_memory") if gives_memory and len(memory) else OUTPUTS
+    nodes, outputs = _for_one_observation(policy, inputs, wanted)
     body = helper.make_graph(nodes, "one", _described(inputs, ONE), _described(outputs, ONE))
     scan = helper.make_node("Scan", list(inputs), list(outputs), body=body, num_scan_inputs=len(inputs))
     whole = helper.make_graph([scan], "policy", _described(inputs, "", "batch"), _described(outputs, "", "batch"))
@@ -70,17 +82,22 @@ def make_model(policy: Policy, metadata: Mapping[str, Any]) -> onnx.ModelProto:
     return model
 
 
-def _for_one_observation(policy: Policy, inputs: dict[str, Any]) -> tuple[list[onnx.NodeProto], dict[str, Any]]:
+def _for_one_observation(
+    policy: Policy, inputs: dict[str, Any], outputs: Sequence[str]
+) -> tuple[list[onnx.NodeProto], dict[str, Any]]:
     """The nodes, and the shape of each output by its name."""
+
+    def act(*values: Array) -> list[Array]:
+        results = _act(policy, dict(zip(inputs, values, strict=True)))
+        return [results[name] for name in outputs]
+
     graph = Graph()
-    features, *account = inputs.values()
-    given_features, *given_account = (Tensor(ONE + name) for name in inputs)
+    features, *others = inputs.values()
+    given_features, *given_others = (Tensor(ONE + name) for name in inputs)
     with jax.enable_x64():  # the mean comes off in float64, as in training
-        scaled = graph.call(partial(standardize, policy.scaler), [features], [given_features])
-    examples = (features.astype(np.float32), *account)
-    results = graph.call(partial(_act, policy), examples, [*scaled, *given_account])
-    for name, result in zip(OUTPUTS, results, strict=True):
+        scaled = graph.call(partial(standardize, policy.encoder.scaler), [features], [given_features])
+    examples = (features.astype(np.float32), *others)
+    for name, result in zip(outputs, graph.call(act, examples, [*scaled, *given_others]), strict=True):
         graph.add("Identity", result)
         graph.nodes[-1].output[0] = ONE + name
-    shapes = jax.eval_shape(partial(_act, policy), *examples)
-    return graph.nodes, dict(zip(OUTPUTS, shapes, strict=True))
+    return graph.nodes, dict(zip(outputs, jax.eval_shape(act, *examples), strict=True))

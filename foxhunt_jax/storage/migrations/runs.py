@@ -4,11 +4,13 @@
 |---|---|---|---|
 | 1 | 0.1.0 | Orbax, under `state` in a step's folder | "restart" |
 | 1 | 0.2.0 | a NumPy archive in a step's folder | "restart" |
-| 2 | later | Orbax, as the step's folder | "auto" |
+| 2 | 0.3.0 | Orbax, as the step's folder | "auto" |
+| 3 | later | the same | "auto" |
 
 A folder that was resumed by a later release can hold checkpoints of each kind.
 
-Format 1 did not record the market's hours, and release 0.1.0 recorded neither extensions nor machines.
+Format 1 did not record the market's hours, and release 0.1.0 recorded neither extensions nor machines. Before
+format 3 no job chose its own defaults, and the forecast had no memory.
 """
 
 import math
@@ -24,6 +26,19 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.section import TINIEST
 
 ARCHIVE = "arrays.npz"
+# What a job of format 1 or 2 did unless it was told otherwise.
+FORMER_DEFAULTS = {
+    "experience.max_position": 4,
+    "experience.trailing_stop_base_dist": 0.005,
+    "experience.order_types": ["market", "limit", "ioc"],
+    "eval.warmup_bars": 500,
+    "network.inputs": "all",
+    "learner.risk_charge": 0.0,
+    "train.may_stay_flat": False,
+    "forecast.spans": [],
+    "forecast.horizons": [1],
+    "forecast.extended_features": False,
+}
 
 
 def read_checkpoint(step: Path, read_orbax: Callable[[Path], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -36,8 +51,20 @@ def read_checkpoint(step: Path, read_orbax: Callable[[Path], dict[str, np.ndarra
 
 def current_manifest(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The manifest of `folder`, as this release would have written it. One of today's format is returned as it is."""
-    if manifest["format"] != 1:
-        return manifest
+    if manifest["format"] == 1:
+        manifest = _from_format_1(manifest, folder)
+    return _from_format_2(manifest) if manifest["format"] == 2 else manifest
+
+
+def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    config = dict(manifest["config"])
+    for name, value in FORMER_DEFAULTS.items():
+        section, key = name.split(".")
+        config[section] = {key: value} | config.get(section, {})
+    return manifest | {"format": 3, "config": config, "defaults": FORMER_DEFAULTS}
+
+
+def _from_format_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
     has_trained = any(folder.glob("checkpoints/*/*"))
     return manifest | {
         "format": 2,

@@ -4,14 +4,14 @@ import hashlib
 import json
 import struct
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from foxhunt_jax.env.market import ANY_SIZE
 
 Json = dict[str, Any]
 
-FORMAT = 2
-READABLE_FORMATS = (1, FORMAT)
+FORMAT = 3
+READABLE_FORMATS = (1, 2, FORMAT)
 
 # Format 1 hashed these settings in this order, and listed a bar's fields without their names.
 _FORMAT_1_INSTRUMENT = (
@@ -30,9 +30,27 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def upgrade(body: Json, version: int, weights: list[Any], terms: Json) -> Json:
+class Fingerprints(NamedTuple):
+    """A policy's arrays as lists, whose digest ties a state file to it."""
+
+    present: list[Any]
+    former: list[Any]  # with the forecast laid out as formats 1 and 2 had it
+
+
+def upgrade(body: Json, version: int, weights: Fingerprints, terms: Json) -> Json:
     """`body` in the present format. `weights` and `terms` are those of the policy that is about to open it."""
-    return _from_format_1(body, weights, terms) if version == 1 else body
+    if version == 1:
+        body = _from_format_1(body, weights.former, terms)
+    return _from_format_2(body, weights) if version <= 2 else body
+
+
+def _from_format_2(body: Json, weights: Fingerprints) -> Json:
+    """Its forecasts had no memory, and its policies could place any order, which is still that key's default."""
+    return body | {
+        "weights": digest(weights.present) if body["weights"] == digest(weights.former) else None,
+        "feature_state": body["feature_state"] | {"memory": {"": [[], [], []]}},
+        "forecast_memory": [],
+    }
 
 
 def _from_format_1(body: Json, weights: list[Any], terms: Json) -> Json:

@@ -15,6 +15,7 @@ TABLES = ("experience", "network", "learner", "normalizer", "regime", "inventory
 FIXED = (
     "learner.rollout_bars",
     "network.tower",
+    "network.inputs",
     "network.attention_bars",
     "experience.initial_capital",
     "experience.max_position",

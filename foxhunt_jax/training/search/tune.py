@@ -14,7 +14,8 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.storage import files, folder
 from foxhunt_jax.training import memory
-from foxhunt_jax.training.checks import check_no_leaks, check_read_with
+from foxhunt_jax.training.checks import check_features, check_read_with
+from foxhunt_jax.training.defaults import choose_defaults
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import Fold, make_folds
 from foxhunt_jax.training.logs import progress_bars
@@ -46,11 +47,13 @@ def tune(
     if not 1 <= trials <= MOST_TRIALS:
         raise InputError(f"A search cannot have {trials:,} trials. Ask for at least 1 and at most {MOST_TRIALS:,}.")
     out = Path(out)
-    problem, fold = first_fold(bars, folder.config_for_resuming(out, as_config(config)), backend, extensions)
+    config = as_config(config)
+    config, defaults = folder.with_defaults(out, config, choose_defaults(bars, config, extensions))
+    problem, fold = first_fold(bars, config, backend, extensions)
     width = min(_trials_side_by_side(problem.config), trials)
     _check_can_search(problem, width)
     backend = problem.backend if width == 1 else "xla"
-    folder.join(out, problem.bars, problem.config, "tune", extensions.record)
+    folder.join(out, problem.bars, problem.config, "tune", extensions.record, defaults)
     folder.note_machine(out, backend)
 
     with _quiet_optuna(), memory.within_memory(problem.params.agent, width), progress_bars(progress) as display:
@@ -96,7 +99,7 @@ def _trials_side_by_side(config: Config) -> int:
 def _check_can_search(problem: Problem, width: int) -> None:
     """So that bad input is refused before the folder is made."""
     distributions(problem.config)
-    check_no_leaks(problem)
+    check_features(problem)
     memory.check_state_fits(problem.params.agent, blank_state(problem.config, problem.extensions), width)
 
 

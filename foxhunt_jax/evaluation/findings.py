@@ -1,0 +1,97 @@
+"""What a run's policies trade on, as its report, its summary and `Run.explain` give it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.evaluation.wording import counted, dollars, number
+
+FILE = "explanation.json"
+SHOWN = 5  # features in each fold
+COLUMNS = (
+    *("fold", "seed", "feature", "pnl_lost_usd", "position_when_low", "position_when_high", "horizon_bars", "found"),
+)
+
+
+class FeatureFinding(NamedTuple):
+    """Of one feature, on one fold's evaluation bars."""
+
+    feature: str
+    pnl_lost_usd: float  # when the policy is run without it
+    position_when_low: float  # the mean request, with the feature half a standard deviation or more under its mean
+    position_when_high: float
+    horizon_bars: float  # after which its part of the forecast has half faded; NaN if it has no part
+    found: str  # that part, in words
+    response: Sequence[tuple[float, float]]  # pairs of the feature's value and the mean request around it
+
+
+class FoldFindings(NamedTuple):
+    fold: int
+    seed: int
+    features: Sequence[FeatureFinding]  # the most valuable first
+    has_forecast: bool  # whether any feature predicted the training bars' moves
+    stayed_flat: bool  # by choice on the validation bars
+
+
+class Findings(NamedTuple):
+    folds: Sequence[FoldFindings]
+    threshold_pnl: pd.Series  # by trading day, of the forecast traded alone
+    defaults: Mapping[str, Any]  # by dotted key, the settings that the job chose for itself
+
+    def records(self) -> list[dict[str, Any]]:
+        """A row for each fold, seed and feature."""
+        return [{"fold": each.fold, "seed": each.seed, **row._asdict()} for each in self.folds for row in each.features]
+
+    @property
+    def nothing_learned(self) -> str | None:
+        """Why no fold traded, if that was by choice."""
+        if not all(each.stayed_flat for each in self.folds):
+            return None
+        if any(each.has_forecast for each in self.folds):
+            return "Nothing was learned that paid its costs on the validation bars, so the policy stayed flat."
+        return "Nothing was learned: no feature predicted the training bars' moves, so the policy stayed flat."
+
+    def caveats(self) -> Iterator[str]:
+        flat = sorted({each.fold for each in self.folds if each.stayed_flat and each.has_forecast})
+        if flat and not self.nothing_learned:
+            yield (
+                f"In fold {', '.join(map(str, flat))} the policy lost money on the validation bars, and so stayed "
+                "flat. The final fit has no validation bars to stop it."
+            )
+
+    def sentences(self) -> list[tuple[str, str]]:
+        """For each fold of the first seed, its name and what it trades on."""
+        return [(f"Fold {each.fold}", _in_words(each)) for each in self.folds if each.seed == self.folds[0].seed]
+
+
+def _in_words(findings: FoldFindings) -> str:
+    valuable = [row for row in findings.features if row.pnl_lost_usd > 0 and row.found]
+    valuable = valuable or [row for row in findings.features if row.pnl_lost_usd > 0 and not findings.has_forecast]
+    if findings.stayed_flat:
+        found = "; ".join(list(dict.fromkeys(row.found for row in findings.features if row.found))[:2])
+        return f"stayed flat; the forecast had found: {found}" if found else "stayed flat; nothing was found"
+    if not valuable:
+        return "no feature added to the P&L"
+    lines = [_describe(row) for row in valuable[:SHOWN]]
+    if len(valuable) > SHOWN:
+        lines.append(f"and {counted(len(valuable) - SHOWN, 'more feature')}")
+    return "\n".join(lines)
+
+
+def _describe(row: FeatureFinding) -> str:
+    parts = [f"{row.feature}: {dollars(row.pnl_lost_usd)} lost without it"]
+    if row.found:
+        parts.append(f"the price goes {row.found}")
+    low, high = (number(position, "+z.1f") for position in (row.position_when_low, row.position_when_high))
+    if np.isfinite([row.position_when_low, row.position_when_high]).all():
+        parts.append(f"mean position {low} when low and {high} when high")
+    if np.isfinite(row.horizon_bars):
+        parts.append(f"horizon {counted(row.horizon_bars, 'bar')}")
+    return "; ".join(parts)
+
+
+def as_frame(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    numbers = dict.fromkeys(COLUMNS[3:-1], float)
+    return pd.DataFrame(list(records), columns=list(COLUMNS)).astype(numbers)

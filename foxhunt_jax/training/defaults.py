@@ -1,0 +1,69 @@
+"""The settings that a job chooses for itself where the user gives none.
+
+They depend only on bars that the first fold trains on, so they look at nothing that is validated or evaluated.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.config import MAX_CONTRACTS
+from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.training.extensions import Extensions
+
+STOP_IN_BAR_MOVES = 25  # standard deviations of one bar's move, which is about 0.5% on one-minute ES
+WARMUP_MINUTES = 500
+DAILY_RISK = 0.03  # of the capital: the standard deviation of a day's P&L at full size, on bars of a minute or less
+RISK_EXPONENT = 0.15  # of the bar's size; limits act later on longer bars, so daily bars risk a third as much
+
+
+def choose_defaults(bars: Bars, config: Config, extensions: Extensions) -> dict[str, Any]:
+    """By dotted key, for those that `config` was not given."""
+    train = config.train
+    # The gaps after training and validation are left out too.
+    known = int(len(bars) * (1 - train.eval_share) * (1 - train.validation_share)) - 2 * config.learner.rollout_bars
+    early = bars[: max(known, 2)]
+    chosen = {
+        "experience.max_position": _max_position(early, config),
+        "experience.trailing_stop_base_dist": _stop_distance(early),
+        "eval.warmup_bars": WARMUP_MINUTES * 60 // max(bars.bar_seconds, 60),
+        "experience.order_types": ["market"],
+        "network.inputs": "forecast" if _needs_only_the_forecast(config, extensions) else "all",
+    }
+    return config.not_given(chosen)
+
+
+def learns_only_from_forecast(config: Config, extensions: Extensions) -> bool:
+    """Whether no reward holds a realised move or a term of the user's."""
+    is_denoised = config.learner.forecast_weight == 1 and config.experience.reward == "dense"
+    return is_denoised and config.eval.mode == "frozen" and extensions.reward is None
+
+
+def _needs_only_the_forecast(config: Config, extensions: Extensions) -> bool:
+    has_plain_tower = config.network.tower == "mlp" and extensions.tower is None
+    is_searched = {"learner.forecast_weight", "experience.reward"} & {dimension.key for dimension in config.tune.space}
+    return learns_only_from_forecast(config, extensions) and has_plain_tower and not is_searched
+
+
+def _bar_move(bars: Bars) -> float:
+    """The root mean square of a close's change, in ticks. It counts as at least one."""
+    return max(float(np.sqrt(np.sum(np.diff(bars.close.astype(np.float64)) ** 2) / max(len(bars) - 1, 1))), 1.0)
+
+
+def _stop_distance(bars: Bars) -> float:
+    level = max(float(np.median(np.abs(bars.close + bars.shift))), 1.0)
+    return min(float(f"{STOP_IN_BAR_MOVES * _bar_move(bars) / level:.2g}"), 1.0)
+
+
+def _max_position(bars: Bars, config: Config) -> int:
+    """As many contracts as the capital can risk and a usual bar's volume can fill when they reverse; at least one."""
+    bars_a_day = np.unique(bars.trading_day, return_counts=True)[1].max()
+    tick_value = bars.instrument.overridden(config.instrument).tick_value
+    daily_move_usd = _bar_move(bars) * np.sqrt(bars_a_day) * tick_value
+    risk = DAILY_RISK * (60 / max(bars.bar_seconds, 60)) ** RISK_EXPONENT
+    contracts = risk * config.experience.initial_capital / daily_move_usd
+    volumes = bars.volume[bars.volume > 0]
+    if len(volumes):
+        contracts = min(contracts, config.eval.max_volume_share * np.median(volumes) / 2)
+    return int(np.clip(contracts, 1, MAX_CONTRACTS))
