@@ -11,7 +11,7 @@ import scipy.signal
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
-from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
+from foxhunt_jax.evaluation.checks.leaks.price_path import price_path
 
 # With no costs, and a capital that no account can lose, only the test of look-ahead stands in a leak's way.
 FREE = fx.Config.load(
@@ -105,18 +105,19 @@ def fades(bars: fx.Bars, rng: np.random.Generator) -> Iterator[pd.Series]:
 
 def outcomes(bars: fx.Bars, rng: np.random.Generator) -> Iterator[tuple[str, bool]]:
     """Whether each went wrong."""
-    walk = make_walk(bars)
+    prices = price_path(bars)
     for name, values in leaks(bars, rng):
         positions = np.sign(values).fillna(0).to_numpy(int)
         # The verdict makes this same test, and is slower.
-        yield name, not find_leak(walk, positions) and fx.backtest(bars, positions, FREE).study.verdict.answer == "edge"
+        is_missed = not find_leak(prices, positions)
+        yield name, is_missed and fx.backtest(bars, positions, FREE).study.verdict.answer == "edge"
     for values in indicators(bars, rng):
-        yield "honest: indicators", bool(find_leak(walk, values))
+        yield "honest: indicators", bool(find_leak(prices, values))
     for market, signal in planted(bars, rng):
-        yield "honest: true edges", bool(find_leak(make_walk(market), signal))
+        yield "honest: true edges", bool(find_leak(price_path(market), signal))
     market = reverting(bars, rng)
     for values in fades(market, rng):
-        yield "honest: true reversion", bool(find_leak(make_walk(market), values))
+        yield "honest: true reversion", bool(find_leak(price_path(market), values))
 
 
 def report(cases: int, files: Sequence[str]) -> None:

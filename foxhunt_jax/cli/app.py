@@ -150,12 +150,12 @@ def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", ba
     given = given_positions(file, bars, config)
     if len(given.names) == 1:
         return fx.backtest(bars, given, config, backend=backend, out=out).study
-    contest = fx.best_of(bars, given, config, backend=backend, out=out)
+    best = fx.best_of(bars, given, config, backend=backend, out=out)
     typer.echo(
-        f"The best of {len(given.names):,} strategies is {contest.winner!r}, and {out / 'sweep.csv'} has them all.\n"
-        f"The probability that picking the best overfits is {wording.percent(contest.overfitting_probability)}.\n"
+        f"The best of {len(given.names):,} strategies is {best.winner!r}, and {out / 'sweep.csv'} has them all.\n"
+        f"The probability that picking the best overfits is {wording.percent(best.overfitting_probability)}.\n"
     )
-    return contest.backtest.study
+    return best.backtest.study
 
 
 app.command()(tune.tune)

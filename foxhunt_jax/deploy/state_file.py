@@ -23,7 +23,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.features.feature_set import FeatureSet, FeatureState
 from foxhunt_jax.market.clock import Exchange, index
 from foxhunt_jax.market.instrument import Instrument
-from foxhunt_jax.market.liquidity import Tape
+from foxhunt_jax.market.liquidity import LiquidityState
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
 from foxhunt_jax.storage.files import write_text
@@ -104,7 +104,7 @@ def _load_account(body: Json, features: FeatureSet) -> LiveAccount:
         feature_state=_load_feature_state(body["feature_state"], features),
         feature_window=np.array(body["feature_window"]),
         roll_tracker=_load_roll_tracker(body["roll_tracker"]),
-        tape=Tape(**body["tape"]),
+        tape=LiquidityState(**body["tape"]),
         checksums=checksums.as_table(body["checksums"]),
         jumps=RecentJumps(**{kind: tuple(sizes) for kind, sizes in body["jumps"].items()}),
         booked=_load_tree(body["booked"], BLANK_BOOKED_BAR),

@@ -49,7 +49,7 @@ def _unadjusted_less_adjusted(rows: pd.DataFrame, tick_size: float | None, where
 def false_levels(rows: pd.DataFrame, is_adjusted: bool) -> NDArray[np.bool_] | None:
     """The bars whose level no traded price would have, or None if there are none. Prices are shifted ticks.
 
-    A series that is not said to be adjusted is doubted only if it names no contracts and stays under zero.
+    A series that is not said to be adjusted is suspected only if it names no contracts and stays under zero.
     """
     may_be_adjusted = is_adjusted or (rows["close"].min() <= 0 and rows["contract"].isna().all())
     if UNADJUSTED in rows or not may_be_adjusted:

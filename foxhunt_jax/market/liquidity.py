@@ -17,7 +17,7 @@ LEAST_BARS = 5  # before that share is known at all
 CHANCE = 0.01  # a run of one-price bars is a lock if a merely quiet market has one so long on fewer days than this
 
 
-class Tape(NamedTuple):
+class LiquidityState(NamedTuple):
     """All that `tradable_sides` needs of earlier bars. Prices are shifted ticks."""
 
     has_volume: bool = False  # whether any bar has had some; if not, a volume of 0 says nothing
@@ -34,6 +34,9 @@ class Tape(NamedTuple):
     counted_bars: int = 0  # in that share
 
 
+_NO_EARLIER_BARS = LiquidityState()
+
+
 class Sides(NamedTuple):
     """Which orders could have filled in each bar."""
 
@@ -41,26 +44,26 @@ class Sides(NamedTuple):
     can_sell: NDArray[np.bool_]
 
 
-def tradable_sides(bars: Bars, tape: Tape = Tape()) -> tuple[Sides, Tape]:  # noqa: B008
-    """The sides of each bar, and the tape after the last, from which later bars go on as if all were given at once."""
-    has_volume = tape.has_volume or bool((bars.volume > 0).any())
+def tradable_sides(bars: Bars, state: LiquidityState = _NO_EARLIER_BARS) -> tuple[Sides, LiquidityState]:
+    """The sides of each bar, and the state after the last, from which later bars go on as if given with these."""
+    has_volume = state.has_volume or bool((bars.volume > 0).any())
     is_empty = (bars.volume == 0) & has_volume
     locked = np.zeros(len(bars), np.int8)
     days = bars.trading_day.astype("M8[D]", copy=False).view(np.int64)
-    after = _find_locks(tuple(tape[1:]), days, bars.high, bars.low, bars.close, is_empty, locked)
+    after = _find_locks(tuple(state[1:]), days, bars.high, bars.low, bars.close, is_empty, locked)
     sides = Sides(can_buy=~is_empty & (locked <= 0), can_sell=~is_empty & (locked >= 0))
-    return sides, Tape(has_volume, *after)
+    return sides, LiquidityState(has_volume, *after)
 
 
 @compiled
 def _find_locks(
-    tape: tuple, days: NDArray, highs: NDArray, lows: NDArray, closes: NDArray, is_empty: NDArray, locked: NDArray
+    state: tuple, days: NDArray, highs: NDArray, lows: NDArray, closes: NDArray, is_empty: NDArray, locked: NDArray
 ) -> tuple:
     """Sets `locked` to 1 at a limit up and to −1 at a limit down.
 
-    `tape` and the result are the fields of a `Tape` after `has_volume`.
+    `state` and the result are the fields of a `LiquidityState` after `has_volume`.
     """
-    day, day_bars, day_high, day_low, close, last_day_bars, last_day_range, last_day_close, run, share, counted = tape
+    day, day_bars, day_high, day_low, close, last_day_bars, last_day_range, last_day_close, run, share, counted = state
     for t in range(len(days)):
         high = np.int64(highs[t])
         low = np.int64(lows[t])

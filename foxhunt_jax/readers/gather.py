@@ -186,7 +186,7 @@ def _of_one_root(rows: pd.DataFrame, symbol: str | None, journal: Journal) -> tu
     rows = with_columns(rows.drop(columns="label"), contract=contract)
     if is_kept.all():
         return rows, root
-    journal.dropped["of spreads"] += int(is_spread[codes].sum())
+    journal.dropped["with the symbol of a spread or an option"] += int(is_spread[codes].sum())
     journal.dropped["of other roots"] += int(is_other_root[codes].sum())
     return rows[is_kept[codes]], root
 

@@ -98,10 +98,10 @@ def _check_for_rolls(series: ContinuousSeries, to_trade: bool) -> None:
 
 
 def _outsized_jumps(series: ContinuousSeries, detected: DetectedRolls) -> str:
-    cure = _IF_JUMPS_RECUR if detected.recur else _IF_JUMPS_ARE_LONE
+    advice = _IF_JUMPS_RECUR if detected.recur else _IF_JUMPS_ARE_LONE
     return (
         f"{series.journal.files}: outsized jumps at {series.root}'s roll dates would be booked as P&L: "
-        f"{_listing(series, detected.at)}. {cure}"
+        f"{_listing(series, detected.at)}. {advice}"
     )
 
 

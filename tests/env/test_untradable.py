@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import foxhunt_jax as fx
 from foxhunt_jax.env.orders import IOC, LIMIT, MARKET
-from foxhunt_jax.market.liquidity import Tape, tradable_sides
+from foxhunt_jax.market.liquidity import LiquidityState, tradable_sides
 from tests.env.scenarios import make_bars, make_config
 from tests.env.single_step import bar, order, portfolio, position_after
 
@@ -111,15 +111,15 @@ def test_minutes_pinned_at_a_limit_are_locked_from_the_first():
 
 @settings(max_examples=20)
 @given(cut=st.integers(1, 2999))
-def test_going_on_from_a_tape_gives_the_same_as_all_the_bars_at_once(cut):
+def test_going_on_from_a_liquidity_state_gives_the_same_as_all_the_bars_at_once(cut):
     bars, _ = intraday_limit()
 
-    early, tape = tradable_sides(bars[:cut], Tape())
-    late, tape = tradable_sides(bars[cut:], tape)
+    early, state = tradable_sides(bars[:cut], LiquidityState())
+    late, state = tradable_sides(bars[cut:], state)
 
-    whole, whole_tape = tradable_sides(bars)
+    whole, whole_state = tradable_sides(bars)
     assert np.array_equal(np.hstack([early, late]), whole)
-    assert tape == whole_tape
+    assert state == whole_state
 
 
 def test_a_stale_price_in_filler_bars_is_no_edge():

@@ -37,9 +37,9 @@ def test_declared_trials_and_contests_stay_counted(tmp_path):
     assert trials_after(REFERENCE, tmp_path, {"eval.trials": 50}) == 50
 
     columns = np.column_stack([REFERENCE, -REFERENCE, 0 * REFERENCE])
-    contests = [fx.best_of(BARS, columns, plain(), out=tmp_path) for _ in range(2)]
+    results = [fx.best_of(BARS, columns, plain(), out=tmp_path) for _ in range(2)]
 
-    assert [contest.backtest.study.evidence.trials for contest in contests] == [53, 53]
+    assert [best.backtest.study.evidence.trials for best in results] == [53, 53]
     assert trials_after(-REFERENCE, tmp_path) == 54
 
 

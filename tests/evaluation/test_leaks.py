@@ -9,7 +9,7 @@ import scipy.signal
 
 import foxhunt_jax as fx
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
-from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
+from foxhunt_jax.evaluation.checks.leaks.price_path import price_path
 from tests.evaluation.accounts import bars_of, market, plain, walk_forward
 
 
@@ -63,7 +63,7 @@ MINUTE_LEAKS = {
 def test_a_leak_is_found_with_how_far_ahead_it_sees(name):
     (bars, _), (make, ahead) = market("noise"), MINUTE_LEAKS[name]
 
-    leak = find_leak(make_walk(bars), make(closes(bars)))
+    leak = find_leak(price_path(bars), make(closes(bars)))
 
     assert leak.bars_ahead == ahead
     assert leak.excess > 3 * leak.standard_error > 0
@@ -73,7 +73,7 @@ def test_a_leak_is_found_with_how_far_ahead_it_sees(name):
 def test_a_slow_cross_of_longer_bars_is_found_though_it_explains_little(size, ahead):
     bars, _ = market("noise")
 
-    assert find_leak(make_walk(bars), slow_cross(closes(bars), size)).bars_ahead == ahead
+    assert find_leak(price_path(bars), slow_cross(closes(bars), size)).bars_ahead == ahead
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_slow_cross_of_longer_bars_is_found_though_it_explains_little(size, ah
 def test_leaks_of_other_shapes_are_found(make):
     bars, _ = market("noise")
 
-    assert find_leak(make_walk(bars), make(closes(bars)))
+    assert find_leak(price_path(bars), make(closes(bars)))
 
 
 @pytest.mark.parametrize(
@@ -106,24 +106,24 @@ def test_leaks_of_other_shapes_are_found(make):
 def test_leaks_are_found_on_daily_bars_and_short_files(length, make):
     markets = [daily(length, seed)[0] for seed in range(5)]
 
-    assert all(find_leak(make_walk(bars), make(closes(bars))) for bars in markets)
+    assert all(find_leak(price_path(bars), make(closes(bars))) for bars in markets)
 
 
 @pytest.mark.parametrize("length", [250, 5000])
 def test_a_strong_true_edge_on_daily_bars_is_no_leak(length):
     markets = [daily(length, seed, drift=0.25) for seed in range(10)]
 
-    assert not any(find_leak(make_walk(bars), signal) for bars, signal in markets)
+    assert not any(find_leak(price_path(bars), signal) for bars, signal in markets)
 
 
 @pytest.mark.parametrize("name", ["signal", "faint", "reversion", "noise"])
 def test_no_reference_or_indicator_is_a_leak(name):
     bars, reference = market(name)
-    close, walk = closes(bars), make_walk(bars)
+    close, prices = closes(bars), price_path(bars)
     honest = [reference, close.rolling(20).mean(), -side(close.diff()), of_longer_bars(close, "15min").shift(14)]
     honest += [slow_cross(close, "15min", late=1)]
 
-    assert not any(find_leak(walk, values) for values in honest)
+    assert not any(find_leak(prices, values) for values in honest)
 
 
 @pytest.mark.parametrize("half_life", [2, 10])
@@ -134,13 +134,13 @@ def test_fading_a_market_that_really_reverts_is_no_leak_though_it_is_nearly_alwa
     close = closes(bars)
     score = (close - close.rolling(60).mean()) / close.rolling(60).std()
 
-    assert find_leak(make_walk(bars), -side(score.where(score.abs() > 1.5).ffill())) is None
-    assert find_leak(make_walk(bars), side(close.diff().shift(-1)))
+    assert find_leak(price_path(bars), -side(score.where(score.abs() > 1.5).ffill())) is None
+    assert find_leak(price_path(bars), side(close.diff().shift(-1)))
 
 
 @pytest.mark.parametrize("values", [np.zeros(3), np.full(3, np.nan), np.arange(3)])
 def test_too_few_values_show_nothing(values):
-    assert find_leak(make_walk(bars_of([100, 101, 102])), values) is None
+    assert find_leak(price_path(bars_of([100, 101, 102])), values) is None
 
 
 @pytest.mark.parametrize("bars", [market("noise")[0], market("noise")[0][37:]], ids=["whole", "from 00:37"])
@@ -261,4 +261,4 @@ def test_a_true_edge_that_is_renewed_on_the_hour_is_no_leak(hours):
     signal = rng.choice([-1, 1], length).repeat(60 * hours)[:length]
     bars = bars_of((20_000 + np.cumsum(rng.normal(0.2 * np.roll(signal, 1), 4)).round()) / 4, freq="min")
 
-    assert find_leak(make_walk(bars), signal) is None
+    assert find_leak(price_path(bars), signal) is None

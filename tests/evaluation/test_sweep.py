@@ -68,10 +68,10 @@ def test_positions_that_are_laid_out_a_few_at_a_time_give_the_same_contest(given
 
     monkeypatch.setattr("foxhunt_jax.readers.positions.load.MOST_AT_ONCE", 0)
     monkeypatch.setattr("foxhunt_jax.evaluation.record.lanes.MAX_COPIED_REQUESTS", 7 * len(BARS))
-    contest = fx.best_of(BARS, given(tmp_path))
+    best = fx.best_of(BARS, given(tmp_path))
 
-    pd.testing.assert_frame_equal(contest.table, whole.table)
-    assert contest.backtest.summary == whole.backtest.summary
+    pd.testing.assert_frame_equal(best.table, whole.table)
+    assert best.backtest.summary == whole.backtest.summary
 
 
 @pytest.mark.parametrize("huge", [np.int64(2**32), np.uint32(2**32 - 1), np.uint64(2**63)], ids=repr)

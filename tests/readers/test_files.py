@@ -72,7 +72,8 @@ def test_a_cut_off_file_is_refused(tmp_path, name):
 @pytest.mark.parametrize("by_id", [False, True])
 def test_dbn_accounts_for_every_record_whichever_way_its_symbols_map(tmp_path, by_id):
     report = inspect_bars(write(tmp_path, dbn_bytes(by_id), "bars.dbn"), "ES")
-    assert (report.rows, report.dropped) == (6, {"with no prices": 1, "of spreads": 1, "of other roots": 1})
+    assert report.rows == 6
+    assert report.dropped == {"with no prices": 1, "with the symbol of a spread or an option": 1, "of other roots": 1}
 
 
 @pytest.mark.parametrize("spelling", [str(NO_PRICE), "9223372036.854775807"])

@@ -12,7 +12,7 @@ from foxhunt_jax.deploy.feed.checksums import BarChecksums
 from foxhunt_jax.deploy.feed.jumps import RecentJumps
 from foxhunt_jax.deploy.feed.roll_tracker import RollTracker
 from foxhunt_jax.features.feature_set import FeatureState
-from foxhunt_jax.market.liquidity import Tape
+from foxhunt_jax.market.liquidity import LiquidityState
 from foxhunt_jax.policy.actor import Choice
 
 
@@ -49,7 +49,7 @@ class LiveAccount(NamedTuple):
     feature_state: FeatureState
     feature_window: NDArray[np.float64]  # [window, features], unscaled
     roll_tracker: RollTracker
-    tape: Tape
+    tape: LiquidityState
     checksums: BarChecksums
     jumps: RecentJumps
 

@@ -31,7 +31,7 @@ class GapGains(NamedTuple):
     by_timing: NDArray[np.float64]  # beyond the mean position, which is what the shifted orders hold
 
 
-def doubtful_gaps(bars: Bars) -> NDArray[np.int32]:
+def possible_roll_gaps(bars: Bars) -> NDArray[np.int32]:
     """`[2, steps]`, in ticks: the jump into each bar and the largest inside it, where either could be a roll."""
     into = bars.open[1:] - bars.close[:-1]
     return np.stack([into, _inside(bars)[1:]]) * _may_hide_rolls(bars)[1:]
@@ -82,7 +82,7 @@ def _daily_gains(account: AccountHistory, pick: Pick, beyond_the_mean: bool) -> 
     held = np.stack([before_fill, after_fill]).astype(np.float64)
     if beyond_the_mean:
         held -= after_fill.mean()
-    gains = held * doubtful_gaps(account.bars) * account.terms.instrument.tick_value
+    gains = held * possible_roll_gaps(account.bars) * account.terms.instrument.tick_value
     return account.by_day(pick(account, gains))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.market import ANY_SIZE
 from foxhunt_jax.env.orders import MARKET
-from foxhunt_jax.evaluation.checks.gaps import doubtful_gaps, made_in_gaps
+from foxhunt_jax.evaluation.checks.gaps import made_in_gaps, possible_roll_gaps
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.config import EvalConfig
@@ -54,7 +54,7 @@ def find_hurdles(tracks: Sequence[TrackRecord], null: NullDistribution, config: 
     if any((np.abs(account.outcomes.fill.contracts) > _depth(account, share)).any() for account in accounts):
         yield tested("volume", share, mean_by_day(tracks, partial(_within_the_volume, share=share)))
 
-    if any(doubtful_gaps(account.bars).any() for account in accounts):
+    if any(possible_roll_gaps(account.bars).any() for account in accounts):
         daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
         made = made_in_gaps(tracks)
         made_by_the_null = made.in_all - made.by_timing

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from foxhunt_jax.evaluation.checks.leaks.columns import describe, describe_column, is_vouched
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
-from foxhunt_jax.evaluation.checks.leaks.walk import make_walk
+from foxhunt_jax.evaluation.checks.leaks.price_path import price_path
 from foxhunt_jax.evaluation.record.track import TrackRecord
 
 
@@ -19,7 +19,7 @@ def leaks_in_positions(tracks: Sequence[TrackRecord], features: Sequence[str], v
     if not sources or any(is_vouched(name, vouched) for name in sources):
         return
     for account in accounts:
-        if leak := find_leak(make_walk(account.bars), account.orders.request, tried=len(accounts)):
+        if leak := find_leak(price_path(account.bars), account.orders.request, tried=len(accounts)):
             together = f"{describe('The policy', leak)} Check how its columns were made: {', '.join(features)}."
             yield together if column is None else describe_column(column, leak)
             return

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.checks.leaks.find import find_leak
-from foxhunt_jax.evaluation.checks.leaks.walk import Leak, make_walk
+from foxhunt_jax.evaluation.checks.leaks.price_path import Leak, price_path
 from foxhunt_jax.evaluation.wording import counted, percent
 from foxhunt_jax.market.bars import Bars
 
@@ -21,12 +21,12 @@ def is_vouched(name: str, vouched: Sequence[str]) -> bool:
 
 
 def leaking_columns(bars: Bars, columns: Mapping[str, NDArray], vouched: Sequence[str]) -> Iterator[tuple[str, Leak]]:
-    doubted = {name: values for name, values in columns.items() if not is_vouched(name, vouched)}
-    if not doubted:
+    to_test = {name: values for name, values in columns.items() if not is_vouched(name, vouched)}
+    if not to_test:
         return
-    walk = make_walk(bars)
-    for name, values in doubted.items():
-        if leak := find_leak(walk, values, tried=len(doubted)):
+    prices = price_path(bars)
+    for name, values in to_test.items():
+        if leak := find_leak(prices, values, tried=len(to_test)):
             yield name, leak
 
 

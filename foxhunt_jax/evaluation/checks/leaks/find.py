@@ -7,41 +7,41 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.checks.leaks.calls import in_calls
 from foxhunt_jax.evaluation.checks.leaks.longer_bars import in_longer_bars
+from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Leak, PricePath, sample
 from foxhunt_jax.evaluation.checks.leaks.variance import Signal, in_longer_moves, in_single_bars
-from foxhunt_jax.evaluation.checks.leaks.walk import LEAST_ROWS, Leak, Walk, sample
 from foxhunt_jax.market.clock import DAY
 
 MOST_CALLS = 300
 
 
-def find_leak(walk: Walk, values: NDArray, tried: int = 1) -> Leak | None:
+def find_leak(prices: PricePath, values: NDArray, tried: int = 1) -> Leak | None:
     """The clearest sign that `values`, one for each bar, were not known at its close. NaN is a bar with no value.
 
     `tried` is how many columns are being tested together. More of them need stronger evidence.
     """
-    level = np.asarray(values, np.float64)[walk.bars]
+    level = np.asarray(values, np.float64)[prices.bars]
     # The other tests match the very window that leaked, and so know better how far ahead it reaches.
-    return max(_leaks(walk, level, tried), key=lambda leak: (leak.measure != "variance", leak.excess), default=None)
+    return max(_leaks(prices, level, tried), key=lambda leak: (leak.measure != "variance", leak.excess), default=None)
 
 
-def _leaks(walk: Walk, level: NDArray[np.float64], tried: int) -> Iterator[Leak]:
+def _leaks(prices: PricePath, level: NDArray[np.float64], tried: int) -> Iterator[Leak]:
     """Looks at all bars, and at those in which the values change: that is where a longer bar's signal knows most."""
     change = np.diff(level, prepend=np.nan)
     valued = np.flatnonzero(np.isfinite(change))
     changed = valued[change[valued] != 0]
-    if len(changed) < LEAST_ROWS or _follows_the_clock(walk.time, change, sample(changed)):
+    if len(changed) < LEAST_ROWS or _follows_the_clock(prices.time, change, sample(changed)):
         return
     rest_of_bar = int(np.quantile(np.diff(changed), 0.1, method="lower")) - 1
-    horizons = walk.horizons(including=rest_of_bar)
+    horizons = prices.horizons(including=rest_of_bar)
     for rows in (changed, valued) if len(changed) < 0.9 * len(valued) else (changed,):
         rows = sample(rows)
         signal = Signal(rows, _standardised(level[rows]), _standardised(change[rows]))
-        yield from in_single_bars(walk, signal, tried)
-        yield from in_longer_moves(walk, signal, horizons, tried)
+        yield from in_single_bars(prices, signal, tried)
+        yield from in_longer_moves(prices, signal, horizons, tried)
     rows = sample(changed)
-    yield from in_longer_bars(walk, rows, np.sign(change[rows]), tried)
+    yield from in_longer_bars(prices, rows, np.sign(change[rows]), tried)
     rows = sample(changed, MOST_CALLS)
-    yield from in_calls(walk, rows, np.sign(change[rows]), rest_of_bar, tried)
+    yield from in_calls(prices, rows, np.sign(change[rows]), rest_of_bar, tried)
 
 
 def _follows_the_clock(time: NDArray[np.int64], change: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:

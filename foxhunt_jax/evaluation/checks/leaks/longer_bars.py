@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.checks.leaks.walk import LEAST_ROWS, Leak, Walk, past_moves
+from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Leak, PricePath, past_moves
 from foxhunt_jax.market.clock import DAY, SECOND
 
 MINUTES = (240, 180, 120, 90, 60, 45, 30, 20, 15, 10, 5, 3, 2, 1)
@@ -21,9 +21,9 @@ CHANCE = 3e-3  # that a rule which knows nothing of the rest of the bar seems to
 CHANCE_OF_STOPPING = 1e-2  # that one with a lasting edge seems to know so much less of the next bar
 
 
-def in_longer_bars(walk: Walk, rows: NDArray[np.intp], side: NDArray, tried: int) -> Iterator[Leak]:
+def in_longer_bars(prices: PricePath, rows: NDArray[np.intp], side: NDArray, tried: int) -> Iterator[Leak]:
     """`side` is the way that the values turn at each of `rows`."""
-    starts = _starts_of_longer_bars(walk, rows)
+    starts = _starts_of_longer_bars(prices, rows)
     if starts is None:
         return
     number = np.searchsorted(starts, rows, "right") - 1
@@ -33,14 +33,14 @@ def in_longer_bars(walk: Walk, rows: NDArray[np.intp], side: NDArray, tried: int
         return
     end, next_end = starts[number + 1] - 1, starts[number + 2] - 1
     bars = round(np.median(end - rows))
-    if not 1 <= bars <= len(walk.moves) / 12:
+    if not 1 <= bars <= len(prices.moves) / 12:
         return
 
-    horizon = next(each for each in walk.horizons(including=bars) if each.bars >= bars)
-    foreseen = past_moves(walk.path, rows, horizon.bars) @ horizon.weights[:, 0] * bars / horizon.bars
-    before = side * (walk.path[rows - 1] - walk.path[np.maximum(starts[number - 1] - 1, 0)])
-    rest = side * (walk.path[end] - walk.path[rows] - foreseen)
-    following = side * (walk.path[next_end] - walk.path[end]) * bars / (bars + 1)
+    horizon = next(each for each in prices.horizons(including=bars) if each.bars >= bars)
+    foreseen = past_moves(prices.path, rows, horizon.bars) @ horizon.weights[:, 0] * bars / horizon.bars
+    before = side * (prices.path[rows - 1] - prices.path[np.maximum(starts[number - 1] - 1, 0)])
+    rest = side * (prices.path[end] - prices.path[rows] - foreseen)
+    following = side * (prices.path[next_end] - prices.path[end]) * bars / (bars + 1)
     before, rest, following = np.sign(rest.mean()) * np.stack([before, rest, following])
 
     knows_the_rest = _p_value(rest) < CHANCE / tried
@@ -56,24 +56,24 @@ def _p_value(gains: NDArray[np.float64]) -> float:
     return scipy.special.stdtr(len(gains) - 1, -gains.mean() / error)
 
 
-def _starts_of_longer_bars(walk: Walk, rows: NDArray[np.intp]) -> NDArray[np.intp] | None:
+def _starts_of_longer_bars(prices: PricePath, rows: NDArray[np.intp]) -> NDArray[np.intp] | None:
     """Of the longest bars that nearly all of `rows` start, if there are any."""
-    for name_bars in _longer_bars(walk, rows):
+    for name_bars in _longer_bars(prices, rows):
         is_first = name_bars(rows) != name_bars(rows - 1)
         if is_first.mean() >= LEAST_ON_THE_GRID:
-            names = name_bars(np.arange(len(walk.time)))
+            names = name_bars(np.arange(len(prices.time)))
             return np.append(0, np.flatnonzero(names[1:] != names[:-1]) + 1)
     return None
 
 
-def _longer_bars(walk: Walk, rows: NDArray[np.intp]) -> Iterator[Callable[[NDArray[np.intp]], NDArray]]:
+def _longer_bars(prices: PricePath, rows: NDArray[np.intp]) -> Iterator[Callable[[NDArray[np.intp]], NDArray]]:
     """For each size, longest first, a function from bars to the longer bar that each is in."""
-    yield lambda bars: walk.trading_day[bars].astype("M8[M]")
+    yield lambda bars: prices.trading_day[bars].astype("M8[M]")
     for length in LENGTHS:
-        phases, counts = np.unique(walk.time[rows] % length, return_counts=True)
-        yield partial(_numbered, walk.time, length, phases[counts.argmax()])
+        phases, counts = np.unique(prices.time[rows] % length, return_counts=True)
+        yield partial(_numbered, prices.time, length, phases[counts.argmax()])
         if length == DAY:
-            yield lambda bars: walk.trading_day[bars]  # which follows the exchange's changes of clock
+            yield lambda bars: prices.trading_day[bars]  # which follows the exchange's changes of clock
 
 
 def _numbered(time: NDArray[np.int64], length: int, phase: int, bars: NDArray[np.intp]) -> NDArray[np.int64]:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.checks.leaks.walk import LEAST_ROWS, Horizon, Leak, Walk, past_moves
+from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Horizon, Leak, PricePath, past_moves
 
 FURTHEST_SINGLE_BAR = 128
 LEAST_CORRELATION = 0.1  # with a single bar
@@ -26,7 +26,7 @@ CHANCE_OF_LARGE_SHORTFALL = 0.12
 
 
 class Signal(NamedTuple):
-    """The values at some of the walk's bars, each part standardised."""
+    """The values at some of the path's bars, each part standardised."""
 
     rows: NDArray[np.intp]
     level: NDArray[np.float64]
@@ -46,42 +46,42 @@ class Fit(NamedTuple):
     p_value: float  # of so good a fit by chance
 
 
-def in_longer_moves(walk: Walk, signal: Signal, horizons: Sequence[Horizon], tried: int) -> Iterator[Leak]:
+def in_longer_moves(prices: PricePath, signal: Signal, horizons: Sequence[Horizon], tried: int) -> Iterator[Leak]:
     """With a true drift taken out, what is left of a move is a random walk. With a leak taken out, it is less."""
-    fits = [fit for horizon in horizons if (fit := _fit(walk, signal, horizon))]
+    fits = [fit for horizon in horizons if (fit := _fit(prices, signal, horizon))]
     fits_well = any(fit.p_value < CHANCE_OF_FIT / tried for fit in fits)
-    if not fits_well and _next_bar_p_value(walk, signal) > CHANCE_OF_GAIN / tried:
+    if not fits_well and _next_bar_p_value(prices, signal) > CHANCE_OF_GAIN / tried:
         return
     for fit in fits:
         drift = fit.explained - fit.of_single_bars
-        due = 1 - fit.of_single_bars - fit.reversion
-        shortfall = min(drift - fit.reversion, due - fit.left)
+        expected = 1 - fit.of_single_bars - fit.reversion
+        shortfall = min(drift - fit.reversion, expected - fit.left)
         if fit.p_value > WEAKEST_FIT or shortfall < max(LEAST_SHARE, drift / 2):
             continue
         freedom = fit.freedom / (1 - 1 / fit.bars)
         is_implausible = shortfall > LARGE_SHARE and not fit.has_drift
         chance = CHANCE_OF_LARGE_SHORTFALL if is_implausible else CHANCE_OF_SHORTFALL
-        if scipy.special.chdtr(freedom, freedom * fit.left / due) < chance:
+        if scipy.special.chdtr(freedom, freedom * fit.left / expected) < chance:
             yield Leak(fit.bars, "variance", shortfall, np.sqrt(2 / freedom) * fit.left)
 
 
-def _next_bar_p_value(walk: Walk, signal: Signal) -> float:
+def _next_bar_p_value(prices: PricePath, signal: Signal) -> float:
     """Of what trading the level would make. A short file shows that before it shows any longer move."""
-    gains = signal.level[:-1] * walk.moves[signal.rows[:-1] + 1]
+    gains = signal.level[:-1] * prices.moves[signal.rows[:-1] + 1]
     return 2 * scipy.special.ndtr(-abs(gains.sum()) / np.sqrt(gains @ gains + 1e-12))
 
 
-def _fit(walk: Walk, signal: Signal, horizon: Horizon) -> Fit | None:
+def _fit(prices: PricePath, signal: Signal, horizon: Horizon) -> Fit | None:
     """None where there are too few moves to tell."""
     bars = horizon.bars
-    has_future = slice(np.searchsorted(signal.rows, len(walk.path) - bars))
+    has_future = slice(np.searchsorted(signal.rows, len(prices.path) - bars))
     rows, level, change = signal.rows[has_future], signal.level[has_future], signal.change[has_future]
-    squares = walk.squares[rows + bars] - walk.squares[rows]
+    squares = prices.squares[rows + bars] - prices.squares[rows]
     if len(rows) < LEAST_ROWS or not squares.any():
         return None
-    ahead = walk.path[rows + bars] - walk.path[rows]
-    behind = walk.path[rows] - walk.path[np.maximum(rows - bars, 0)]
-    past = past_moves(walk.path, rows, bars)
+    ahead = prices.path[rows + bars] - prices.path[rows]
+    behind = prices.path[rows] - prices.path[np.maximum(rows - bars, 0)]
+    past = past_moves(prices.path, rows, bars)
     inputs = np.column_stack([past, level, change])
 
     # Windows that overlap are not independent, and wild ones outweigh calm ones.
@@ -93,7 +93,7 @@ def _fit(walk: Walk, signal: Signal, horizon: Horizon) -> Fit | None:
     if freedom < 4:
         return None
 
-    surprises = np.column_stack([ahead, walk.moves[rows + 1]]) - past @ horizon.weights
+    surprises = np.column_stack([ahead, prices.moves[rows + 1]]) - past @ horizon.weights
     whole, first_bar = (inputs @ np.linalg.lstsq(inputs.T @ inputs, inputs.T @ surprises, rcond=1e-10)[0]).T
     explained = np.mean(whole**2)
     left = np.mean((surprises[:, 0] - whole) ** 2) + 1e-12
@@ -118,10 +118,10 @@ def _covariance_through(values: NDArray, before: NDArray, after: NDArray) -> flo
     return 2 * float(np.mean(values * before) * np.mean(values * after))
 
 
-def in_single_bars(walk: Walk, signal: Signal, tried: int) -> Iterator[Leak]:
+def in_single_bars(prices: PricePath, signal: Signal, tried: int) -> Iterator[Leak]:
     """A drift moves neighbouring bars alike. A bar that enters a window, or a column shifted by one, stands alone."""
-    furthest = min(FURTHEST_SINGLE_BAR, len(walk.moves) // 8)
-    padded = np.append(walk.moves, np.zeros(furthest + 1)).astype(np.float32)
+    furthest = min(FURTHEST_SINGLE_BAR, len(prices.moves) // 8)
+    padded = np.append(prices.moves, np.zeros(furthest + 1)).astype(np.float32)
     moves = np.lib.stride_tricks.sliding_window_view(padded, furthest + 2)[signal.rows]  # from the row's own bar on
     moves /= np.maximum(np.sqrt(np.einsum("rk,rk->k", moves, moves) / len(moves)), 1e-6)
     freedom = len(moves) - 2
@@ -131,7 +131,7 @@ def in_single_bars(walk: Walk, signal: Signal, tried: int) -> Iterator[Leak]:
         alone = _beyond_neighbours(correlation[1:])
         # Where one bar's move does bear on the next, a signal may read that better than a straight line can.
         covariance = _covariance_through(values, moves[:, 0], moves[:, 1])
-        backed = np.clip(abs(covariance), 0, max(np.sign(covariance) * walk.autocorrelation, 0))
+        backed = np.clip(abs(covariance), 0, max(np.sign(covariance) * prices.autocorrelation, 0))
         alone[0] = np.sqrt(max(alone[0] ** 2 - backed, 0))
 
         lead = int(alone.argmax()) + 1

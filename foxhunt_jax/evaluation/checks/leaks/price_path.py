@@ -1,4 +1,4 @@
-"""A market's closes as a walk of even steps, and how far that walk is from a random one."""
+"""A market's closes with each move scaled by its volatility, and how far that path is from a random walk."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -54,7 +54,7 @@ def past_moves(path: NDArray[np.float64], rows: NDArray[np.intp], horizon: int) 
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class PricePath:
     bars: NDArray[np.intp]  # those that traded, since a stale close is no price
     time: NDArray[np.int64]
     trading_day: NDArray[np.datetime64]
@@ -90,7 +90,7 @@ class Walk:
         return first if abs(first) > 4 / np.sqrt(len(self.moves)) else 0.0
 
     def horizons(self, including: int) -> list[Horizon]:
-        """In steps of √2, as far as the walk has room for."""
+        """In steps of √2, as far as the path has room for."""
         lengths = [int(bars) for bars in np.union1d(HORIZONS, including) if 2 <= bars <= len(self.moves) / 12]
         self._horizons.update({bars: self._measure(bars) for bars in lengths if bars not in self._horizons})
         return [self._horizons[bars] for bars in lengths]
@@ -104,9 +104,8 @@ class Walk:
         rows = sample(np.arange(len(self.path) - bars))
         ahead = self.path[rows + bars] - self.path[rows]
         past = past_moves(self.path, rows, bars)
-        weights = np.linalg.lstsq(past.T @ past, past.T @ np.column_stack([ahead, self.moves[rows + 1]]), rcond=1e-10)[
-            0
-        ]
+        targets = np.column_stack([ahead, self.moves[rows + 1]])
+        weights = np.linalg.lstsq(past.T @ past, past.T @ targets, rcond=1e-10)[0]
         ratio = np.mean(ahead**2) / max(np.mean(self.squares[rows + bars] - self.squares[rows]), 1e-12)
         error = np.sqrt(2 * bars / len(self.moves))  # of that ratio
         by_bounce = self._ratio_by_bounce(bars)
@@ -132,13 +131,13 @@ class Walk:
         return float(np.clip(1 + BOUNCE_MARGIN * 2 * bounce @ pairs, 0.1, 1))
 
 
-def make_walk(bars: Bars) -> Walk:
+def price_path(bars: Bars) -> PricePath:
     traded = np.flatnonzero(bars.volume != 0) if (bars.volume > 0).any() else np.arange(len(bars))
     close = bars.close[traded].astype(np.float64)
     volume = np.nan_to_num(bars.volume[traded].astype(np.float64)).clip(min=1)
     change = np.diff(close, prepend=close[0])
     variance = pd.Series(change**2).ewm(span=VOLATILITY_SPAN).mean().shift(fill_value=0).to_numpy()
     moves = change / np.sqrt(np.maximum(variance, 1e-12))
-    return Walk(
+    return PricePath(
         traded, bars.time.asi8[traded], bars.trading_day[traded], close, volume, moves.clip(-LARGEST_MOVE, LARGEST_MOVE)
     )
