@@ -56,7 +56,12 @@ class Config(Section):
         return config
 
     def under(self, other: "Config") -> "Config":
-        """A copy with the keys that `other` was given. Those that it left to their defaults stay as they are here."""
+        """Merges two configs, with `other` taking priority, and returns the result as a new one.
+
+        Only the keys that were set explicitly in `other` are taken from it: those in its profile or file, and its
+        overrides. All other keys keep their values from this config. For example,
+        `Config.load("plain").under(Config.load("costs.toml"))` is the `plain` profile with that file's keys changed.
+        """
         given = other.model_dump(exclude_unset=True)
         dotted = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
         return self.override(dotted)

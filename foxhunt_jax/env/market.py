@@ -14,20 +14,32 @@ ANY_SIZE = np.int32(2**30)
 
 
 class Bar(NamedTuple):
-    """Bar t+1, which a step consumes, with the two things that it needs of bar t. Prices are shifted ticks."""
+    """The bar in which an order works. The order was placed at the close of the previous bar.
 
-    previous_close: Array  # i32[]
-    level: Array  # i32[], the absolute unshifted close of bar t
-    open: Array  # i32[]
-    high: Array  # i32[]
-    low: Array  # i32[]
-    close: Array  # i32[]
-    size_cap: Array  # i32[], contracts; 0 forces the account flat
-    max_buy: Array  # i32[], the most contracts that one order can buy in the bar; 0 if nobody sold
-    max_sell: Array  # i32[], likewise
-    is_roll: Array  # bool[]
-    starts_day: Array  # bool[]
-    is_last: Array  # bool[], of the episode
+    Prices are in ticks, and are shifted to remove the gaps at rolls, so the difference of two is a real move. Each
+    field is a scalar: a bool for the last three, and an int32 for the others.
+    """
+
+    previous_close: Array
+    """The close of the previous bar."""
+    level: Array
+    """The same close as it was really traded, unshifted and without its sign. Margin and stops are a share of it."""
+    open: Array
+    high: Array
+    low: Array
+    close: Array
+    size_cap: Array
+    """The largest position allowed, in contracts. It is 0 outside the trading hours, which forces the account flat."""
+    max_buy: Array
+    """The most contracts that an order can buy. It is 0 if the bar has no volume, or is locked limit up."""
+    max_sell: Array
+    """The most contracts that an order can sell. It is 0 if the bar has no volume, or is locked limit down."""
+    is_roll: Array
+    """Whether this is the first bar of a new contract. An open position pays for the roll at its open."""
+    starts_day: Array
+    """Whether this is the first bar of a trading day."""
+    is_last: Array
+    """Whether this is the episode's last bar, at whose close any position is liquidated."""
 
     @property
     def gap(self) -> Array:

@@ -37,7 +37,14 @@ class BacktestResult(AccountHistory):
         return Study([Segment(fold=0, seed=0, backtest=self)], config)
 
     def save(self, out: str | Path, candidates: Candidates | None = None) -> None:
-        """Writes the report and its files. From then on, `study` counts what the folder has seen as trials."""
+        """Writes `report.html`, `eval_summary.json`, `trades.csv`, `equity.parquet` and `config.toml` to `out`.
+
+        The folder must be new, empty, or that of an earlier backtest, whose results are replaced. Each different
+        strategy that is saved there counts as one more trial, and more trials need stronger evidence for an edge. So
+        `study` is updated to match the files, and its verdict can change. Give unrelated strategies a folder each.
+
+        Leave out `candidates`. `fx.best_of` uses it to count the strategies that this one was picked from.
+        """
         self.study = self.study.save(out, candidates)
 
     def plot(self) -> "Figure":

@@ -33,12 +33,18 @@ class Candidates(NamedTuple):
 
 
 class Study(Analysis):
-    """The figures, the verdict and the report of a backtest, or of every fold and seed of a run."""
+    """The evaluation of a strategy: its statistics, the verdict on whether it has an edge, and the HTML report.
+
+    Get one from the `study` of a backtest or of a `Run`. A run's covers the out-of-sample bars of every fold and seed.
+    `verdict.answer` is the conclusion, and `summary` has it with the reasons and all the figures. Each result is
+    computed when it is first read, which can take seconds, since the tests replay the orders thousands of times.
+    """
 
     def save(self, out: str | Path, candidates: Candidates | None = None) -> Self:
-        """Writes all of its files or none, and gives the study that was written.
+        """Writes `report.html`, `eval_summary.json`, `trades.csv` and `equity.parquet` to `out`: all of them, or none.
 
-        With no `folds` it is a backtest, which needs its own folder, and counts what that has seen as trials.
+        Returns the study that was written. That of a backtest can differ from this one, because the strategies that
+        were saved to the folder before count as trials. `BacktestResult.save` explains that, and `candidates`.
         """
         out = Path(out)
         if self.folds:
