@@ -13,6 +13,7 @@ from foxhunt_jax.deploy.feed.roll_tracker import RollTracker
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bad_prints import is_factor_apart, is_off_by_a_factor, is_placeholder
 from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.readers.hidden_rolls import names_a_live_contract
 
 
 def has_no_prices(deployment: Deployment, account: LiveAccount, prices: list[float], volume: float) -> bool:
@@ -83,7 +84,7 @@ def could_be_unmarked_roll(deployment: Deployment, account: LiveAccount, bar: Co
     if account.roll_tracker.overlaps or bar.contract != account.last_bar.contract:
         return False
     day, _ = deployment.calendar.locate(bar.time)
-    return not jumps.names_a_live_contract(bar.contract, deployment.instrument.symbol, day)
+    return not names_a_live_contract(bar.contract, deployment.instrument.symbol, day)
 
 
 def check_no_inner_jump(deployment: Deployment, account: LiveAccount, bar: ContractBar) -> None:

@@ -1,5 +1,6 @@
 """An exchange's trading days, and arithmetic on the times of bars. Times are int64 nanoseconds since 1970."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,12 @@ def index(time: Times) -> pd.DatetimeIndex:
 def wall_times(time: Times, zone: str) -> Times:
     """What the clocks of `zone` show at these times."""
     return index(time).tz_convert(zone).tz_localize(None).asi8
+
+
+@functools.lru_cache
+def month_number(day: int) -> int:
+    """Months since the year 0, which is how a contract's expiry is counted."""
+    return int(np.datetime64(day, "D").astype("M8[M]").astype(int)) + 1970 * 12
 
 
 def run_starts(values: NDArray) -> NDArray[np.bool_]:

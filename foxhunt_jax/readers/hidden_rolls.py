@@ -1,5 +1,7 @@
 """The rolls of a series that names no contracts: those that the user gives, and those that are detected."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,6 +13,9 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.roll_detection import SEASONS, DetectedRolls, detect_rolls, jumps
 from foxhunt_jax.market.rolls import with_rolls
 from foxhunt_jax.readers.continuous import ContinuousSeries
+from foxhunt_jax.readers.contracts import parse_symbol
+
+FURTHEST_EXPIRY = 96  # months; once ESH4 has expired, the name reads as the contract of ten years later
 
 _IF_JUMPS_RECUR = (
     'Set data.rolls to the roll times, to "detect" to take these, or to "none" if the prices are adjusted.'
@@ -80,6 +85,9 @@ def _check_for_rolls(series: ContinuousSeries, to_trade: bool) -> None:
     """Refuses or warns of the rolls that a series may hide when the user has said nothing of them."""
     detected = _detect(series)
     if detected is not None and len(detected.at):
+        # Some vendors name a stitched series for its newest contract, so a name does not excuse jumps that recur.
+        if not detected.recur and _is_one_live_contract(series):
+            return
         problem = _outsized_jumps(series, detected)
         if detected.recur and to_trade:
             raise InputError(problem)
@@ -95,6 +103,28 @@ def _check_for_rolls(series: ContinuousSeries, to_trade: bool) -> None:
             "The series names no contracts and spans roll dates. No roll gap stands out, but a small one would be "
             'booked as P&L: set data.rolls to the roll times, or to "none" if the prices are adjusted.'
         )
+
+
+def _is_one_live_contract(series: ContinuousSeries) -> bool:
+    """Whether a series with no rolls names a contract that had not expired by its last bar."""
+    name = series.rows["contract"].iloc[-1]
+    last_day = int(series.rows["day"].iloc[-1])
+    return isinstance(name, str) and names_a_live_contract(name, series.root or "", last_day)
+
+
+@functools.lru_cache
+def names_a_live_contract(name: str, symbol: str, day: int) -> bool:
+    """Whether a roll would change this name. A continuous symbol, or one that outlives its contract, stays the same."""
+    month = clock.month_number(day)
+    expiry = parse_symbol(name, month).expiry
+    if not expiry:
+        return name.rpartition(" ")[2].isdigit()  # a vendor's number for the contract
+    expires_as_es_does = SEASONS.get(symbol) == SEASONS["ES"]
+    if expiry == month and expires_as_es_does:
+        date = np.datetime64(day, "D")
+        third_friday = np.busday_offset(date.astype("M8[M]"), 2, roll="forward", weekmask="Fri")
+        return bool(date <= third_friday)
+    return month <= expiry <= month + FURTHEST_EXPIRY
 
 
 def _outsized_jumps(series: ContinuousSeries, detected: DetectedRolls) -> str:

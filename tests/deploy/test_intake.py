@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.deploy.feed import finished, jumps
+from foxhunt_jax.deploy.feed import finished
 from foxhunt_jax.market.calendar import usual_calendar
 from foxhunt_jax.market.clock import DATES, Exchange
 from foxhunt_jax.market.instrument import InstrumentConfig, resolve_instrument
+from foxhunt_jax.readers.hidden_rolls import names_a_live_contract
 from tests.deploy.markets import PRICES, after, by_time, chicago, march_until, until, untrained_run
 
 as_frame_and_mappings = pytest.mark.parametrize(
@@ -217,7 +218,7 @@ def test_a_jump_in_a_contract_that_has_not_expired_is_real(run, history):
 @pytest.mark.parametrize(("date", "is_live"), [("2024-03-15", True), ("2024-03-18", False), ("2024-06-03", False)])
 def test_an_index_contract_expires_on_its_third_friday(date, is_live):
     day = (pd.Timestamp(date) - pd.Timestamp(0)).days
-    assert jumps.names_a_live_contract("ESH24", "ES", day) == is_live
+    assert names_a_live_contract("ESH24", "ES", day) == is_live
 
 
 def test_a_crash_that_is_real_can_be_accepted(run, history):

@@ -158,6 +158,28 @@ def test_one_jump_at_a_roll_date_is_a_warning_that_does_not_urge_erasing_it():
     assert "may be real moves" in warning and "detect" not in warning
 
 
+def with_a_weekend_gap(symbol, end):
+    """Weekdays until `end`, with a jump across the weekend before Monday 11 March, which is in ES's roll season."""
+    bars = with_jumps(ROLLS[:1]).assign(symbol=symbol)
+    return bars[(bars["timestamp"].dt.day_of_week < 5) & (bars["timestamp"] < end)]
+
+
+@pytest.mark.parametrize(("symbol", "end"), [("ESH24", "2024-03-15"), ("ESM4", "2024-06-01"), ("ESZ24", "2024-10-01")])
+def test_a_weekend_gap_in_one_contract_that_has_not_expired_is_a_real_move(symbol, end):
+    bars = load_bars(with_a_weekend_gap(symbol, end))
+    assert not [warning for warning in bars.warnings if "roll" in warning]
+    assert not bars.shift.any()
+
+
+@pytest.mark.parametrize("symbol", ["ES", "ES1!", "ESH24"])
+def test_a_weekend_gap_may_be_a_roll_under_a_continuous_or_expired_name(symbol):
+    assert "may be real moves" in load_bars(with_a_weekend_gap(symbol, "2024-06-01")).warnings[0]
+
+
+def test_jumps_that_recur_stop_a_load_though_the_series_is_named_for_its_newest_contract():
+    assert "data.rolls" in refusal(with_jumps(ROLLS).assign(symbol="ESZ24"))
+
+
 def numbered(other_close):
     """Two instruments as Databento writes them with no symbols. The second is the busier."""
     stamps = pd.date_range("2024-01-16 14:30", periods=3, freq="min", tz="UTC")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY
+from foxhunt_jax.market.clock import DAY, month_number
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.resample import resample
@@ -62,12 +62,6 @@ def column_key(name: str) -> str:
 
 def stamp(time: int) -> pd.Timestamp:
     return pd.Timestamp(time, tz="UTC")
-
-
-@functools.lru_cache
-def month_number(day: int) -> int:
-    """Months since the year 0, which is how a contract's expiry is counted."""
-    return int(np.datetime64(day, "D").astype("M8[M]").astype(int)) + 1970 * 12
 
 
 def parse_time(moment: Any, zone: str | None) -> int:

@@ -1,6 +1,5 @@
 """Jumps from the last close. An outsized one to the open may be a roll, and an extreme one may be a bad print."""
 
-import functools
 import math
 import statistics
 from typing import NamedTuple
@@ -8,11 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foxhunt_jax.deploy.feed.contract_bars import month_number
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.clock import DAY, SECOND
-from foxhunt_jax.market.roll_detection import SEASONS
-from foxhunt_jax.readers.contracts import parse_symbol
 
 KINDS = range(3)
 IN_SESSION, ACROSS_BREAK, ACROSS_WEEKEND = KINDS
@@ -29,8 +25,6 @@ OUTSIZED_MEDIANS = 6  # times the median of its kind, which is large where bars 
 EXTREME_BAR_MOVES = 15  # usual moves of a bar
 EXTREME_DAILY_MOVES = 4  # usual moves of a whole day
 EXTREME_SHARE = 0.02  # of the price; news after a quiet spell makes many usual moves, but seldom this much
-
-FURTHEST_EXPIRY = 96  # months; once ESH4 has expired, the name reads as the contract of ten years later
 
 
 class RecentJumps(NamedTuple):
@@ -79,18 +73,3 @@ def is_extreme(move: int, close: int, usual_move: float, step: int) -> bool:
     """Whether a real market almost never makes this move from `close` in one bar. All but `step` are in ticks."""
     usual_moves = max(EXTREME_BAR_MOVES, EXTREME_DAILY_MOVES * math.sqrt(DAY / step))
     return abs(move) > max(usual_moves * usual_move, EXTREME_SHARE * abs(close))
-
-
-@functools.lru_cache
-def names_a_live_contract(name: str, symbol: str, day: int) -> bool:
-    """Whether a roll would change this name. A continuous symbol, or one that outlives its contract, stays the same."""
-    month = month_number(day)
-    expiry = parse_symbol(name, month).expiry
-    if not expiry:
-        return name.rpartition(" ")[2].isdigit()  # a vendor's number for the contract
-    expires_as_es_does = SEASONS.get(symbol) == SEASONS["ES"]
-    if expiry == month and expires_as_es_does:
-        date = np.datetime64(day, "D")
-        third_friday = np.busday_offset(date.astype("M8[M]"), 2, roll="forward", weekmask="Fri")
-        return bool(date <= third_friday)
-    return month <= expiry <= month + FURTHEST_EXPIRY
