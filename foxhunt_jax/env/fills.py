@@ -11,7 +11,7 @@ from foxhunt_jax.env.arithmetic import sign
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
-from foxhunt_jax.env.orders import Execution
+from foxhunt_jax.env.orders import MARKET, Execution
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.env.state import Account, Portfolio
 from foxhunt_kernels import rarely, sometimes
@@ -26,6 +26,7 @@ class Fill(NamedTuple):
     price: Array  # i32[], shifted ticks
     slippage: Array  # i32[], ticks paid beyond the open, or the close in a liquidation; negative for a better price
     commission: Money
+    order_type: Array  # i32[], an index into ORDER_TYPES; `MARKET` in a forced exit, whatever was asked for
     reason: Array  # i32[], a `Reason`, or `ROLL`
 
 
@@ -37,13 +38,14 @@ class ClosedTrade(NamedTuple):
 
 
 _ZERO = np.int32(0)
-_NO_FILL = Fill(contracts=_ZERO, price=_ZERO, slippage=_ZERO, commission=money.ZERO, reason=_ZERO)
+_MARKET = np.int32(MARKET)
+_NO_FILL = Fill(contracts=_ZERO, price=_ZERO, slippage=_ZERO, commission=money.ZERO, order_type=_MARKET, reason=_ZERO)
 _NO_TRADE = ClosedTrade(bars_held=_ZERO, result=money.ZERO)
 
 
 def market_fill(contracts: Array, price: Array, reason: Array, rules: Rules) -> Fill:
     """A fill with the costs of a market order."""
-    return Fill(contracts, price, slippage=rules.slippage_ticks, commission=rules.commission, reason=reason)
+    return Fill(contracts, price, rules.slippage_ticks, rules.commission, order_type=_MARKET, reason=reason)
 
 
 def roll_fill(contracts: Array, bar: Bar, rules: Rules) -> Fill:
@@ -54,12 +56,13 @@ def roll_fill(contracts: Array, bar: Bar, rules: Rules) -> Fill:
     return market_fill(contracts, bar.open, np.int32(ROLL), rules)
 
 
-def order_fill(execution: Execution, reason: Array, bar: Bar, rules: Rules) -> Fill:
+def order_fill(execution: Execution, order_type: Array, reason: Array, bar: Bar, rules: Rules) -> Fill:
     return Fill(
         contracts=execution.contracts,
         price=execution.price,
         slippage=sign(execution.contracts) * (execution.price - bar.open),
         commission=rules.commission,
+        order_type=order_type,
         reason=reason,
     )
 

@@ -38,6 +38,11 @@ class Outcome(NamedTuple):
         """The `Reason` for the bar's order, whether or not it filled."""
         return self.fill.reason
 
+    @property
+    def position_before(self) -> Array:
+        """Held from the last close to the order's fill."""
+        return self.position - self.fill.contracts
+
 
 class Ledger(NamedTuple):
     """A continuous account: the portfolio, and beside it what outlives a reset."""
@@ -106,7 +111,7 @@ def advance(
     reason = jnp.where(must_close, np.int32(Reason.FLOOR), reason)
 
     execution = fill_order(order, before.position, bar, rules) if real_fill is None else real_fill
-    fill = fills.order_fill(execution, reason, bar, rules)
+    fill = fills.order_fill(execution, order.order_type, reason, bar, rules)
     portfolio, exited = fills.book_order(portfolio, at_open, fill, bar, rules)
 
     # At the close, the floor is checked again.

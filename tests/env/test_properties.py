@@ -114,6 +114,7 @@ def test_a_backtest_keeps_the_fills_that_the_step_emitted(seed):
 
     kept, emitted = scenario.backtest().outcomes, outcomes_of(scenario)
 
+    assert np.array_equal(kept.breached, emitted.breached)
     for name in ("roll", "fill", "liquidation"):
         has_fill = getattr(emitted, name).contracts != 0
         assert np.array_equal(getattr(kept, name).contracts != 0, has_fill)

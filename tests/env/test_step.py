@@ -190,3 +190,16 @@ def test_a_limit_order_that_beats_the_open_has_negative_slippage():
 
     assert described(outcome.fill) == (1, 19_998, -2, 2.25, Reason.SIGNAL)
     assert (outcome.roll.contracts, outcome.liquidation.contracts) == (0, 0)
+
+
+def test_a_fill_has_its_orders_type_unless_an_exit_was_forced():
+    long = portfolio(position=1, hold_time=1)
+    exit_by_limit = order(0, LIMIT, PATIENT)
+
+    _, as_asked = take(long, exit_by_limit, bar(high=20_003))
+    _, after_hours = take(long, exit_by_limit, bar(high=20_003, size_cap=0))
+    _, through_the_floor = take(long, exit_by_limit, bar(20_000, open=19_000), max_drawdown_usd=1000)
+
+    assert (as_asked.fill.contracts, as_asked.fill.order_type) == (-1, LIMIT)
+    assert (after_hours.fill.contracts, after_hours.fill.order_type) == (-1, MARKET)
+    assert (through_the_floor.fill.contracts, through_the_floor.fill.order_type) == (-1, MARKET)

@@ -1,10 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import foxhunt_jax as fx
+import foxhunt_kernels as kernels
+from foxhunt_jax.env import money
+from foxhunt_jax.env.orders import Order
+from foxhunt_jax.env.step import open_ledger, step_ledger
 from foxhunt_jax.evaluation.record import intrabar
-from tests.env.scenarios import make_bars, make_config
+from tests.env.scenarios import make_bars, make_config, random_scenario
 from tests.evaluation.accounts import FREE, bars_of, plain
 
 LONG = np.ones(5, int)
@@ -63,3 +69,25 @@ def test_an_account_that_restarts_with_no_equity_has_no_floor_left_to_cross():
 
     assert account.curve[-1] < 0
     assert (account.summary["floor_breaches"], intrabar.hidden_floor_breaches(account)) == (1, 0)
+
+
+def step_showing_its_state(ledger, inputs, rules):
+    after, _ = step_ledger(ledger, *inputs, rules)
+    return after, (ledger.portfolio.account.max_equity, after.portfolio.session_pnl)
+
+
+@settings(max_examples=50)
+@given(seed=st.integers(0, 2**32))
+def test_the_peak_and_the_days_opening_equity_are_those_that_the_rule_keeps(seed):
+    account = random_scenario(seed).backtest()
+    rules = account.terms.rules
+    inputs = (Order(*(np.asarray(leaf)[:-1] for leaf in account.orders)), account.steps)
+
+    _, (peak, session_pnl) = kernels.scan(
+        step_showing_its_state, open_ledger(rules.initial_capital), inputs, rules, backend="numba"
+    )
+
+    opening = money.subtract(account.outcomes.value, session_pnl)
+    goes_on = ~account.outcomes.breached & ~account.steps.is_last  # any other step resets the day's P&L
+    assert np.array_equal(money.to_units(intrabar.peak_equity(account)), money.to_units(peak))
+    assert np.array_equal(money.to_units(intrabar.opening_equity(account))[goes_on], money.to_units(opening)[goes_on])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foxhunt_jax.env import fills, money
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.track import TrackRecord, mean_by_day
 from foxhunt_jax.market.bars import Bars
@@ -77,12 +78,15 @@ def made_in_gaps(tracks: Sequence[TrackRecord]) -> GapGains:
 
 
 def _daily_gains(account: AccountHistory, pick: Pick, beyond_the_mean: bool) -> pd.Series:
-    after_fill = account.outcomes.position
-    before_fill = after_fill - account.outcomes.fill.contracts
-    held = np.stack([before_fill, after_fill]).astype(np.float64)
+    outcomes = account.outcomes
+    gaps = possible_roll_gaps(account.bars).astype(np.int64)
+
+    def made_by(position: NDArray) -> NDArray[np.float64]:
+        return money.to_units(fills.mark(money.ZERO, position, gaps, account.terms.rules)) / money.UNITS_PER_DOLLAR
+
+    gains = made_by(np.stack([outcomes.position_before, outcomes.position]))
     if beyond_the_mean:
-        held -= after_fill.mean()
-    gains = held * possible_roll_gaps(account.bars) * account.terms.instrument.tick_value
+        gains -= outcomes.position.mean() * made_by(np.ones_like(gaps))
     return account.by_day(pick(account, gains))
 
 

@@ -5,16 +5,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.env import fills, limits, money
-from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import LIMIT, MARKET
 from foxhunt_jax.evaluation.record.result import AccountHistory
 
 
 def is_limit_fill(account: AccountHistory) -> NDArray[np.bool_]:
-    """By step. A forced exit is a market order, whatever was asked for."""
+    """By step."""
     fill = account.outcomes.fill
-    return (_order_types(account) == LIMIT) & (fill.contracts != 0) & (fill.reason == Reason.SIGNAL)
+    return np.asarray((fill.order_type == LIMIT) & (fill.contracts != 0))
 
 
 def conditional_orders(account: AccountHistory) -> int:
@@ -22,7 +21,7 @@ def conditional_orders(account: AccountHistory) -> int:
 
     One that does not fill can flatter a result as much as one that does, because it passes over a bad price.
     """
-    is_conditional = _order_types(account) != MARKET
+    is_conditional = np.asarray(account.orders.order_type)[:-1] != MARKET
     return int(np.count_nonzero(is_conditional & (_ordered_contracts(account) != 0)))
 
 
@@ -59,9 +58,7 @@ def hidden_floor_breaches(account: AccountHistory) -> float:
     if not rules.has_floor:
         return np.nan
     breached = account.outcomes.breached
-    episode = np.cumsum(breached) - breached
-    peak = pd.Series(account.curve[:-1]).groupby(episode).cummax().to_numpy()
-    breached_at_worst = limits.is_breached(_worst_equity(account), money.from_dollars(peak), rules)
+    breached_at_worst = limits.is_breached(_worst_equity(account), peak_equity(account), rules)
     return int(np.count_nonzero(breached_at_worst & ~breached & ~account.outcomes.is_trapped))
 
 
@@ -70,7 +67,7 @@ def hidden_daily_breaches(account: AccountHistory) -> float:
     rules = account.terms.rules
     if not rules.has_daily_limit:
         return np.nan
-    opening = _opening_equity(account)
+    opening = opening_equity(account)
 
     def is_day_lost(equity: Money) -> NDArray[np.bool_]:
         return np.asarray(limits.is_day_lost(equity, money.subtract(equity, opening), rules))
@@ -78,17 +75,27 @@ def hidden_daily_breaches(account: AccountHistory) -> float:
     return int(np.count_nonzero(is_day_lost(_worst_equity(account)) & ~is_day_lost(account.outcomes.value)))
 
 
-def _order_types(account: AccountHistory) -> np.ndarray:
-    return np.asarray(account.orders.order_type)[:-1]
+def peak_equity(account: AccountHistory) -> Money:
+    """By step, the rule's `max_equity` as the bar opens. A breach restarts the account, and so its peak.
+
+    This and `opening_equity` are read off the curve, since recording them at every bar would slow every backtest.
+    """
+    breached = account.outcomes.breached
+    episode = np.cumsum(breached) - breached
+    return money.from_dollars(pd.Series(account.curve[:-1]).groupby(episode).cummax().to_numpy())
 
 
-def _position_before(account: AccountHistory) -> np.ndarray:
-    return np.asarray(account.outcomes.position - account.outcomes.fill.contracts)
+def opening_equity(account: AccountHistory) -> Money:
+    """By step, the equity with which its day began. A breach restarts the account, and so begins a day too."""
+    follows_breach = np.append(False, account.outcomes.breached[:-1])
+    begins_day = np.asarray(account.steps.starts_day) | follows_breach
+    first_step_of_day = np.maximum.accumulate(np.where(begins_day, np.arange(len(begins_day)), 0))
+    return money.from_dollars(account.curve[first_step_of_day])
 
 
 def _ordered_contracts(account: AccountHistory) -> np.ndarray:
     """By step, the contracts that the order would buy; negative to sell."""
-    return np.asarray(account.orders.request)[:-1] - _position_before(account)
+    return np.asarray(account.orders.request[:-1] - account.outcomes.position_before)
 
 
 def _worst_equity(account: AccountHistory) -> Money:
@@ -105,13 +112,5 @@ def _worst_equity(account: AccountHistory) -> Money:
     if not is_limit.any():
         return money.from_units(after_fill)
     last_value = money.from_dollars(account.curve[:-1])
-    before_fill = at_extreme(last_value, _position_before(account), np.asarray(steps.previous_close))
+    before_fill = at_extreme(last_value, np.asarray(account.outcomes.position_before), np.asarray(steps.previous_close))
     return money.from_units(np.where(is_limit, np.minimum(before_fill, after_fill), after_fill))
-
-
-def _opening_equity(account: AccountHistory) -> Money:
-    """By step, the equity with which its day began. A breach restarts the account, and so begins a day too."""
-    follows_breach = np.append(False, account.outcomes.breached[:-1])
-    begins_day = np.asarray(account.steps.starts_day) | follows_breach
-    first_step_of_day = np.maximum.accumulate(np.where(begins_day, np.arange(len(begins_day)), 0))
-    return money.from_dollars(account.curve[first_step_of_day])

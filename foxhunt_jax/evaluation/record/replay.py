@@ -12,6 +12,7 @@ import foxhunt_kernels as kernels
 from foxhunt_jax.env import fills, money
 from foxhunt_jax.env.exactness import check_exact
 from foxhunt_jax.env.fills import ClosedTrade, Fill
+from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.market import Bar
 from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.orders import Execution, Order
@@ -36,7 +37,7 @@ class _CompactOutcome(NamedTuple):
     liquidation: Execution
     exited: ClosedTrade
     liquidated: ClosedTrade
-    codes: Array  # a byte each: the order's reason, the liquidation's reason, `breached` and `is_trapped`
+    codes: Array  # a byte each: the order's type, its reason, the liquidation's reason, and `is_trapped`
 
 
 def replay_outcomes(orders: Order, steps: Bar, terms: Terms) -> tuple[Outcome, NDArray[np.float64]]:
@@ -66,23 +67,23 @@ def _step(ledger: Ledger, inputs: tuple[Order, Bar], rules: Rules) -> tuple[Ledg
         liquidation=Execution(outcome.liquidation.contracts, outcome.liquidation.price),
         exited=outcome.exited,
         liquidated=outcome.liquidated,
-        codes=_pack_bytes(outcome.fill.reason, outcome.liquidation.reason, outcome.breached, outcome.is_trapped),
+        codes=_pack_bytes(outcome.fill.order_type, outcome.fill.reason, outcome.liquidation.reason, outcome.is_trapped),
     )
 
 
 def _expanded(records: _CompactOutcome, steps: Bar, rules: Rules) -> Outcome:
     """The outcomes in full, but for the reward. What is the same in every step is broadcast, and takes no memory."""
-    reason, liquidation_reason, breached, is_trapped = _unpack_bytes(records.codes)
+    order_type, reason, liquidation_reason, is_trapped = _unpack_bytes(records.codes)
     outcomes = Outcome(
         reward=None,  # type: ignore[arg-type]
         value=records.value,
         position=records.position,
         roll=fills.roll_fill(records.rolled_contracts, steps, rules),
-        fill=Fill(*records.execution, slippage=records.slippage, commission=rules.commission, reason=reason),
+        fill=Fill(*records.execution, records.slippage, rules.commission, order_type=order_type, reason=reason),
         liquidation=fills.market_fill(*records.liquidation, liquidation_reason, rules),
         exited=records.exited,
         liquidated=records.liquidated,
-        breached=breached.view(bool),
+        breached=liquidation_reason == np.int8(Reason.FLOOR),
         is_trapped=is_trapped.view(bool),
     )
     return jax.tree.map(lambda leaf: np.broadcast_to(leaf, len(steps.close)), outcomes)
