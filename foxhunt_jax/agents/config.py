@@ -64,7 +64,7 @@ class LearnerConfig(Section):
     """The global norm to which each update's gradient is clipped."""
     forecast_weight: Share = 1.0
     """The weight of the forecast price move in a training reward. The realised move has the rest."""
-    risk_charge: Share = 0.005
+    risk_charge: Share = 0.001
     """What a bar at `max_position` costs in a reward, as a share of its standard deviation. Half the size costs ¼."""
     cost_ramp: Rate = 0.6
     """The share of training over which the rewards' trading costs rise from zero to their full size."""

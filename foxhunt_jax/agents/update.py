@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from chex import Array, PRNGKey
 
 from foxhunt_jax.agents.agent import Agent, MarketData, Rollout, Schedule, Stretch
+from foxhunt_jax.agents.config import LearnerConfig
 from foxhunt_jax.carry.boundary import CarriedState
 from foxhunt_jax.carry.clamp import Clamp, clamp_rewards, update_clamp
 from foxhunt_jax.carry.config import InventoryConfig, RegimeConfig
@@ -92,9 +93,14 @@ def _forecast_noise(params: Params, stretch: Stretch, steps: Transition, move: A
     return weight * unexpected_move(steps, stretch.steps, move, rules)
 
 
-def risk_charge(position: Array, deviation: Array, max_position: Array, rate: Array | float) -> Array:
-    """In ticks. With the noise gone from the rewards, a position that earns nothing would otherwise cost nothing."""
-    return rate * deviation * position**2 / max_position
+def holding_charge(position: Array, deviation: Array, rules: Rules, config: LearnerConfig) -> Array:
+    """In dollars. With the noise gone from the rewards, a position that earns nothing would otherwise cost nothing.
+
+    Discounting would even pay for putting off its exit, so it also bears the interest on the cost of that exit.
+    """
+    risk = deviation * money.approximate_dollars(rules.tick_value) * position**2 / rules.max_position
+    interest = (1 - config.discount) * market_order_cost(rules) * jnp.abs(position)
+    return config.risk_charge * risk + jnp.where(config.risk_charge > 0, interest, 0)
 
 
 def _waived_costs(params: Params, steps: Transition, schedule: Schedule) -> Array:
@@ -113,8 +119,8 @@ def _shaped_rewards(
     rules = params.rules
     move, deviation = jnp.unstack(market.expected[_bar_indices(stretch.first, len(steps.reward))], axis=-1)
     noise = _forecast_noise(params, stretch, steps, move, schedule)
-    risk = risk_charge(jnp.float32(steps.position), deviation, rules.max_position, params.agent.learner.risk_charge)
-    shaped = steps.reward - money.approximate_dollars(rules.tick_value) * (noise + risk)
+    shaped = steps.reward - money.approximate_dollars(rules.tick_value) * noise
+    shaped -= holding_charge(jnp.float32(steps.position), deviation, rules, params.agent.learner)
     shaped += _waived_costs(params, steps, schedule)
     shaped -= carried.inventory.beta * (steps.position / rules.max_position) ** 2
     if params.reward_term is not None:

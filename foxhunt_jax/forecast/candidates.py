@@ -4,7 +4,7 @@ The simpler a kind of term, the fewer there are of it, and the less evidence one
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -29,7 +29,6 @@ from foxhunt_jax.forecast.terms import (
 CURVES = ((-0.25, 0.25), (0, BEYOND_ANY), (-BEYOND_ANY, 0), (1.5, BEYOND_ANY), (-BEYOND_ANY, -1.5))
 MOST_IN_PAIRS = 48  # of the user's columns; the others enter a product once another of its factors has been found
 MOST_IN_TRIPLES = 40
-MOST_PARENTS = 6  # in a round
 KINDS = 8  # of term, which share the false alarms between them
 
 
@@ -39,15 +38,21 @@ class Candidate(NamedTuple):
     surplus: float = np.inf  # its rough t², less about what it needs
 
 
+class Parent(NamedTuple):
+    term: Term
+    span: int
+    guesses: float
+
+
 @dataclass(frozen=True, eq=False)
-class Search:
+class TermSearch:
     """Over one fit's bars."""
 
     x: NDArray[np.float32]
     space: SearchSpace
     spans: Sequence[int]  # the first is 1
 
-    def shortlist(self, residual: NDArray, parents: Sequence[Effect], count: int) -> list[Candidate]:
+    def shortlist(self, residual: NDArray, parents: Sequence[Parent], count: int) -> list[Candidate]:
         """The best few, with at most two on any one set of features, so that one effect cannot crowd out the rest."""
         target = screening.as_target(residual)
         found = [*self._single_factors(residual, target), *self._products(target)]
@@ -122,9 +127,9 @@ class Search:
             parent = (in_triples[i], in_triples[j])
             yield from self._best(parent, stack_factors(in_triples[j + 1 :]), triples, target, [1])
 
-    def _children(self, parent: Effect, residual: NDArray, target: NDArray) -> Iterator[Candidate]:
+    def _children(self, parent: Parent, residual: NDArray, target: NDArray) -> Iterator[Candidate]:
         """The parent times one more factor, such as the hours or the regime in which it holds."""
-        rivals = MOST_PARENTS * len(self._features)
+        rivals = parent.guesses * len(self._features)  # since it inherits whatever luck picked the parent
         steps, step_guesses = self._steps(parent.term, residual, parent.span)
         for factors, guesses in ((self._lines, 1), (self._curves, len(CURVES)), (steps, step_guesses)):
             yield from self._best(parent.term, factors, rivals * guesses, target, [parent.span])
@@ -151,13 +156,11 @@ class Search:
             yield Candidate(tuple(sorted((*parent, factor))), float(guesses[i]), float(surplus[i]))
 
 
-def parents_of(effects: Sequence[Effect]) -> list[Effect]:
+def parents_of(effects: Sequence[Effect], guesses: Mapping[Term, float]) -> Iterator[Parent]:
     """Each term, to be given a further factor; and each product less one factor, to be given another in its place."""
-    parents = []
-    for effect in effects:
-        if 0 < len(effect.term) < MOST_FACTORS:
-            parents.append(effect)
-        if len(effect.term) > 1:
-            rests = itertools.combinations(effect.term, len(effect.term) - 1)
-            parents += [effect._replace(term=rest) for rest in rests]
-    return parents
+    for term, _, span in effects:
+        if 0 < len(term) < MOST_FACTORS:
+            yield Parent(term, span, guesses[term])
+        if len(term) > 1:
+            for rest in itertools.combinations(term, len(term) - 1):
+                yield Parent(rest, span, guesses[term] ** (len(rest) / len(term)))

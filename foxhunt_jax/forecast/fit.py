@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.features.scaling import CLIP
-from foxhunt_jax.forecast.candidates import MOST_PARENTS, Candidate, Search, parents_of
+from foxhunt_jax.forecast.candidates import Candidate, TermSearch, parents_of
 from foxhunt_jax.forecast.config import ForecastConfig
 from foxhunt_jax.forecast.horizons import with_horizons
 from foxhunt_jax.forecast.model import TermForecast
@@ -22,6 +22,7 @@ from foxhunt_jax.forecast.space import SearchSpace
 from foxhunt_jax.forecast.terms import Factor, Term, stack_terms
 
 ROUNDS = 5
+MOST_PARENTS = 6  # in a round
 SHORTLIST = 14  # new terms in a round
 LEAST_BARS = 100  # fewer prove nothing
 CONSTANT = Candidate(term=(), guesses=1)
@@ -32,7 +33,7 @@ def fit_forecast(x: NDArray[np.float32], moves: NDArray, space: SearchSpace, con
     if len(x) < LEAST_BARS:
         return _forecast_of([], np.zeros((0, 1 + len(config.spans))), x.shape[1], config)
     moves = moves.clip(-CLIP, CLIP).astype(np.float32)
-    search = Search(x, space, spans=(1, *config.spans))
+    search = TermSearch(x, space, spans=(1, *config.spans))
     forecast, residual = _fit_terms(search, moves, config)
 
     parts = np.eye(len(forecast.weights), MOST_TERMS)[:, forecast.weights[:MOST_TERMS].any(axis=1)]
@@ -43,7 +44,7 @@ def fit_forecast(x: NDArray[np.float32], moves: NDArray, space: SearchSpace, con
     return with_horizons(forecast, x, config.horizons, parts)
 
 
-def _fit_terms(search: Search, moves: NDArray, config: ForecastConfig) -> tuple[TermForecast, NDArray[np.float32]]:
+def _fit_terms(search: TermSearch, moves: NDArray, config: ForecastConfig) -> tuple[TermForecast, NDArray[np.float32]]:
     """Each round chooses afresh among the terms so far and those that best explain their residual, which it gives."""
     x = search.x
     kept: list[Candidate] = []
@@ -51,10 +52,11 @@ def _fit_terms(search: Search, moves: NDArray, config: ForecastConfig) -> tuple[
     residual = moves
     extended: set[Term] = set()
     for _ in range(ROUNDS):
-        parents = {parent.term: parent for parent in parents_of(forecast.effects) if parent.term not in extended}
-        parents = dict(list(parents.items())[:MOST_PARENTS])
-        extended |= parents.keys()
-        shortlist = search.shortlist(residual, list(parents.values()), SHORTLIST)
+        guesses = {candidate.term: candidate.guesses for candidate in kept}
+        by_term = {parent.term: parent for parent in parents_of(forecast.effects, guesses)}
+        parents = [parent for term, parent in by_term.items() if term not in extended][:MOST_PARENTS]
+        extended |= {parent.term for parent in parents}
+        shortlist = search.shortlist(residual, parents, SHORTLIST)
         pool = list({candidate.term: candidate for candidate in [*shortlist, CONSTANT, *kept]}.values())
 
         weights = select(x, moves, residual, pool, search.spans, config.false_alarm_rate)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from foxhunt_jax.forecast.candidates import KINDS, Search
+from foxhunt_jax.forecast.candidates import KINDS, TermSearch
 from foxhunt_jax.forecast.moments import BLOCKS, regressors
 from foxhunt_jax.forecast.terms import Factor
 
@@ -24,7 +24,7 @@ class Ridge(NamedTuple):
     evidence: float  # twice the log of the Bayes factor against there being no edge
 
 
-def fit_ridge(search: Search, residual: NDArray[np.float32], false_alarm_rate: float) -> Ridge | None:
+def fit_ridge(search: TermSearch, residual: NDArray[np.float32], false_alarm_rate: float) -> Ridge | None:
     """On the one family and span with the most evidence, if that is enough."""
     space = search.space
     promise = []

@@ -20,7 +20,7 @@ STEPS_PER_UNIT = 512  # features are rounded to this, which tells each minute of
 BINS = int(2 * CLIP * STEPS_PER_UNIT) + 1
 LEAST_BARS = 30  # in a step's range
 ONE_SIDED_GUESSES = 40  # about how many independent tries the choice of a threshold is worth
-WINDOW_GUESSES = 50  # likewise of a window, for each time that it fits into the bars
+WINDOW_GUESSES = 100  # likewise of a window, for each time that it fits into the bars
 TINY = np.float32(1e-12)  # keeps a fading average out of the subnormal numbers, which are slow
 
 

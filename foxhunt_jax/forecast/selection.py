@@ -17,7 +17,8 @@ MOST_TERMS = 24
 MOST_COLUMNS = 48  # a term has a column for each span that it acts through
 GUESSES_AT_ONCE = 2  # for acting on the next bar alone; acting through an average takes as many again for each span
 LEAST_CREDENCE = 0.2  # of a rival, beside the likeliest
-LEAST_NOVELTY = 2e-3  # the share of a column's variance that the chosen ones must leave unexplained
+LEAST_NOVELTY = 0.05  # the share of a new term's variance that the chosen ones must leave unexplained
+LEAST_NOVELTY_OF_A_SPAN = 0.005
 
 
 class Regression(NamedTuple):
@@ -68,7 +69,7 @@ def _regress(
     return Regression(
         gram=gram,
         with_moves=with_moves,
-        noise=np.maximum(_noise(*np.array(by_block, np.float64).swapaxes(0, 1)), np.mean(residual**2) / 4 + 1e-9),
+        noise=np.maximum(_noise(*np.array(by_block, np.float64).swapaxes(0, 1)), np.mean(residual**2) + 1e-9),
         term=np.arange(columns) // len(spans),
         guesses=np.outer([candidate.guesses for candidate in candidates], span_guesses).ravel(),
     )
@@ -100,8 +101,9 @@ def _surplus(regression: Regression, chosen: list[int], false_alarm_rate: float)
     projection = np.linalg.solve(gram[np.ix_(chosen, chosen)], gram[chosen])  # [chosen, columns]
     energy = gram.diagonal() - np.sum(projection * gram[chosen], axis=0)
     with_residual = regression.with_moves - regression.with_moves[chosen] @ projection
-    is_open = energy > LEAST_NOVELTY * gram.diagonal() + 1e-6
     terms = np.unique(regression.term[chosen])
+    novelty = np.where(np.isin(regression.term, terms), LEAST_NOVELTY_OF_A_SPAN, LEAST_NOVELTY)
+    is_open = energy > novelty * gram.diagonal() + 1e-6
     if len(terms) == MOST_TERMS:
         is_open &= np.isin(regression.term, terms)
 

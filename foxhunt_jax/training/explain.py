@@ -79,7 +79,7 @@ class Ablation:
             position_when_low=_mean(request[value <= -CLEARLY]),
             position_when_high=_mean(request[value >= CLEARLY]),
             horizon_bars=half_life(part.move[self._decided]) if part else np.nan,
-            found=", and ".join(words[:MOST_EFFECTS]),
+            found=", and ".join(list(dict.fromkeys(words))[:MOST_EFFECTS]),
             response=_response(value, self.problem.features.values[self.span[0] : self.span[-1], columns[0]], request),
         )
 
