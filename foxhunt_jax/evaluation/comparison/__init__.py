@@ -1,0 +1,1 @@
+"""Runs and backtests side by side, from their folders."""
