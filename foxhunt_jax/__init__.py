@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from foxhunt_jax.errors import InputError as InputError
     from foxhunt_jax.evaluation.backtest import backtest as backtest
     from foxhunt_jax.evaluation.best_of import best_of as best_of
+    from foxhunt_jax.evaluation.comparison.compare import compare as compare
     from foxhunt_jax.evaluation.sweep import sweep as sweep
     from foxhunt_jax.market.bars import Bars as Bars
     from foxhunt_jax.market.synthetic import named_market as named_market
+    from foxhunt_jax.readers.joined.join import join as join
+    from foxhunt_jax.readers.joined.other import Other as Other
     from foxhunt_jax.readers.load import inspect_bars as inspect_bars
     from foxhunt_jax.readers.load import load_bars as load_bars
     from foxhunt_jax.training.demo import demo as demo
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from foxhunt_jax.training.search.tune import tune as tune
     from foxhunt_jax.training.sharding import join_hosts as join_hosts
     from foxhunt_jax.training.walk_forward import train as train
+    from foxhunt_jax.training.windows import folds as folds
 
 __version__ = "0.3.0"
 
@@ -31,13 +35,17 @@ _LOCATIONS = {
     "Config": "config:Config",
     "Extensions": "training.extensions:Extensions",
     "InputError": "errors:InputError",
+    "Other": "readers.joined.other:Other",
     "Policy": "deploy.live_policy:LivePolicy",
     "Run": "training.run:Run",
     "backtest": "evaluation.backtest:backtest",
     "best_of": "evaluation.best_of:best_of",
+    "compare": "evaluation.comparison.compare:compare",
     "demo": "training.demo:demo",
     "export": "deploy.export:export",
+    "folds": "training.windows:folds",
     "inspect_bars": "readers.load:inspect_bars",
+    "join": "readers.joined.join:join",
     "join_hosts": "training.sharding:join_hosts",
     "load_bars": "readers.load:load_bars",
     "named_market": "market.synthetic:named_market",

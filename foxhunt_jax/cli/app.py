@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import foxhunt_jax as fx
-from foxhunt_jax.cli import deploy, tune
+from foxhunt_jax.cli import compare, deploy, tune
 from foxhunt_jax.cli.options import (
     AsJson,
     Backend,
@@ -28,8 +28,10 @@ from foxhunt_jax.cli.options import (
     Settings,
     Start,
     Timezone,
+    With,
     config_of,
     make_config,
+    parse_others,
     read_bars,
 )
 from foxhunt_jax.errors import InputError
@@ -69,6 +71,7 @@ def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
 @app.command()
 def inspect(
     files: Files,
+    others: With = None,
     as_json: AsJson = False,
     profile: Profile = None,
     settings: Settings = None,
@@ -83,7 +86,7 @@ def inspect(
     from foxhunt_jax.cli import inspect_view
 
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    report = fx.inspect_bars(files, config.instrument, config=config.data)
+    report = fx.inspect_bars(files, config.instrument, config=config.data, others=parse_others(others))
     if as_json:
         typer.echo(json.dumps(report.to_dict(), indent=2))
     else:
@@ -94,6 +97,7 @@ def inspect(
 def train(
     files: Files,
     out: Out,
+    others: With = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -110,7 +114,7 @@ def train(
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
     if (coordinator, processes, process_id) != (None, None, None):
         fx.join_hosts(coordinator or "auto", processes, process_id)
-    bars = read_bars(files, config)
+    bars = read_bars(files, config, others)
     run = fx.train(bars, config, out=out, backend=backend, devices_per_job=devices_per_job)
     if run.study is not None:  # only the first host has it
         _show_study(run.study, out)
@@ -122,6 +126,7 @@ def backtest(
     out: Out,
     positions: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own positions to trade.")] = None,
     run: Annotated[Path | None, typer.Option(metavar="DIR", help="A run whose final policy is to trade.")] = None,
+    others: With = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -134,12 +139,15 @@ def backtest(
     if (positions is None) == (run is None):
         raise InputError("A backtest needs either --positions FILE or --run DIR. Give one of them.")
     if run is None:
+        if others:
+            raise InputError("--with gives features to a run's policy, and --positions reads none. Leave it out.")
         config = make_config(profile or "plain", settings, instrument, timezone, start, end)
-        study = _trade_positions(read_bars(files, config), positions, config, backend, out)
+        bars = read_bars(files, config.override({"data.joined_columns": ()}))  # a run's config may name some
+        study = _trade_positions(bars, positions, config, backend, out)
     else:
         trained = fx.Run(run)
         config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
-        study = trained.backtest(read_bars(files, config), config, backend=backend, out=out)
+        study = trained.backtest(read_bars(files, config, others, run), config, backend=backend, out=out)
     _show_study(study, out)
 
 
@@ -158,6 +166,7 @@ def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", ba
     return contest.backtest.study
 
 
+app.command()(compare.compare)
 app.command()(tune.tune)
 app.command()(deploy.predict)
 app.command()(deploy.export)

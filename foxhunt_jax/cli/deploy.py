@@ -17,14 +17,17 @@ from foxhunt_jax.cli.options import (
     Settings,
     Start,
     Timezone,
+    With,
     config_of,
     make_config,
+    parse_others,
 )
 
 
 def predict(
     files: Files,
     run: Annotated[Path, Option(metavar="DIR", help="The run whose final policy is to trade.")],
+    others: With = None,
     as_json: AsJson = False,
     state: Annotated[Path | None, Option(metavar="FILE", help="Carries the account between calls.")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Open a new account flat at the last bar.")] = False,
@@ -58,6 +61,7 @@ def predict(
         files,
         trained,
         config,
+        others=parse_others(others),
         state=state,
         fresh=fresh,
         position=position,

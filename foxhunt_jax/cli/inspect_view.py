@@ -42,6 +42,7 @@ def _facts(report: "Report") -> Table:
         "rolls": f"{report.rolls:,}",
         "gaps": _gaps(report),
         "columns": ", ".join(report.columns),
+        "joined": "\n".join(f"{each.files}: {each.read_as}\n  {', '.join(each.columns)}" for each in report.joined),
     }
     table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():

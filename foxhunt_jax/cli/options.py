@@ -11,6 +11,7 @@ from foxhunt_jax.errors import InputError
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config
     from foxhunt_jax.market.bars import Bars
+    from foxhunt_jax.readers.joined.other import Other
     from foxhunt_jax.training.run import Run
 
 Files = Annotated[list[Path], Argument(metavar="BARS...", help="Files or folders of bars.", show_default=False)]
@@ -24,6 +25,14 @@ Instrument = Annotated[str | None, Option(help="The root symbol, such as ES, if 
 Timezone = Annotated[str | None, Option(help="The zone of times that carry none, such as America/New_York.")]
 Start = Annotated[str | None, Option(help="The first date or time to keep.")]
 End = Annotated[str | None, Option(help="The last date or time to keep.")]
+With = Annotated[
+    list[str] | None,
+    Option(
+        "--with",
+        metavar="FILE[,KEY=VALUE...]",
+        help="Another market's bars or a slower series, joined as features as of each close. Repeatable.",
+    ),
+]
 Backend = Annotated[str, Option(help="auto, triton, pallas, numba or xla.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -67,10 +76,21 @@ def config_of(run: "Run", profile: str | None) -> "Config":
     return config
 
 
-def read_bars(files: list[Path], config: "Config") -> "Bars":
+def parse_others(others: list[str] | None) -> list["Other"]:
+    from foxhunt_jax.readers.joined.other import parse_other
+
+    return [parse_other(text) for text in others or ()]
+
+
+def read_bars(files: list[Path], config: "Config", others: list[str] | None = None, run: Path | None = None) -> "Bars":
+    """With the files of --with joined. `run` is the one whose config this is, if any."""
+    from foxhunt_jax.readers.joined.join import check_fits_config, join_all
     from foxhunt_jax.readers.load import load_bars
 
-    bars = load_bars(files, config.instrument, config=config.data)
+    to_join = parse_others(others)
+    bars, joined = join_all(load_bars(files, config.instrument, config=config.data), to_join)
+    if run or config.data.joined_columns:
+        check_fits_config(bars.columns, [each.file for each in joined], config.data, str(run or "The config"))
     for warning in bars.warnings:
         echo(f"Note: {warning}", err=True)
     return bars

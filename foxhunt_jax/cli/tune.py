@@ -15,6 +15,7 @@ from foxhunt_jax.cli.options import (
     Settings,
     Start,
     Timezone,
+    With,
     make_config,
     read_bars,
 )
@@ -27,6 +28,7 @@ def tune(
     files: Files,
     out: Out,
     trials: Annotated[int, typer.Option(metavar="N", help="How many trials the search is to hold in the end.")],
+    others: With = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -37,7 +39,7 @@ def tune(
 ) -> None:
     """Search hyperparameters on validation bars, and write best.toml. The same command resumes."""
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    bars = read_bars(files, config)
+    bars = read_bars(files, config, others)
     search = fx.tune(bars, config, trials=trials, out=out, backend=backend)
     typer.echo(_describe(search))
 

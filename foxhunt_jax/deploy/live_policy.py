@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from foxhunt_jax.config import Config
-from foxhunt_jax.deploy import intake, price_checks, reading, state_file
+from foxhunt_jax.deploy import intake, joining, price_checks, reading, state_file
 from foxhunt_jax.deploy.account import broker
 from foxhunt_jax.deploy.account.decision import next_order, with_standing_order
 from foxhunt_jax.deploy.account.opening import open_account
@@ -19,6 +19,7 @@ from foxhunt_jax.deploy.feed.finished import check_finished
 from foxhunt_jax.deploy.order import NextOrder
 from foxhunt_jax.env.policy import observe_ledger
 from foxhunt_jax.policy.stepwise import BLANK_BAR
+from foxhunt_jax.readers.joined.other import as_others
 from foxhunt_jax.readers.load import to_bars
 from foxhunt_jax.training.run import Run
 
@@ -52,6 +53,7 @@ class LivePolicy:
         history: Any,
         config: Config | None = None,
         *,
+        others: Any = None,
         fresh: bool = False,
         allow_gap: bool = False,
         accept: str | Collection[str] = (),
@@ -59,13 +61,16 @@ class LivePolicy:
         """Opens an account after `history`, which is anything that `load_bars` reads.
 
         The account has traded those bars as `Run.backtest` does, up to any liquidation. If `fresh`, they only warm up
-        the features, and the account opens flat at the last. `allow_gap` and `accept` are as for `update`.
+        the features, and the account opens flat at the last. The other keywords are as for `update`.
         """
         run = as_run(run)
         config = run.checked(config)
         accepted = intake.parse_accepted(allow_gap, accept)
         series = reading.read_live_series(history, config.instrument, config.data, accepted)
-        problem = run.problem(to_bars(series, config.data), config, "xla", least=1)
+        bars = joining.join_history(
+            str(run.path), to_bars(series, config.data), as_others(others), config.data, accepted
+        )
+        problem = run.problem(bars, config, "xla", least=1)
         deployment = make_deployment(run, config, series.calendar.exchange)
         account = open_account(deployment, problem, series, fresh)
 
@@ -93,17 +98,22 @@ class LivePolicy:
         """The order that stands for the next bar."""
         return next_order(self._deployment, self._account)
 
-    def update(self, bars: Any, *, allow_gap: bool = False, accept: str | Collection[str] = ()) -> NextOrder:
+    def update(
+        self, bars: Any, *, others: Any = None, allow_gap: bool = False, accept: str | Collection[str] = ()
+    ) -> NextOrder:
         """Takes finished bars: a mapping, a list of mappings, or anything that `load_bars` reads.
 
         Those already seen are passed over. `allow_gap` says that nothing traded in any that are skipped. `accept` names
         what would be refused but is right: a "move", a "roll", a vendor's "correction", or a bar "finished" early.
+        `others` are the latest rows of the sources that were joined in training, as a list or by name.
         """
         accepted = intake.parse_accepted(allow_gap, accept)
         account = self._account
         update = reading.read_update(self.run, self._deployment, account, bars, accepted)
         if update.overlaps and not account.roll_tracker.overlaps:
             account = account._replace(roll_tracker=account.roll_tracker._replace(overlaps=True))
+        owner = str(self.run.path)
+        update = joining.join_update(owner, self._deployment, account, update, as_others(others), accepted)
         order = self._commit(intake.take_bars(self._deployment, account, update.bars, accepted))
         self.warnings = update.warnings
         return order

@@ -23,6 +23,7 @@ def predict(
     run: AnyRun,
     config: Config | None = None,
     *,
+    others: Any = None,
     state: str | Path | None = None,
     fresh: bool = False,
     position: int | None = None,
@@ -41,11 +42,11 @@ def predict(
     with _lock(state):
         if state is not None and Path(state).exists():
             policy = _load(run, state, config, fresh=fresh, resume=resume)
-            policy.update(bars, allow_gap=allow_gap, accept=accept)
+            policy.update(bars, others=others, allow_gap=allow_gap, accept=accept)
         else:
             if state is not None and not fresh:
                 _check_may_replay(state, position, equity)
-            policy = LivePolicy.start(run, bars, config, fresh=fresh, allow_gap=allow_gap, accept=accept)
+            policy = LivePolicy.start(run, bars, config, others=others, fresh=fresh, allow_gap=allow_gap, accept=accept)
 
         for warning in policy.warnings:
             logger.warning("%s", warning)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
-from foxhunt_jax.market.rows import PRICES
 
 OfBars = Callable[[pd.DataFrame], Any]
 CUTS = 16  # of each kind that is drawn at random
@@ -18,10 +17,7 @@ CUTS = 16  # of each kind that is drawn at random
 
 def as_frame(bars: Bars) -> pd.DataFrame:
     """What such a function is given. Prices are in points, and shifted so that a roll makes no jump."""
-    prices = {name: getattr(bars, name) * bars.instrument.tick_size for name in PRICES}
-    return pd.DataFrame(
-        prices | {"volume": bars.volume.astype(np.float64)} | bars.columns, index=pd.to_datetime(bars.time, utc=True)
-    )
+    return bars.to_frame(rolls=False)
 
 
 def values_of(subject: str, function: OfBars, frame: pd.DataFrame) -> NDArray[np.float64]:

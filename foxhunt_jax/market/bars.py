@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.rows import PRICES
+
+# The columns of `to_frame` from which the reader restores the rolls.
+TRADED_CLOSE = "traded_close"
+FOLLOWS_ROLL = "follows_roll"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +43,7 @@ class Bars:
     second_of_day: NDArray[np.int32]
     """The exchange's wall clock at the open."""
     columns: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    """The file's other numeric columns."""
+    """The file's other numeric columns, and those that were joined."""
     read_with: DataConfig = field(default_factory=DataConfig)
     """Positions are read with the same settings."""
     warnings: tuple[str, ...] = ()
@@ -62,6 +68,35 @@ class Bars:
     def __repr__(self) -> str:
         span = f", {self.time[0]} to {self.time[-1]}" if len(self) else ""
         return f"Bars({self.instrument.symbol}, {len(self):,} of {self.bar_seconds} s{span})"
+
+    def to_frame(self, *, rolls: bool = True) -> pd.DataFrame:
+        """A row for each bar, indexed by its open in UTC. Prices are in points, and a roll makes no jump in them.
+
+        With `rolls`, it also has whichever of `contract`, `traded_close` and `follows_roll` are needed for
+        `load_bars` to read it back as these bars.
+        """
+        prices = {name: getattr(self, name) * self.instrument.tick_size for name in PRICES}
+        ohlcv = prices | {"volume": self.volume.astype(np.float64)}
+        time = pd.to_datetime(self.time, utc=True)
+        if not rolls:
+            return pd.DataFrame(ohlcv | self.columns, index=time)
+        # A feature column may be the file's own close, which still has the roll gaps.
+        columns = {name: values for name, values in self.columns.items() if name.strip().lower() not in ohlcv}
+        return pd.DataFrame(ohlcv | columns | self._roll_columns(), index=time.rename("timestamp"))
+
+    def _roll_columns(self) -> dict[str, Any]:
+        """`follows_roll` says that the gaps are out of the prices, so a series that may still hide some has none."""
+        columns: dict[str, Any] = {}
+        root = f"{self.instrument.symbol} "  # which the reader puts before a contract that is known only by a number
+        if self.contract.categories.str.startswith(root).any():
+            columns["symbol"] = self.instrument.symbol
+        if self.contract.notna().any():
+            columns["contract"] = self.contract.rename_categories(lambda name: name.removeprefix(root))
+        if self.shift.any():
+            columns[TRADED_CLOSE] = (self.close + self.shift) * self.instrument.tick_size
+        if self.is_adjusted or self.is_roll.any() or self.shift.any():
+            columns[FOLLOWS_ROLL] = self.is_roll
+        return columns
 
     def digest(self) -> str:
         """A SHA-256 of everything that a result can depend on."""

@@ -86,7 +86,11 @@ class DataConfig(Section):
         """All the columns that a policy reads."""
         return (*self.file_columns, *self.joined_columns)
 
-    @field_validator("feature_columns", mode="before")
+    def key_of(self, column: str) -> str:
+        """The key that names one of `file_columns`, for a message."""
+        return "data.feature_columns" if column in self.feature_columns else "data.forecast_column"
+
+    @field_validator("feature_columns", "joined_columns", mode="before")
     @classmethod
     def _names_may_be_one_string(cls, names: Any) -> Any:
         return _split(names) if isinstance(names, str) else names

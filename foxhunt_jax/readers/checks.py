@@ -94,6 +94,10 @@ def in_ticks(rows: pd.DataFrame, instrument: Instrument, where: Where) -> pd.Dat
     return with_columns(rows, **ticks, shift=shift)
 
 
+def is_on_grid(rows: pd.DataFrame, tick_size: float) -> bool:
+    return not any(_is_off_grid(rows[name].to_numpy() / tick_size).any() for name in PRICES)
+
+
 def _whole_ticks(rows: pd.DataFrame, name: str, instrument: Instrument, where: Where) -> NDArray[np.int32]:
     price = rows[name].to_numpy()
     ticks = np.empty(len(rows), np.int32)

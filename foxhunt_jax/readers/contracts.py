@@ -124,6 +124,17 @@ def contracts_in_names(paths: list[str], symbol: str | None) -> list[str | None]
     return [None] * len(paths) if are_bar_sizes else names
 
 
+def presets_in_name(path: str) -> set[str]:
+    """Those that are words of a file's name, as in NQ_1min.csv."""
+    return PRESETS.keys() & re.split(r"[\W_]+", PurePath(path).name.upper())
+
+
+def preset_in_name(path: str) -> str | None:
+    """None unless there is just one."""
+    named = presets_in_name(path)
+    return named.pop() if len(named) == 1 else None
+
+
 def choose_root(contracts: list[Contract], wanted: str | None, where: str) -> str | None:
     """The root to keep; `where` names the files."""
     roots = sorted({contract.root for contract in contracts if contract.is_outright} - {""})

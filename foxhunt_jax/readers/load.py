@@ -1,19 +1,24 @@
 """Files or frames to checked bars."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from foxhunt_jax.market import clock
 from foxhunt_jax.market.bars import Bars
-from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.clock import SECOND, Exchange
+from foxhunt_jax.market.closes import closes_of
 from foxhunt_jax.market.config import DataConfig
-from foxhunt_jax.market.instrument import Instrument, InstrumentConfig
+from foxhunt_jax.market.instrument import CME, Instrument, InstrumentConfig
 from foxhunt_jax.market.level import false_levels
 from foxhunt_jax.market.rows import EXTRA, PRICES
 from foxhunt_jax.readers.continuous import ContinuousSeries
 from foxhunt_jax.readers.formats.files import within_memory
-from foxhunt_jax.readers.report import Report, describe, warnings
+from foxhunt_jax.readers.gather import ask_for_zone
+from foxhunt_jax.readers.joined.join import check_names_differ, read_joined
+from foxhunt_jax.readers.joined.other import Other, as_others
+from foxhunt_jax.readers.report import JoinedFile, Report, describe, warnings
 from foxhunt_jax.readers.series import read_series
 
 AnyInstrument = str | InstrumentConfig | Instrument | dict[str, Any] | None
@@ -57,11 +62,34 @@ def to_bars(series: ContinuousSeries, config: DataConfig) -> Bars:
 
 @within_memory()
 def inspect_bars(
-    source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, **keys: Any
+    source: Any, instrument: AnyInstrument = None, *, config: DataConfig | None = None, others: Any = None, **keys: Any
 ) -> Report:
-    """What `load_bars` would read. It needs no zone and no instrument, and warns of hidden rolls without stopping."""
-    series = read_series(source, _instrument_config(instrument), data_config(config, keys), to_trade=False)
-    return describe(series)
+    """What `load_bars` would read. It needs no zone and no instrument, and warns of hidden rolls without stopping.
+
+    `others` are sources to join, as a list or by name. Joining does need the zone.
+    """
+    wanted = _instrument_config(instrument)
+    config = data_config(config, keys)
+    series = read_series(source, wanted, config, to_trade=False)
+    report = describe(series)
+    to_join = as_others(others)
+    return _with_joined(report, series, to_join, wanted, config) if to_join else report
+
+
+def _with_joined(
+    report: Report, series: ContinuousSeries, others: list[Other], wanted: InstrumentConfig, config: DataConfig
+) -> Report:
+    if not series.calendar.is_zoned:
+        raise ask_for_zone(series.journal)
+    exchange = Exchange(wanted.timezone or CME["timezone"], wanted.day_start or CME["day_start"])
+    closes = closes_of(series.rows["time"].to_numpy(), series.rows["day"].to_numpy(), series.step, exchange)
+    files = read_joined(others, closes, config)
+    check_names_differ(report.columns, [(each.other, each.file) for each in files])
+    return dataclasses.replace(
+        report,
+        joined=[JoinedFile(each.file.files, each.file.read_as, each.features) for each in files],
+        warnings=[*report.warnings, *(warning for each in files for warning in each.warnings)],
+    )
 
 
 def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:

@@ -1,9 +1,7 @@
 """What was read, what was assumed, and what looks wrong."""
 
 import dataclasses
-import re
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from foxhunt_jax.market.clock import DAY, HOUR, SECOND, run_starts
 from foxhunt_jax.market.instrument import CME, PRESETS
 from foxhunt_jax.market.rows import EXTRA
 from foxhunt_jax.readers.continuous import ContinuousSeries
+from foxhunt_jax.readers.contracts import presets_in_name
 from foxhunt_jax.readers.gather import WITH_PLACEHOLDERS
 
 CME_HALT_HOUR = 16
@@ -31,6 +30,12 @@ class ContractSpan(NamedTuple):
 class MissingBars(NamedTuple):
     after: str  # the time of the bar before them
     seconds: int
+
+
+class JoinedFile(NamedTuple):
+    files: str
+    read_as: str
+    columns: list[str]  # that a policy would see
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,12 @@ class Report:
     dropped: dict[str, int]  # rows, by reason
     columns: list[str]
     warnings: list[str]
+    joined: list[JoinedFile] = dataclasses.field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        nested = {name: [item._asdict() for item in getattr(self, name)] for name in ("contracts", "longest_gaps")}
+        lists = ("contracts", "longest_gaps", "joined")
+        nested = {name: [item._asdict() for item in getattr(self, name)] for name in lists}
         return dataclasses.asdict(self) | nested
 
 
@@ -97,6 +104,15 @@ def describe(series: ContinuousSeries) -> Report:
 def warnings(series: ContinuousSeries) -> list[str]:
     """Those that came up in reading, and those about the finished series."""
     checks = (_lost_rows, _moved_stamps, _no_volume, _long_gaps, _uneven_bars, _misplaced_halt, _misnamed_file)
+    found = [check(series) for check in checks]
+    return [*series.journal.warnings, *filter(None, found)]
+
+
+def warnings_for_joining(series: ContinuousSeries) -> list[str]:
+    """Those that matter in a market that is not traded. An index has no volume, and joining judges the gaps."""
+    checks = [_lost_rows, _uneven_bars, _misplaced_halt]
+    if series.rows["volume"].notna().any():
+        checks.append(_no_volume)
     found = [check(series) for check in checks]
     return [*series.journal.warnings, *filter(None, found)]
 
@@ -186,7 +202,7 @@ def _misplaced_halt(series: ContinuousSeries) -> str | None:
 
 def _misnamed_file(series: ContinuousSeries) -> str | None:
     for source in series.journal.sources:
-        named = PRESETS.keys() & re.split(r"[\W_]+", PurePath(source.name).name.upper())
+        named = presets_in_name(source.name)
         if series.root and named and series.root not in named:
             return f"{source.name} is named for {min(named)}, but was read as {series.root}. Check --instrument."
     return None

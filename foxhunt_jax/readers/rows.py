@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError, nearest
+from foxhunt_jax.market.bars import FOLLOWS_ROLL
 from foxhunt_jax.market.clock import DAY
 from foxhunt_jax.market.config import DataConfig, Stamp
 from foxhunt_jax.market.rows import EXTRA, PRICES, UNADJUSTED, with_columns
@@ -61,7 +62,8 @@ def read_rows(table: Table, config: DataConfig) -> tuple[pd.DataFrame, Source]:
         "volume": _read_volume(table),
         "label": _read_labels(table),
         **_read_unadjusted(table),
-        **_read_extras(table, config.file_columns, list(names.values())),
+        **_read_roll_marks(table),
+        **_read_extras(table, config, list(names.values())),
     }
     rows = pd.DataFrame(columns, copy=False)
     if not is_used.all():
@@ -141,6 +143,11 @@ def _read_unadjusted(table: Table) -> dict[str, NDArray[np.float64]]:
     return {} if name is None else {UNADJUSTED: read_numbers(table, name)}
 
 
+def _read_roll_marks(table: Table) -> dict[str, NDArray[np.bool_]]:
+    name = table.find(plain(FOLLOWS_ROLL))
+    return {} if name is None else {FOLLOWS_ROLL: read_numbers(table, name) > 0}
+
+
 def _read_labels(table: Table) -> pd.Categorical:
     """What each row says of its symbol, its contract and Databento's number for it, joined by tabs."""
     codes = np.zeros(len(table.cells), np.int8)
@@ -161,10 +168,10 @@ def _extended_labels(codes: NDArray, labels: list[str], column: pa.ChunkedArray)
     return codes, [labels[label] + texts[text].replace("\t", " ") for label, text in places]
 
 
-def _read_extras(table: Table, features: tuple[str, ...], prices: list[str]) -> dict[str, NDArray[np.float64]]:
+def _read_extras(table: Table, config: DataConfig, prices: list[str]) -> dict[str, NDArray[np.float64]]:
     """The feature columns, and any other column of numbers that has no meaning of its own to the reader."""
-    wanted = {feature: _feature_column(table, feature) for feature in features}
-    extras = {EXTRA + feature: read_numbers(table, name) for feature, name in wanted.items()}
+    wanted = {feature: _feature_column(table, feature, config.key_of(feature)) for feature in config.file_columns}
+    extras = {EXTRA + feature: _read_feature(table, name, config.key_of(feature)) for feature, name in wanted.items()}
     taken = {*wanted.values(), *prices, *time_columns(table)}
     ours = {*vendors.BOOKKEEPING, *vendors.VOLUME, *vendors.CONTRACT, *vendors.SYMBOL}
     for name, column in zip(table.names, table.cells.columns, strict=True):
@@ -174,12 +181,19 @@ def _read_extras(table: Table, features: tuple[str, ...], prices: list[str]) -> 
     return extras
 
 
-def _feature_column(table: Table, feature: str) -> str:
+def _read_feature(table: Table, name: str, key: str) -> NDArray[np.float64]:
+    try:
+        return read_numbers(table, name)
+    except InputError as error:
+        raise InputError(f"{error} A column that {key} names must hold numbers.") from None
+
+
+def _feature_column(table: Table, feature: str, key: str) -> str:
     found = [name for name in table.names if name.strip().casefold() == feature.strip().casefold()]
     if not found:
         raise InputError(
             f"{table.source} has no column {feature!r}; the nearest is {nearest(feature, table.names)!r}. "
-            "Correct data.feature_columns."
+            f"Correct {key}."
         )
     if len(found) > 1:
         raise InputError(f"{table.source} has several columns named {feature!r}. Rename all but one.")

@@ -8,15 +8,17 @@ import pandas as pd
 
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market import clock
+from foxhunt_jax.market.bars import FOLLOWS_ROLL
 from foxhunt_jax.market.clock import DAY, SECOND, Exchange
 from foxhunt_jax.market.config import DataConfig, duration_seconds
 from foxhunt_jax.market.instrument import CME, PRESETS, Instrument, InstrumentConfig, resolve_instrument
 from foxhunt_jax.market.level import with_unadjusted_level
 from foxhunt_jax.market.resample import resample
 from foxhunt_jax.market.rolls import roll
-from foxhunt_jax.market.rows import PRICES, UNADJUSTED, with_columns
+from foxhunt_jax.market.rows import EXTRA, PRICES, UNADJUSTED, with_columns
 from foxhunt_jax.readers import checks
 from foxhunt_jax.readers.continuous import ContinuousSeries, TimeZones
+from foxhunt_jax.readers.contracts import preset_in_name
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.gather import Journal, ask_for_zone, gather
 from foxhunt_jax.readers.hidden_rolls import with_hidden_rolls
@@ -34,6 +36,37 @@ def read_series(
     rows, root, step, journal = gather(source, wanted.symbol, config, known_step)
     instrument = _instrument(wanted, root, journal, to_trade)
     zones = _time_zones(wanted, config, journal, to_trade)
+    return _continuous(rows, root, instrument, step, zones, journal, config, to_trade)
+
+
+@within_memory()
+def read_untraded_series(source: Any, wanted: InstrumentConfig, config: DataConfig) -> ContinuousSeries:
+    """A market that is only watched. It needs a zone and no hidden rolls, but no instrument and no grid of ticks."""
+    rows, root, step, journal = gather(source, wanted.symbol, config)
+    instrument = _preset_that_fits(root or preset_in_name(journal.sources[0].name), rows)
+    zones = _time_zones(wanted, config, journal, to_trade=True)
+    root = instrument.symbol if instrument else root
+    return _continuous(rows, root, instrument, step, zones, journal, config, to_trade=True)
+
+
+def _preset_that_fits(root: str | None, rows: pd.DataFrame) -> Instrument | None:
+    """A preset's roll dates let hidden rolls be looked for. Prices off its grid are adjusted, or another market's."""
+    if root not in PRESETS:
+        return None
+    instrument = resolve_instrument(InstrumentConfig(symbol=root))
+    return instrument if checks.is_on_grid(rows, instrument.tick_size) else None
+
+
+def _continuous(
+    rows: pd.DataFrame,
+    root: str | None,
+    instrument: Instrument | None,
+    step: int,
+    zones: TimeZones,
+    journal: Journal,
+    config: DataConfig,
+    to_trade: bool,
+) -> ContinuousSeries:
     if step == DAY:
         zones = _for_daily_bars(zones, rows, config, journal)
     rows = with_columns(rows, day=zones.exchange.day(rows["time"].to_numpy()))
@@ -45,11 +78,12 @@ def read_series(
         calendar=zones,
         journal=journal,
         every_contract=rows,
-        is_adjusted=config.rolls == "none" or _differs_from_unadjusted(rows),
+        is_adjusted=config.rolls == "none" or FOLLOWS_ROLL in rows or _differs_from_unadjusted(rows),
     )
     series = replace(series, rows=_checked_front_rows(series, config))
     series = replace(series, rows=with_hidden_rolls(series, config, to_trade))
     series = replace(series, rows=_shifted(series))
+    _check_columns_have_numbers(series, config)
     return _resampled(series, config.resample) if config.resample else series
 
 
@@ -148,7 +182,18 @@ def _shifted(series: ContinuousSeries) -> pd.DataFrame:
         rows = rows.assign(**{name: rows[name] - rows["shift"] for name in PRICES})
     if series.is_adjusted and UNADJUSTED in rows:
         rows = with_unadjusted_level(rows, series.tick_size, series.journal.where)
+    if FOLLOWS_ROLL in rows:
+        rows = with_columns(rows, is_roll=np.append(False, rows[FOLLOWS_ROLL].iloc[1:]))
     return rows
+
+
+def _check_columns_have_numbers(series: ContinuousSeries, config: DataConfig) -> None:
+    for name in config.file_columns:
+        if series.rows[EXTRA + name].isna().all():
+            raise InputError(
+                f"{series.journal.files}: the column {name!r} is empty in all of the bars. Fill it in, or take it out "
+                f"of {config.key_of(name)}."
+            )
 
 
 def _resampled(series: ContinuousSeries, size: str) -> ContinuousSeries:

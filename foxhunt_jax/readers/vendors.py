@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from foxhunt_jax.market.bars import FOLLOWS_ROLL, TRADED_CLOSE
 from foxhunt_jax.market.config import Stamp
 from foxhunt_jax.readers.formats.table import Table, plain
 
@@ -24,12 +25,22 @@ PRICES = {
 UNADJUSTED = (
     *("unadjustedclose", "unadjclose", "closeunadjusted", "closeunadj", "unadjusted", "unadj", "unadjustedprice"),
     *("rawclose", "closeraw", "rawprice", "actualclose", "originalclose", "contractclose"),
+    plain(TRADED_CLOSE),
 )
 VOLUME = ("volume", "vol", "totalvolume", "realvolume", "v", "tickvol", "tickvolume")
 VOLUME_PARTS = (("up", "down"), ("upvolume", "downvolume"))
 SYMBOL = ("symbol", "ticker", "rawsymbol", "instrument", "root")
 CONTRACT = ("contract", "localsymbol", "contractsymbol", "contractname", "contractmonth", "expiry", "expiration")
-BOOKKEEPING = ("", "index", "unnamed0", "rtype", "publisherid", "instrumentid")
+BOOKKEEPING = (
+    "",
+    "index",
+    "unnamed0",
+    "rtype",
+    "publisherid",
+    "instrumentid",
+    plain(TRADED_CLOSE),
+    plain(FOLLOWS_ROLL),
+)
 KNOWN_NAMES = {*TIME, *VOLUME, *SYMBOL, *CONTRACT, *sum(PRICES.values(), ()), "position"}
 
 

@@ -54,6 +54,8 @@ def read_tables(source: Any, decimal: str | None = None) -> Iterator[Table]:
     """One table for each file or frame in `source`."""
     if isinstance(source, str | os.PathLike):
         yield from _path_tables(Path(source).expanduser(), decimal)
+    elif isinstance(source, Table):
+        yield source
     elif isinstance(source, pd.DataFrame) or hasattr(source, "__arrow_c_stream__"):
         yield frame_table(source)
     else:

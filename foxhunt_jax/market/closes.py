@@ -1,0 +1,28 @@
+"""When bars close, which is the moment as of which anything from outside them may be read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foxhunt_jax.market.clock import DAY, HOUR, Exchange, Times
+from foxhunt_jax.market.instrument import CME
+
+CME_EXCHANGE = Exchange(CME["timezone"], CME["day_start"])
+
+
+class Closes(NamedTuple):
+    """Of a series of bars."""
+
+    time: Times  # nanoseconds, rising
+    day: Times  # the trading days
+    exchange: Exchange  # the instrument's
+
+
+def closes_of(opens: Times, day: Times, step: int, exchange: Exchange) -> Closes:
+    """A short bar closes as the next one opens. A daily bar's stamp only names its day, so its session ends it."""
+    time = opens + step
+    time[:-1] = np.minimum(time[:-1], opens[1:])
+    if step >= DAY:
+        daily_halt = HOUR if exchange == CME_EXCHANGE else 0
+        time = np.minimum(time, exchange.day_open(day + 1) - daily_halt)
+    return Closes(time, day, exchange)
