@@ -38,6 +38,8 @@ def files(smoke_frame, tmp_path_factory):
         "2023.csv": smoke_frame[:100],
         "2024.csv.gz": smoke_frame[100:200],
         "contracts/ESH24.csv": smoke_frame[:100].assign(timestamp=later.dt.tz_localize(None)),
+        "nq.csv": fx.named_market("noise", seed=1, length=len(smoke_frame)).bars.drop(columns=["signal", "decoy"]),
+        "vix.csv": pd.DataFrame({"date": pd.date_range("2023-12-27", periods=20), "level": range(10, 30)}),
         "mine.csv": fx.named_market("signal", length=len(smoke_frame)).reference,
     }
     for name, table in tables.items():
