@@ -56,7 +56,7 @@ class LearnerConfig(Section):
     """Bars that every lane trades between updates. The clamp multiple lags by as many bars."""
     episode_bars: Annotated[int, Field(ge=1, le=2**24)] = 2048
     """Bars in a training episode, a multiple of `rollout_bars`. Allow enough trades for the Kelly cap to apply."""
-    discount: UnderOne = 0.99
+    discount: UnderOne = 0.993
     """The discount factor γ, which is the weight of the next bar's value."""
     entropy_coefficient: Weight = 0.01
     """The weight of the policy's entropy in the loss."""
@@ -88,9 +88,9 @@ class LearnerConfig(Section):
 
 
 class PPOConfig(Section):
-    learning_rate: Rate = 3e-3
+    learning_rate: Rate = 1.2e-3
     """The learning rate at the start of training. It falls to 0 by the end."""
-    gae_lambda: Share = 0.3
+    gae_lambda: Share = 0.8
     """GAE's λ. A lower one relies more on the value head, and less on later rewards."""
     clip_epsilon: Rate = 0.2
     """PPO's clip range: how far from 1 the ratio of an action's new and old probabilities may count."""
@@ -100,7 +100,7 @@ class PPOConfig(Section):
     """Passes over each rollout."""
     minibatches: Annotated[int, Field(ge=1, le=1024)] = 8
     """Gradient steps in each pass. It must divide the number of stretches."""
-    extra_entropy: Weight = 0.1
+    extra_entropy: Weight = 0.06
     """Added to the entropy coefficient at first. Without it the policy settles early on one or two contracts."""
     extra_entropy_span: Rate = 0.8
     """The share of training over which the extra entropy fades out."""

@@ -74,23 +74,25 @@ def stretch_from(market: MarketData, first: Array, bars: int, ends_episode: Arra
     return Stretch(first, steps._replace(is_last=is_last_of_stretch[:, None] & ends_episode))
 
 
-def unexpected_move(transition: Transition, bar: Bar, expected: Array, rules: Rules) -> Array:
+def unexpected_move(before: Array, after: Array, is_limit: Array, bar: Bar, expected: Array) -> Array:
     """The part of a step's P&L, in ticks, that comes from the move that the forecast did not expect.
 
-    `expected` runs from this bar's open to the next, so it stands for the bar's body and for the gap that follows.
+    `before` and `after` are the positions around the order. `expected` runs from this bar's open to the next, so it
+    stands for the bar's body and for the gap that follows.
+
     Only a position that was fixed before the move counts. Whether a limit order fills depends on the bar's own path,
     so the contracts that it trades are left out, and its adverse selection stays in the reward.
     """
-    is_limit = allowed_order_type(transition.action.order_type, rules) == LIMIT
-    committed = jnp.where(is_limit, transition.position_before, transition.position)
-    return transition.position_before * bar.gap + committed * (bar.body - expected)
+    committed = jnp.where(is_limit, before, after)
+    return before * bar.gap + committed * (bar.body - expected)
 
 
 def _forecast_noise(params: Params, stretch: Stretch, steps: Transition, move: Array, schedule: Schedule) -> Array:
     """The noise to take out of each reward, in ticks. Online bars keep theirs, as the forecast did not fit them."""
     rules = params.rules
     weight = jnp.where(schedule.is_online | rules.pays_per_trade, 0, params.agent.learner.forecast_weight)
-    return weight * unexpected_move(steps, stretch.steps, move, rules)
+    is_limit = allowed_order_type(steps.action.order_type, rules) == LIMIT
+    return weight * unexpected_move(steps.position_before, steps.position, is_limit, stretch.steps, move)
 
 
 def holding_charge(position: Array, deviation: Array, rules: Rules, config: LearnerConfig) -> Array:

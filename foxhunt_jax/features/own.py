@@ -35,7 +35,7 @@ def _column(bars: Bars, name: str) -> NDArray[np.float64]:
         if bars.columns
         else "They have none beyond price and volume."
     )
-    raise InputError(f"data.feature_columns names {name!r}, which is not a numeric column of the bars. {hint}")
+    raise InputError(f"The feature column {name!r} is not a numeric column of the bars. {hint}")
 
 
 class FunctionFeatures(NamedTuple):

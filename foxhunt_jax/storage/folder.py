@@ -83,7 +83,7 @@ def with_defaults(folder: Path, config: Config, chosen: Mapping[str, Any]) -> tu
     if not (folder / MANIFEST).exists():
         return config.override(chosen), dict(chosen)
     manifest = read_manifest(folder)
-    defaults = config.not_given(dict(chosen) | manifest["defaults"])
+    defaults = config.not_given(dict(chosen) | manifest["defaults"] | manifest.get("former_defaults", {}))
     as_begun = migrations.with_old_defaults(config.override(defaults), manifest)
     if change := difference(_behaviour(as_begun), _behaviour(config.override(chosen))):
         logger.warning("%s goes on with the defaults that it was begun with. The default of %s.", folder, change)

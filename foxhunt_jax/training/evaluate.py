@@ -27,8 +27,6 @@ from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.training.fit import TrainState, past_boundary
 from foxhunt_jax.training.problem import Problem
 
-STANDARD_ERRORS = 2.0  # by which an earlier checkpoint must win on validation, to be kept over a later one
-
 
 class Evaluation(NamedTuple):
     """A row for each step."""
@@ -60,7 +58,7 @@ def is_finite(tree: Any) -> bool:
 
 def check_finite_inputs(inputs: Array) -> None:
     if not is_finite(inputs):
-        raise InputError("A standardised feature is not a number. Rescale the columns in data.feature_columns.")
+        raise InputError("A standardised feature is not a number. Rescale the feature columns.")
 
 
 def check_finite_weights(weights: Any) -> None:
@@ -187,16 +185,6 @@ def pnl_by_step(problem: Problem, decisions: Decision) -> np.ndarray:
     """Dollars made so far, after each step."""
     units = money.to_units(decisions.value) - money.to_units(problem.params.rules.initial_capital)
     return units / money.UNITS_PER_DOLLAR
-
-
-def is_clearly_better(pnl: np.ndarray, other_pnl: np.ndarray, standard_errors: float = STANDARD_ERRORS) -> bool:
-    """Whether one running P&L beats another on the same bars by more than luck.
-
-    The highest of several validation results is mostly the luckiest, so a later checkpoint wins unless this holds.
-    """
-    lead = np.diff(pnl - other_pnl, prepend=0)
-    standard_error = np.sqrt(np.sum(lead**2))
-    return bool(lead.sum() > standard_errors * standard_error)
 
 
 def backtest_of(problem: Problem, asked: Order, span: range) -> AccountHistory:

@@ -23,9 +23,7 @@ from foxhunt_jax.training.evaluate import (
     evaluate_flat,
     evaluate_frozen,
     evaluate_online,
-    is_clearly_better,
     is_finite,
-    pnl_by_step,
 )
 from foxhunt_jax.training.fit import Metrics, Plan, TrainState, train_until
 from foxhunt_jax.training.folds import Fold
@@ -39,10 +37,10 @@ from foxhunt_jax.training.problem import (
     make_plan,
 )
 from foxhunt_jax.training.sharding import Devices, shard_lanes
+from foxhunt_jax.training.validation import ValidationResult, keeps_earlier, prefers_flat, validate
 
 ROWS_PER_CHECKPOINT = 8  # of the training log
 MOST_SKIPPED_UPDATES = 50  # in a row
-FLAT_STANDARD_ERRORS = 1.0  # by which a policy must lose on validation, for its fold to stay flat
 
 Log = dict[str, np.ndarray]  # by column
 
@@ -199,26 +197,24 @@ class _Trainer:
         return jax.device_get(state), metrics  # all but training runs on one device
 
     def _validate(self, progress: Progress) -> Progress:
-        pnl = self._validation_pnl(progress.state)
+        latest = self._validated(progress.state)
         chosen = progress.chosen
-        if chosen is not None and not is_clearly_better(self._validation_pnl(chosen), pnl):
+        if chosen is not None and not keeps_earlier(self.problem, self._validated(chosen), latest):
             chosen = None
-        column = np.append(progress.log["validation_pnl_usd"][:-1], pnl[-1])
+        column = np.append(progress.log["validation_pnl_usd"][:-1], latest.pnl.sum().round(4))
         return progress._replace(chosen=chosen, log=progress.log | {"validation_pnl_usd": column})
 
-    def _validation_pnl(self, state: TrainState) -> np.ndarray:
-        evaluation = evaluate_frozen(self.problem, state, self.market, self.fold.validation)
-        return pnl_by_step(self.problem, evaluation.decisions)
+    def _validated(self, state: TrainState) -> ValidationResult:
+        return validate(self.problem, state, self.market, self.fold.validation)
 
     def _prefers_flat(self, state: TrainState) -> bool:
-        """Validation is short, so a true edge can lose a little on it. An online learner may yet find one."""
+        """An online learner always trades, since it may yet find an edge."""
         config = self.problem.config
         if not config.train.may_stay_flat or config.eval.mode == "online":
             return False
         if learns_only_from_forecast(config, self.problem.extensions) and not jax.device_get(state.forecast).effects:
             return True
-        pnl = self._validation_pnl(state)
-        return is_clearly_better(np.zeros_like(pnl), pnl, FLAT_STANDARD_ERRORS)
+        return prefers_flat(self._validated(state))
 
     def _evaluate(self, state: TrainState, is_flat: bool) -> Evaluation:
         if is_flat:

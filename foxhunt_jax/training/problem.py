@@ -105,7 +105,7 @@ def _check_is_trainable(problem: Problem) -> None:
     own = problem.feature_set.own
     own_features = problem.features.values[:, own.start : own.stop]
     if max(own_features.max(initial=0), -own_features.min(initial=0)) > LARGEST_FEATURE:
-        raise InputError(f"A column in data.feature_columns passes ±{LARGEST_FEATURE:g}. Rescale it.")
+        raise InputError(f"A feature column passes ±{LARGEST_FEATURE:g}. Rescale it.")
     check_tower(problem.params.agent.network, _count_inputs(_blank_encoder(problem.config, problem.feature_set)))
 
 

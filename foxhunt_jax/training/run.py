@@ -22,6 +22,7 @@ from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.policy.policy import Policy
+from foxhunt_jax.readers.joined.join import check_has_joined
 from foxhunt_jax.storage import backtests, checkpoints, folder
 from foxhunt_jax.storage.hours import calendar_from
 from foxhunt_jax.storage.migrations import runs as migrations
@@ -163,6 +164,7 @@ class Run:
         """Other bars, made ready for the final policy. At least `least` must follow the features' warm-up."""
         self.check_fits(bars)
         self._check_extensions()
+        check_has_joined(bars.columns, self.config.data, str(self.path))
         # The run alone names the columns that its policy reads.
         no_columns = {"feature_columns": (), "forecast_column": None, "joined_columns": ()}
         bars = replace(bars, read_with=bars.read_with.model_copy(update=no_columns))

@@ -72,9 +72,10 @@ def test_the_forecast_is_inside_and_a_huge_column_keeps_its_digits(smoke_frame, 
     features = problem.features.values[100:200, None]
     zeros = np.zeros(100, np.int32)
     account = {"portfolio": np.zeros((100, 10), np.float32), "position": zeros, "hold_time": zeros}
+    account["memory"] = np.zeros((100, 6), np.float32)
     policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
     model = onnxruntime.InferenceSession(make_model(policy, {}).SerializeToString())
-    windows = policy.inputs(features[:, 0])[:, None]
+    windows = np.stack([policy.encoder.read(window).inputs for window in features])
     expected = jax.jit(jax.vmap(policy.actor.scores))(windows, account["portfolio"])
     np.testing.assert_allclose(model.run(["scores"], {"features": features, **account})[0], expected, atol=1e-6)
 
@@ -83,12 +84,13 @@ def test_the_command_writes_a_model_that_documents_its_inputs(run, tmp_path):
     assert CliRunner().invoke(app, ["export", str(run.path), "--out", str(tmp_path / "es.onnx")]).exit_code == 0
     model = onnxruntime.InferenceSession(tmp_path / "es.onnx")
     assert [(x.name, x.shape) for x in model.get_inputs()] == [
-        ("features", ["batch", 1, 22]),
+        ("features", ["batch", 1, 39]),
         ("portfolio", ["batch", 10]),
         ("position", ["batch"]),
         ("hold_time", ["batch"]),
+        ("memory", ["batch", 6]),
     ]
-    assert json.loads(model.get_modelmeta().custom_metadata_map["features"])[-2:] == ["time_cosine", "signal"]
+    assert json.loads(model.get_modelmeta().custom_metadata_map["features"])[20:22] == ["time_cosine", "signal"]
 
 
 def test_an_export_overwrites_no_other_kind_of_file(run):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import foxhunt_jax as fx
+from foxhunt_jax.forecast.protocol import Effect, Prediction
 from foxhunt_jax.training import problem
 from tests.training.runs import train
 
@@ -13,26 +14,33 @@ SETTINGS = {"train.folds": 1, "train.total_steps": 2048, "train.checkpoints": 1}
 
 
 class Drift(NamedTuple):
-    """It expects the mean move of its training bars, and has two signals where the usual forecast has one."""
+    """It expects the mean move of its training bars, and has two signals where the usual forecast has four."""
 
-    mean: Any  # f32[2]
+    mean: Any  # f32[]
 
-    def moves(self, x):
-        return np.tile(self.mean, (len(x), 1))
+    @property
+    def effects(self):
+        return [Effect(term=(), weight=float(self.mean), span=1)]
 
-    def signals(self, x):
-        return x[:, -2:] + self.mean
+    def init(self):
+        return np.zeros(0, np.float32)
+
+    def update(self, memory, x):
+        return memory, Prediction(0 * x[:, 0] + self.mean, x[:, 21:23] + self.mean)
+
+    def part_from(self, features):
+        return self
 
 
 def fit_drift(x, moves):
-    return Drift(moves.mean(axis=0).astype(np.float32))
+    return Drift(moves.mean().astype(np.float32))
 
 
 def test_a_forecast_with_two_signals_trains_backtests_predicts_and_exports(
     smoke_frame, smoke_config, tmp_path, monkeypatch
 ):
     onnxruntime = pytest.importorskip("onnxruntime")
-    monkeypatch.setattr(problem, "make_forecaster", lambda config: fit_drift)
+    monkeypatch.setattr(problem, "make_forecaster", lambda config, features: fit_drift)
     rows = smoke_frame[:2000]
     bars = fx.load_bars(rows, "ES")
 

@@ -34,6 +34,10 @@ FORMER_DEFAULTS = {
     "eval.warmup_bars": 500,
     "network.inputs": "all",
     "learner.risk_charge": 0.0,
+    "learner.discount": 0.99,
+    "ppo.learning_rate": 3e-3,
+    "ppo.gae_lambda": 0.3,
+    "ppo.extra_entropy": 0.1,
     "train.may_stay_flat": False,
     "forecast.spans": [],
     "forecast.horizons": [1],
@@ -61,7 +65,7 @@ def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
     for name, value in FORMER_DEFAULTS.items():
         section, key = name.split(".")
         config[section] = {key: value} | config.get(section, {})
-    return manifest | {"format": 3, "config": config, "defaults": FORMER_DEFAULTS}
+    return manifest | {"format": 3, "config": config, "defaults": {}, "former_defaults": FORMER_DEFAULTS}
 
 
 def _from_format_1(manifest: dict[str, Any], folder: Path) -> dict[str, Any]:
