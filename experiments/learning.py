@@ -1,42 +1,47 @@
-"""How much of a known edge each agent earns out of sample, with default settings: python learning.py [ppo] [dqn]"""
+"""How much of a known edge a learner earns out of sample: python learning.py [MARKET...] [section.key=value...]
+
+With no market named it runs them all. Settings go over the defaults, as in `train.agent=dqn`.
+"""
 
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 
 import pandas as pd
+from markets import KINDS, market
 
 import foxhunt_jax as fx
+from foxhunt_jax.market.synthetic import MARKETS, REFERENCE_CONTRACTS
 
-MARKETS = ("signal", "reversion", "faint", "noise")
 SEEDS = range(5)
 
 
-def score(frame: pd.DataFrame, reference: pd.DataFrame, agent: str) -> dict[str, object]:
+def score(frame: pd.DataFrame, reference: pd.DataFrame, settings: Sequence[str] = ()) -> dict[str, object]:
     """The run's P&L over that of the reference positions, on the same evaluation bars under the same settings."""
-    config = fx.Config.load("default", {"train.agent": agent, "data.feature_columns": ["signal", "decoy"]})
-    wall_start = time.perf_counter()
-    cpu_start = time.process_time()
+    given = {"data.feature_columns": list(frame.columns[6:]), "experience.max_position": REFERENCE_CONTRACTS}
+    config = fx.Config.load("default", given).override(settings)
+    began = time.perf_counter()
     with tempfile.TemporaryDirectory() as out:
-        summary = fx.train(fx.load_bars(frame, "ES"), config, out=out, progress=False).summary
-    times = {"seconds": time.perf_counter() - wall_start, "cpu_seconds": time.process_time() - cpu_start}
+        run = fx.train(fx.load_bars(frame, "ES"), config, out=out, progress=False)
+        seconds = time.perf_counter() - began
+        summary, config, explanation = run.summary, run.config, run.explain()
     windows = [fx.load_bars(frame, "ES", start=fold["eval_start"], end=fold["eval_end"]) for fold in summary["folds"]]
     reference_pnl = sum(fx.backtest(window, reference, config).summary["total_pnl_usd"] for window in windows)
     return {
-        "score": summary["total_pnl_usd"] / reference_pnl if reference_pnl else float("nan"),
-        "trades_a_bar": summary["n_trades"] / sum(map(len, windows)),
+        "score": summary["total_pnl_usd"] / (reference_pnl or float("nan")),
+        "thresholds": summary["baselines"]["forecast_thresholds"] / (reference_pnl or float("nan")),
+        "exposure": summary["exposure"],
         "edge": summary["verdict"] == "edge",
-        **times,
+        "first_feature": explanation.groupby("feature")["pnl_lost_usd"].sum().idxmax(),
+        "seconds": seconds,
     }
 
 
 if __name__ == "__main__":
-    runs = {
-        (agent, name, seed): score(*fx.named_market(name, seed), agent)
-        for agent in sys.argv[1:] or ("ppo", "dqn")
-        for name in MARKETS
-        for seed in SEEDS
-    }
-    figures = {"score": ["median", "min"], "trades_a_bar": "max", "edge": "sum", "seconds": "median"}
-    by_agent_and_market = pd.DataFrame.from_dict(runs, orient="index").groupby(level=[0, 1])
-    print(by_agent_and_market.agg(figures).round(4).to_string())
+    settings = [word for word in sys.argv[1:] if "=" in word]
+    names = [word for word in sys.argv[1:] if "=" not in word] or [*MARKETS, *KINDS]
+    runs = {(name, seed): score(*market(name, seed), settings) for name in names for seed in SEEDS}
+    figures = {"score": ["median", "min"], "thresholds": "median", "exposure": "median", "edge": "sum"}
+    by_market = pd.DataFrame.from_dict(runs, orient="index").groupby(level=0, sort=False)
+    print(by_market.agg(figures | {"first_feature": set, "seconds": "median"}).round(3).to_string())

@@ -218,7 +218,7 @@ def _dump_feature_state(state: FeatureState) -> Json:
 
 
 def _load_feature_state(dumped: Json, features: FeatureSet) -> FeatureState:
-    state = {group: _load_tree(dumped.get(group), blank) for group, blank in features.init().items()}
+    state = {group: _load_tree(dumped.get(group, {}), blank) for group, blank in features.init().items()}
     functions = dumped["functions"]
     if functions is not None:
         state["functions"] = pd.DataFrame(functions["columns"], index(np.array(functions["time"])))

@@ -125,7 +125,7 @@ class Analysis:
 
     @property
     def nothing_learned(self) -> str | None:
-        return None if self.findings is None else self.findings.nothing_learned
+        return self.findings.why_flat if self.findings and not self.figures["n_trades"] else None
 
     @property
     def headline(self) -> str:

@@ -45,17 +45,15 @@ class Findings(NamedTuple):
         return [{"fold": each.fold, "seed": each.seed, **row._asdict()} for each in self.folds for row in each.features]
 
     @property
-    def nothing_learned(self) -> str | None:
-        """Why no fold traded, if that was by choice."""
-        if not all(each.stayed_flat for each in self.folds):
-            return None
+    def why_flat(self) -> str:
+        """For a run that made no trade."""
         if any(each.has_forecast for each in self.folds):
-            return "Nothing was learned that paid its costs on the validation bars, so the policy stayed flat."
+            return "Nothing was learned that paid its costs, so the policy stayed flat."
         return "Nothing was learned: no feature predicted the training bars' moves, so the policy stayed flat."
 
     def caveats(self) -> Iterator[str]:
         flat = sorted({each.fold for each in self.folds if each.stayed_flat and each.has_forecast})
-        if flat and not self.nothing_learned:
+        if flat and not all(each.stayed_flat for each in self.folds):
             yield (
                 f"In fold {', '.join(map(str, flat))} the policy lost money on the validation bars, and so stayed "
                 "flat. The final fit has no validation bars to stop it."

@@ -10,6 +10,7 @@ from foxhunt_kernels.numba_cache import compiled
 
 LENGTHS = (16, 64, 256, 1024)  # bars
 RING = max(LENGTHS)
+NAMES = tuple(f"{kind}_{length}" for length in LENGTHS for kind in ("channel", "breakout"))
 
 
 class ChannelMemory(NamedTuple):
@@ -20,7 +21,7 @@ class ChannelMemory(NamedTuple):
 class ChannelFeatures(NamedTuple):
     """`channel` is −1 at the channel's low and 1 at its high. `breakout` is ±1 beyond those, and otherwise 0."""
 
-    names: tuple[str, ...] = tuple(f"{kind}_{length}" for length in LENGTHS for kind in ("channel", "breakout"))
+    names: tuple[str, ...] = NAMES
 
     def init(self) -> ChannelMemory:
         return ChannelMemory(seen=np.zeros(1, np.int64), extremes=np.zeros((2, RING), np.int32))

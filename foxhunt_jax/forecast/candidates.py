@@ -25,8 +25,9 @@ from foxhunt_jax.forecast.terms import (
     stack_factors,
 )
 
-# Beside the straight line: a soft sign, and hinges at the mean and in each tail.
-CURVES = ((-0.25, 0.25), (0, BEYOND_ANY), (-BEYOND_ANY, 0), (1.5, BEYOND_ANY), (-BEYOND_ANY, -1.5))
+SOFT_SIGN = (-0.25, 0.25)
+HINGES = ((0, BEYOND_ANY), (-BEYOND_ANY, 0), (1, BEYOND_ANY), (-BEYOND_ANY, -1))  # at the mean, and in each tail
+CURVES = 1 + 2 * len(HINGES)  # that are tried for a feature
 MOST_IN_PAIRS = 48  # of the user's columns; the others enter a product once another of its factors has been found
 MOST_IN_TRIPLES = 40
 KINDS = 8  # of term, which share the false alarms between them
@@ -42,6 +43,7 @@ class Parent(NamedTuple):
     term: Term
     span: int
     guesses: float
+    residual: NDArray[np.float32]  # of the forecast without the parent's children, whose places are open again
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class TermSearch:
         target = screening.as_target(residual)
         found = [*self._single_factors(residual, target), *self._products(target)]
         for parent in parents:
-            found += self._children(parent, residual, target)
+            found += self._children(parent)
         by_features: dict[tuple[int, ...], list[Candidate]] = {}
         for candidate in sorted(found, key=lambda candidate: -candidate.surplus):
             by_features.setdefault(tuple(factor.feature for factor in candidate.term), []).append(candidate)
@@ -89,12 +91,14 @@ class TermSearch:
 
     @cached_property
     def _curves(self) -> Factor:
-        """Each is centred, so that it says nothing of a constant drift."""
+        """Each is centred on its mean. A hinge is also tried as 0 up to its bend."""
         sample = self.x[:: 1 + len(self.x) // 10_000]
         curves = []
-        for low, high in CURVES:
+        for low, high in (SOFT_SIGN, *HINGES):
             centres = sample.clip(low, high).mean(axis=0, dtype=np.float64)
             curves += [Factor(feature, low, high, centres[feature]) for feature in self._features]
+        for low, high in HINGES:
+            curves += [Factor(feature, low, high, min(low, high, key=abs)) for feature in self._features]
         return stack_factors(curves)
 
     def _values(self, term: Term) -> NDArray[np.float32]:
@@ -106,7 +110,7 @@ class TermSearch:
         guesses = np.where(np.isin(self._features, space.own), len(space.own), features).astype(float)
         guesses[self._features == space.trusted] = 1 / KINDS
         yield from self._best((), self._lines, guesses, target, self.rough_spans)
-        yield from self._best((), self._curves, len(CURVES) * features, target, self.rough_spans)
+        yield from self._best((), self._curves, CURVES * features, target, self.rough_spans)
         rivals = np.where(np.isin(self._features, space.calendar), len(space.calendar), features)
         for span in self.rough_spans:
             steps, step_guesses = self._steps((), residual, span)
@@ -127,11 +131,12 @@ class TermSearch:
             parent = (in_triples[i], in_triples[j])
             yield from self._best(parent, stack_factors(in_triples[j + 1 :]), triples, target, [1])
 
-    def _children(self, parent: Parent, residual: NDArray, target: NDArray) -> Iterator[Candidate]:
+    def _children(self, parent: Parent) -> Iterator[Candidate]:
         """The parent times one more factor, such as the hours or the regime in which it holds."""
         rivals = parent.guesses * len(self._features)  # since it inherits whatever luck picked the parent
-        steps, step_guesses = self._steps(parent.term, residual, parent.span)
-        for factors, guesses in ((self._lines, 1), (self._curves, len(CURVES)), (steps, step_guesses)):
+        target = screening.as_target(parent.residual)
+        steps, step_guesses = self._steps(parent.term, parent.residual, parent.span)
+        for factors, guesses in ((self._lines, 1), (self._curves, CURVES), (steps, step_guesses)):
             yield from self._best(parent.term, factors, rivals * guesses, target, [parent.span])
 
     def _steps(self, parent: Term, residual: NDArray, span: int) -> tuple[Factor, NDArray[np.float64]]:
@@ -156,11 +161,14 @@ class TermSearch:
             yield Candidate(tuple(sorted((*parent, factor))), float(guesses[i]), float(surplus[i]))
 
 
-def parents_of(effects: Sequence[Effect], guesses: Mapping[Term, float]) -> Iterator[Parent]:
-    """Each term, to be given a further factor; and each product less one factor, to be given another in its place."""
+def parents_of(effects: Sequence[Effect], guesses: Mapping[Term, float]) -> Iterator[tuple[Term, int, float]]:
+    """Each term, to be given a further factor; and each product less one factor, to be given another in its place.
+
+    Each comes with its span and its guesses.
+    """
     for term, _, span in effects:
         if 0 < len(term) < MOST_FACTORS:
-            yield Parent(term, span, guesses[term])
+            yield term, span, guesses[term]
         if len(term) > 1:
             for rest in itertools.combinations(term, len(term) - 1):
-                yield Parent(rest, span, guesses[term] ** (len(rest) / len(term)))
+                yield rest, span, guesses[term] ** (len(rest) / len(term))

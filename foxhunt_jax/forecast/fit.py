@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.features.scaling import CLIP
-from foxhunt_jax.forecast.candidates import Candidate, TermSearch, parents_of
+from foxhunt_jax.forecast.candidates import Candidate, Parent, TermSearch, parents_of
 from foxhunt_jax.forecast.config import ForecastConfig
 from foxhunt_jax.forecast.horizons import with_horizons
 from foxhunt_jax.forecast.model import TermForecast
@@ -53,8 +53,11 @@ def _fit_terms(search: TermSearch, moves: NDArray, config: ForecastConfig) -> tu
     extended: set[Term] = set()
     for _ in range(ROUNDS):
         guesses = {candidate.term: candidate.guesses for candidate in kept}
-        by_term = {parent.term: parent for parent in parents_of(forecast.effects, guesses)}
-        parents = [parent for term, parent in by_term.items() if term not in extended][:MOST_PARENTS]
+        fresh = {term: rest for term, *rest in parents_of(forecast.effects, guesses) if term not in extended}
+        parents = [
+            Parent(term, int(span), tries, moves - _fitted(_without_children(forecast, kept, term), x))
+            for term, (span, tries) in list(fresh.items())[:MOST_PARENTS]
+        ]
         extended |= {parent.term for parent in parents}
         shortlist = search.shortlist(residual, parents, SHORTLIST)
         pool = list({candidate.term: candidate for candidate in [*shortlist, CONSTANT, *kept]}.values())
@@ -68,6 +71,12 @@ def _fit_terms(search: TermSearch, moves: NDArray, config: ForecastConfig) -> tu
         if has_settled:
             break
     return forecast, residual
+
+
+def _without_children(forecast: TermForecast, kept: Sequence[Candidate], parent: Term) -> TermForecast:
+    weights = forecast.weights.copy()
+    weights[[row for row, candidate in enumerate(kept) if set(parent) < set(candidate.term)]] = 0
+    return forecast._replace(weights=weights)
 
 
 def _fitted(forecast: TermForecast, x: NDArray[np.float32]) -> NDArray[np.float32]:

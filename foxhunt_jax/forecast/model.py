@@ -40,7 +40,7 @@ class TermForecast(NamedTuple):
 
     def update(self, memory: Any, x: Any) -> tuple[Any, Prediction]:
         used = np.flatnonzero(self.weights.any(axis=1))
-        used = used if len(used) else [0]  # since an empty sum cannot be exported
+        used = used if len(used) else np.zeros(1, int)  # since an empty sum cannot be exported
         terms = term_values(self.factors.take(used), x)
         sums = _combine(terms, np.hstack([self.weights[used], self.signal_weights[used]]))
         spans = len(self.spans)

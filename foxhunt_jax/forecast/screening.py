@@ -99,7 +99,7 @@ def best_steps(codes: NDArray[np.int16], features: NDArray[np.int32], scores: ND
     """For each feature, the range of its values in which `scores`, `[steps, LANES]`, is most clearly not 0."""
     low, high, share, guesses = _best_ranges(codes, features, scores).T
     ends = np.clip((np.stack([low, high]) - 0.5) / STEPS_PER_UNIT - CLIP, -BEYOND_ANY, BEYOND_ANY).astype(np.float32)
-    factors = Factor(features, *ends, np.zeros(len(features), np.float32), np.ones(len(features), bool))
+    factors = Factor(features, ends[0], ends[1], np.zeros(len(features), np.float32), np.ones(len(features), bool))
     return Steps(factors, share, guesses)
 
 

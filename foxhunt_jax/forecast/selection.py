@@ -116,7 +116,7 @@ def _evidence_ratios(regression: Regression, chosen: list[int], false_alarm_rate
     inverse = np.linalg.inv(regression.gram[np.ix_(chosen, chosen)])
     weights = inverse @ regression.with_moves[chosen]
     evidence = weights**2 / (regression.noise[chosen] * inverse.diagonal())
-    hurdles = [_hurdles(regression, np.setdiff1d(chosen, column), false_alarm_rate)[column] for column in chosen]
+    hurdles = [_hurdles(regression, [*{*chosen} - {column}], false_alarm_rate)[column] for column in chosen]
     return evidence / hurdles
 
 
@@ -150,7 +150,7 @@ def _averaged_over_rivals(regression: Regression, chosen: list[int], false_alarm
         surplus = _surplus(regression, before + after, false_alarm_rate)
         credence = np.exp((surplus - surplus.max()) / 2)
         rivals = np.flatnonzero((credence > LEAST_CREDENCE) & (surplus > 0))
-        swaps = [_shrunk_weights(regression, [*before, rival, *after], share_kept) - weights for rival in rivals]
+        swaps = [_shrunk_weights(regression, [*before, int(rival), *after], share_kept) - weights for rival in rivals]
         with_rivals = averaged + credence[rivals] / credence[rivals].sum() @ np.reshape(swaps, (-1, len(weights)))
         if len(np.unique(regression.term[with_rivals != 0])) <= MOST_TERMS:
             averaged = with_rivals

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from foxhunt_jax.features.scaling import CLIP
 from foxhunt_kernels.numba_cache import compiled
@@ -36,8 +36,8 @@ ONE = Factor(feature=0, low=1.0, high=1.0)  # reads no feature, and fills a term
 
 
 def stack_factors(factors: Sequence[Factor]) -> Factor:
-    table = np.array(factors, np.float64).reshape(-1, len(Factor._fields)).T
-    return Factor(table[0].astype(np.int32), *table[1:4].astype(np.float32), table[4] != 0)
+    feature, low, high, centre, is_step = np.array(factors, np.float32).reshape(-1, len(Factor._fields)).T.copy()
+    return Factor(feature.astype(np.int32), low, high, centre, is_step != 0)
 
 
 def stack_terms(terms: Sequence[Term]) -> Factor:
@@ -61,7 +61,7 @@ def term_values(terms: Factor, x: Any) -> Any:
     return values[..., 0] * values[..., 1] * values[..., 2]
 
 
-def decay_of(spans: Sequence[int]) -> NDArray[np.float32]:
+def decay_of(spans: ArrayLike) -> NDArray[np.float32]:
     """The share of an exponential moving average that is left a bar later. A span of 1 leaves nothing."""
     return (1 - 2 / (np.array(spans, np.float64) + 1)).astype(np.float32)
 

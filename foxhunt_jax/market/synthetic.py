@@ -54,7 +54,7 @@ def market(
     expected: NDArray = drift * signal
     if pull:
         expected = expected + _pulls(draws, expected, pull, span)
-    prices = _walk(draws < np.append(0, expected[:-1])[:, None])
+    prices = tick_walk(draws < np.append(0, expected[:-1])[:, None])
     time = pd.date_range("2024-01-01", periods=length, freq="min", tz="UTC")
     extras = {"volume": rng.integers(100, 900, length), "signal": signal, "decoy": decoy}
     side = np.sign(expected).astype(int) if drift else _patient_side(expected)
@@ -84,7 +84,8 @@ def _pulls(draws: NDArray, drifts: NDArray, pull: float, span: int) -> NDArray[n
     return np.array(pulls)
 
 
-def _walk(is_up: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
+def tick_walk(is_up: NDArray[np.bool_]) -> dict[str, NDArray[np.float64]]:
+    """ES prices from `[bars, MOVES]` moves of one tick."""
     path = FIRST_TICK + np.cumsum(2 * is_up.astype(np.int8) - 1).reshape(is_up.shape)
     opens = np.append(FIRST_TICK, path[:-1, -1])
     high = np.maximum(opens, path.max(axis=1))

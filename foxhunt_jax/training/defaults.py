@@ -35,9 +35,9 @@ def choose_defaults(bars: Bars, config: Config, extensions: Extensions) -> dict[
 
 
 def learns_only_from_forecast(config: Config, extensions: Extensions) -> bool:
-    """Whether no reward holds a realised move or a term of the user's."""
+    """Whether no reward in training holds a realised move or a term of the user's."""
     is_denoised = config.learner.forecast_weight == 1 and config.experience.reward == "dense"
-    return is_denoised and config.eval.mode == "frozen" and extensions.reward is None
+    return is_denoised and extensions.reward is None
 
 
 def _needs_only_the_forecast(config: Config, extensions: Extensions) -> bool:

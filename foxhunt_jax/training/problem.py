@@ -187,7 +187,8 @@ def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Train
 
 
 def _encoder(config: Config, features: FeatureSet, scaler: Scaler, forecast: Forecast) -> Encoder:
-    return Encoder(*jax.device_get((scaler, forecast)), features_to_pass_on(features, config.network.inputs))
+    passed_on = features_to_pass_on(features, config.network.inputs)
+    return Encoder(jax.device_get(scaler), jax.device_get(forecast), passed_on)
 
 
 def _blank_encoder(config: Config, features: FeatureSet) -> Encoder:

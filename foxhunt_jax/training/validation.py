@@ -39,7 +39,7 @@ def validate(problem: Problem, state: TrainState, market: MarketData, span: rang
 def _positions(account: AccountHistory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Before and after each step's order, and whether that was a limit order."""
     before = account.equity["position"].to_numpy()[:-1]
-    return before, np.int32(account.outcomes.position), account.outcomes.fill.order_type == LIMIT
+    return before, np.asarray(account.outcomes.position, np.int32), np.equal(account.outcomes.fill.order_type, LIMIT)
 
 
 @jax.jit

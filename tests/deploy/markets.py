@@ -31,9 +31,8 @@ def two_contracts():
 
 
 def untrained_run(path, rows, settings=(), extensions=NO_EXTENSIONS, noise=0.3):
-    config = fx.Config.load(
-        "smoketest", {"data.feature_columns": ["signal"], "eval.warmup_bars": 100, **dict(settings)}
-    )
+    usual = {"data.feature_columns": ["signal"], "eval.warmup_bars": 100, "network.inputs": "all"}
+    config = fx.Config.load("smoketest", usual | dict(settings))
     problem = make_problem(fx.load_bars(rows, "ES", config=config.data), config, "xla", extensions)
     folder.join(path, problem.bars, problem.config, "train", extensions.record)
     state = begin(problem, make_plan(problem.config, range(problem.first_bar, len(problem.bars)), 0, 0))

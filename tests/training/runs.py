@@ -13,7 +13,14 @@ import foxhunt_jax as fx
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training import job
 
-RESULTS = ("trades.csv", "equity.parquet", "train_diag.jsonl", "eval_diag.jsonl", "eval_summary.json")
+RESULTS = (
+    "trades.csv",
+    "equity.parquet",
+    "train_diag.jsonl",
+    "eval_diag.jsonl",
+    "eval_summary.json",
+    "explanation.json",
+)
 SMOKETEST = "--instrument ES --config smoketest --set data.feature_columns=signal,decoy"
 
 

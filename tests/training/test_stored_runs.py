@@ -55,15 +55,19 @@ def test_its_policy_exports_to_a_model_that_gives_the_live_order(name, tmp_path)
     assert request.item() == policy.order.position == {"ppo": 4, "dqn": 3}[name]
 
 
-@pytest.mark.parametrize("name", ["replayed_state.json", "fresh_state.json"])
-def test_predict_goes_on_from_a_state_file_with_the_orders_that_it_gave(name, tmp_path):
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [("0.2.0", "replayed_state.json"), ("0.2.0", "fresh_state.json"), ("0.3.0", "replayed_state.json")],
+)
+def test_predict_goes_on_from_a_state_file_with_the_orders_that_it_gave(release, name, tmp_path):
     """The replayed account is in the middle of a trade, and the fresh one is flat with a limit order out."""
-    rows = pd.read_parquet(SECOND_RELEASE / "bars.parquet")
-    state = shutil.copy(SECOND_RELEASE / name, tmp_path)
-    orders_by_bars_seen = json.loads((SECOND_RELEASE / "next_orders.json").read_text())[name]
+    stored = STORED / f"release-{release}"
+    rows = pd.read_parquet(stored / "bars.parquet")
+    state = shutil.copy(stored / name, tmp_path)
+    orders_by_bars_seen = json.loads((stored / "next_orders.json").read_text())[name]
 
     for seen, expected in orders_by_bars_seen.items():
-        order = fx.predict(rows[: int(seen)], SECOND_RELEASE / "ppo", state=state).to_dict()
+        order = fx.predict(rows[: int(seen)], stored / "ppo", state=state).to_dict()
 
         assert {key: order[key] for key in expected} == expected
 
@@ -193,7 +197,7 @@ def test_going_on_marks_the_folder_with_todays_format(theirs):
 
     folder.note_machine(theirs, "xla")
 
-    assert json.loads((theirs / "run.json").read_text())["format"] == 2
+    assert json.loads((theirs / "run.json").read_text())["format"] == 3
     assert fx.Run(theirs).config == config
 
 

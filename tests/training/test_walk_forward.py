@@ -8,7 +8,7 @@ import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.storage import checkpoints
-from foxhunt_jax.training.evaluate import is_clearly_better
+from foxhunt_jax.training.validation import is_clearly_better
 from tests.training.runs import RESULTS, counting_traces, saved, train, upside_down_from
 
 
@@ -18,7 +18,7 @@ def test_the_folder_holds_the_config_the_checkpoints_the_logs_and_the_results(sm
 
     assert names == {"config.toml", "run.json", "checkpoints", "report.html", *RESULTS}
     assert set(saved(smoke_run.path)) == {"seed0-fold0", "seed0-fold1", "final"}
-    assert (manifest["format"], manifest["data"]["sha256"]) == (2, smoke_bars.digest())
+    assert (manifest["format"], manifest["data"]["sha256"]) == (3, smoke_bars.digest())
     assert {"python", "jax"} <= manifest["versions"].keys()
     assert smoke_run.config.instrument.multiplier == 50
 
@@ -130,9 +130,9 @@ def test_another_seed_other_folds_and_other_numbers_compile_no_training_again(sm
 def test_an_earlier_checkpoint_is_kept_only_for_a_lead_beyond_luck():
     noise = np.tile([10.0, -10.0], 200)
 
-    assert is_clearly_better(np.cumsum(noise + 2), np.zeros(400))
-    assert not is_clearly_better(np.cumsum(noise + 0.5), np.zeros(400))
-    assert not is_clearly_better(np.zeros(400), np.zeros(400))
+    assert is_clearly_better(noise + 2, standard_errors=2)
+    assert not is_clearly_better(noise + 0.5, standard_errors=2)
+    assert not is_clearly_better(np.zeros(400), standard_errors=2)
 
 
 def test_a_config_that_holds_bars_back_is_refused_with_bars_that_ignore_it(smoke_bars, smoke_config, tmp_path):
