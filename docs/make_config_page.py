@@ -37,8 +37,9 @@ folds = 6
 max_position = 2
 ```
 
-A key that you leave out has the default that is listed below, with two exceptions. A backtest of your own positions
-starts from the `plain` profile, and a command with `--run` starts from the settings that the run was trained with. An
+A key that you leave out has the default that is listed below, with three exceptions. `train` and `tune`
+[choose a few keys to suit the bars](training.md#defaults-that-follow-the-bars). A backtest of your own positions
+starts from the `plain` profile. A command with `--run` starts from the settings that the run was trained with. An
 unknown key or a value out of range is refused, and the message names the nearest valid one.
 
 The [glossary](glossary.md) defines the terms that this page uses. In the names of the `[normalizer]` keys, `margin`
