@@ -12,9 +12,11 @@ from foxhunt_jax.agents.networks import Dense, PortfolioHead, as_columns, concat
 from foxhunt_jax.agents.towers import Tower
 from foxhunt_jax.carry.popart import PopArt, preserve_outputs
 from foxhunt_jax.env.actions import Action, Mask, branch_slices
+from foxhunt_jax.env.observation import PortfolioFeatures
 from foxhunt_kernels import Head
 
-EXPOSURE_TERMS = 2  # a slope and a curve across the exposure levels
+EXPOSURE_TERMS = 2  # a slope along the exposure, and one along its size
+GAIN = 4.0  # of the hidden units that `with_stickiness` sets
 EXPOSURE_SCALE = 3.0  # Adam moves every weight alike, so this is how much faster those shared terms learn
 
 
@@ -57,14 +59,34 @@ class ActorCritic(NamedTuple):
 def _exposure_basis(choices: int) -> np.ndarray:
     """`[choices + EXPOSURE_TERMS, choices]`, from the actor's outputs to scores.
 
-    It adds a slope and a curve across the exposures, so that what is learned about one size carries over to the next.
-    With separate scores alone, a policy that found three contracts profitable rarely goes on to find four better.
+    It adds a slope along the exposure and one along its size, so that what is learned about one size carries over to
+    the next. With separate scores alone, a policy that found three contracts profitable rarely finds four better.
     """
     exposure_branch = branch_slices(choices)[0]
     exposure = np.linspace(-1, 1, exposure_branch.stop)
     terms = np.zeros((EXPOSURE_TERMS, choices))
-    terms[:, exposure_branch] = EXPOSURE_SCALE * np.stack([exposure, exposure**2])
+    terms[:, exposure_branch] = EXPOSURE_SCALE * np.stack([exposure, np.abs(exposure)])
     return np.vstack([np.eye(choices), terms]).astype(np.float32)
+
+
+def with_stickiness(actor: PortfolioHead, exposure_levels: int, stickiness: Array | float) -> PortfolioHead:
+    """An untrained actor whose score for each exposure falls with its distance from the present one.
+
+    A policy that keeps whatever it holds finds out what each size earns. One that goes back to its usual size finds
+    only that the detour cost two trades, and never leaves the size that it happened on first. It takes a hidden unit
+    for each level, by |x − e| = 2 relu(x − e) − x + e, in which x is the same for all levels and drops out.
+    """
+    if 2 * exposure_levels > len(actor.market.bias):
+        return actor
+    units = np.arange(exposure_levels)
+    exposure = np.linspace(-1, 1, exposure_levels, dtype=np.float32)
+    market = Dense(actor.market.kernel.at[:, units].set(0), actor.market.bias.at[units].set(-GAIN * exposure))
+    mixing = actor.mixing.at[:, units].set(0).at[PortfolioFeatures._fields.index("exposure"), units].set(GAIN)
+    output = Dense(
+        kernel=actor.output.kernel.at[units, units].set(-2 * stickiness / GAIN),
+        bias=actor.output.bias.at[units].set(-stickiness * exposure),
+    )
+    return PortfolioHead(market, mixing, output)
 
 
 class PPOBatch(NamedTuple):

@@ -68,6 +68,8 @@ class LearnerConfig(Section):
     """What a bar at `max_position` costs in a reward, as a share of its standard deviation. Half the size costs ¼."""
     cost_ramp: Rate = 0.6
     """The share of training over which the rewards' trading costs rise from zero to their full size."""
+    early_rent: Weight = 0.2
+    """What a contract pays for each bar while its costs are waived, as a share of the usual forecast move."""
     online_rate_scale: Share = 0.02
     """The learning rate during online evaluation, as a share of the rate at the start of training."""
 
@@ -100,6 +102,8 @@ class PPOConfig(Section):
     """Passes over each rollout."""
     minibatches: Annotated[int, Field(ge=1, le=1024)] = 8
     """Gradient steps in each pass. It must divide the number of stretches."""
+    stickiness: Weight = 6.0
+    """At the start, how far the score of a move from flat to `max_position` lies under that of staying."""
     extra_entropy: Weight = 0.06
     """Added to the entropy coefficient at first. Without it the policy settles early on one or two contracts."""
     extra_entropy_span: Rate = 0.8

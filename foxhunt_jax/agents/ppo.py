@@ -8,7 +8,13 @@ import optax
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
-from foxhunt_jax.agents.actor_critic import EXPOSURE_TERMS, ActorCritic, PPOBatch, split_into_minibatches
+from foxhunt_jax.agents.actor_critic import (
+    EXPOSURE_TERMS,
+    ActorCritic,
+    PPOBatch,
+    split_into_minibatches,
+    with_stickiness,
+)
 from foxhunt_jax.agents.agent import MarketData, Rollout, Schedule, Stretch, UpdateResult
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
 from foxhunt_jax.agents.networks import init_head
@@ -43,9 +49,10 @@ class PPO(NamedTuple):
     def init(self, key: PRNGKey, inputs: int, exposure_levels: int) -> PPOLearner:
         tower_key, actor_key, critic_key = jax.random.split(key, 3)
         actor_outputs = sum(branch_sizes(exposure_levels)) + EXPOSURE_TERMS
+        actor = init_head(actor_key, self.network.width, self.network.head_width, actor_outputs)
         weights = ActorCritic(
             tower=make_tower(inputs, self.network, tower_key),
-            actor=init_head(actor_key, self.network.width, self.network.head_width, actor_outputs),
+            actor=with_stickiness(actor, exposure_levels, self.config.stickiness),
             critic=init_head(critic_key, self.network.width, self.network.head_width, outputs=1),
         )
         return PPOLearner(weights, init_optimizer(weights))

@@ -105,13 +105,19 @@ def holding_charge(position: Array, deviation: Array, rules: Rules, config: Lear
     return config.risk_charge * risk + jnp.where(config.risk_charge > 0, interest, 0)
 
 
-def _waived_costs(params: Params, steps: Transition, schedule: Schedule) -> Array:
+def _cost_relief(params: Params, steps: Transition, move: Array, schedule: Schedule) -> Array:
     """A policy that pays full costs from its first random steps learns to stay flat before it finds a small edge.
 
     Every order type gets a market order's costs back, so that the refund does not change which of them is cheapest.
+    Rising costs freeze a policy in whatever position it holds when the forecast is silent. So while they are waived
+    it pays a rent on its position instead, which makes that position flat.
     """
-    share = jnp.maximum(1 - schedule.progress / params.agent.learner.cost_ramp, 0)
-    return share * market_order_cost(params.rules) * jnp.abs(steps.filled_contracts)
+    config = params.agent.learner
+    share = jnp.maximum(1 - schedule.progress / config.cost_ramp, 0)
+    refund = market_order_cost(params.rules) * jnp.abs(steps.filled_contracts)
+    usual_move = money.approximate_dollars(params.rules.tick_value) * jnp.sqrt(jnp.mean(move**2))
+    rent = config.early_rent * usual_move * jnp.abs(steps.position)
+    return share * (refund - rent)
 
 
 def _shaped_rewards(
@@ -123,7 +129,7 @@ def _shaped_rewards(
     noise = _forecast_noise(params, stretch, steps, move, schedule)
     shaped = steps.reward - money.approximate_dollars(rules.tick_value) * noise
     shaped -= holding_charge(jnp.float32(steps.position), deviation, rules, params.agent.learner)
-    shaped += _waived_costs(params, steps, schedule)
+    shaped += _cost_relief(params, steps, move, schedule)
     shaped -= carried.inventory.beta * (steps.position / rules.max_position) ** 2
     if params.reward_term is not None:
         shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)

@@ -27,8 +27,9 @@ from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.liquidity import LiquidityState
 from foxhunt_jax.policy.policy import Policy, Window
 from foxhunt_jax.policy.stepwise import BLANK_BAR, BLANK_CHOICE, BLANK_LEDGER
+from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.storage.files import write_text
-from foxhunt_jax.storage.migrations.checkpoints import former_forecast
+from foxhunt_jax.storage.migrations.checkpoints import former_arrays, former_forecast
 from foxhunt_jax.storage.migrations.state_files import FORMAT, READABLE_FORMATS, Fingerprints, Json, digest, upgrade
 
 
@@ -91,7 +92,8 @@ def restore(file: StateFile, deployment: Deployment, checkpoint: Mapping[str, np
     """Refuses the state of another policy, or of other costs or limits. `checkpoint` is the policy's."""
     policy = deployment.policy
     weights = _weights(policy)
-    former_weights = _leaves((policy.actor.weights, former_forecast(checkpoint), policy.encoder.scaler))
+    former_network = checkpoints.fill(policy.actor.weights, former_arrays(checkpoint), "state-learner-weights")
+    former_weights = _leaves((former_network, former_forecast(checkpoint), policy.encoder.scaler))
     terms = _terms(deployment.instrument, deployment.experience, deployment.warmup_bars)
     body = upgrade(file.body, file.format, Fingerprints(weights, former_weights), terms)
     if body["weights"] != digest(weights) or _with_defaults(body["terms"]) != terms:

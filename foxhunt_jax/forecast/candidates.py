@@ -39,11 +39,13 @@ class Candidate(NamedTuple):
     surplus: float = np.inf  # its rough t², less about what it needs
 
 
-class Parent(NamedTuple):
-    term: Term
+class Opening(NamedTuple):
+    """A place for a new term: the parent times one more factor."""
+
+    parent: Term
     span: int
-    guesses: float
-    residual: NDArray[np.float32]  # of the forecast without the parent's children, whose places are open again
+    guesses: float  # that the parent took, since a child inherits its luck
+    replaces: tuple[Term, ...]  # the terms that it would compete with
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +56,19 @@ class TermSearch:
     space: SearchSpace
     spans: Sequence[int]  # the first is 1
 
-    def shortlist(self, residual: NDArray, parents: Sequence[Parent], count: int) -> list[Candidate]:
-        """The best few, with at most two on any one set of features, so that one effect cannot crowd out the rest."""
+    def shortlist(self, residual: NDArray, openings: Mapping[Opening, NDArray], count: int) -> list[Candidate]:
+        """The best few, with at most three on any one set of features, so that one effect cannot crowd out the rest.
+
+        Each opening has the residual of the forecast without the terms that it replaces.
+        """
         target = screening.as_target(residual)
         found = [*self._single_factors(residual, target), *self._products(target)]
-        for parent in parents:
-            found += self._children(parent)
+        for opening, its_residual in openings.items():
+            found += self._children(opening, its_residual)
         by_features: dict[tuple[int, ...], list[Candidate]] = {}
         for candidate in sorted(found, key=lambda candidate: -candidate.surplus):
             by_features.setdefault(tuple(factor.feature for factor in candidate.term), []).append(candidate)
-        best = [candidate for group in by_features.values() for candidate in group[:2]]
+        best = [candidate for group in by_features.values() for candidate in group[:3]]
         return sorted(best, key=lambda candidate: -candidate.surplus)[:count]
 
     def linear_evidence(self, features: Sequence[int], residual: NDArray) -> NDArray[np.float64]:
@@ -111,10 +116,9 @@ class TermSearch:
         guesses[self._features == space.trusted] = 1 / KINDS
         yield from self._best((), self._lines, guesses, target, self.rough_spans)
         yield from self._best((), self._curves, CURVES * features, target, self.rough_spans)
-        rivals = np.where(np.isin(self._features, space.calendar), len(space.calendar), features)
         for span in self.rough_spans:
             steps, step_guesses = self._steps((), residual, span)
-            yield from self._best((), steps, np.tile(rivals, 2) * step_guesses, target, [span])
+            yield from self._best((), steps, step_guesses, target, [span])
 
     def _products(self, target: NDArray) -> Iterator[Candidate]:
         """Of whole features, none of which need tell anything alone."""
@@ -131,13 +135,15 @@ class TermSearch:
             parent = (in_triples[i], in_triples[j])
             yield from self._best(parent, stack_factors(in_triples[j + 1 :]), triples, target, [1])
 
-    def _children(self, parent: Parent) -> Iterator[Candidate]:
-        """The parent times one more factor, such as the hours or the regime in which it holds."""
-        rivals = parent.guesses * len(self._features)  # since it inherits whatever luck picked the parent
-        target = screening.as_target(parent.residual)
-        steps, step_guesses = self._steps(parent.term, parent.residual, parent.span)
-        for factors, guesses in ((self._lines, 1), (self._curves, CURVES), (steps, step_guesses)):
-            yield from self._best(parent.term, factors, rivals * guesses, target, [parent.span])
+    def _children(self, opening: Opening, residual: NDArray) -> Iterator[Candidate]:
+        """The last factor might be the hours or the regime in which the parent holds."""
+        parent, span, guesses, _ = opening
+        target = screening.as_target(residual)
+        steps, step_guesses = self._steps(parent, residual, span)
+        yield from self._best(parent, steps, guesses * step_guesses, target, [span])
+        if parent:
+            yield from self._best(parent, self._lines, guesses * len(self._features), target, [span])
+            yield from self._best(parent, self._curves, guesses * len(self._features) * CURVES, target, [span])
 
     def _steps(self, parent: Term, residual: NDArray, span: int) -> tuple[Factor, NDArray[np.float64]]:
         """The best of each feature, as it is and then centred; and the guesses that each took."""
@@ -147,7 +153,9 @@ class TermSearch:
         scores = self._values(parent) * screening.as_target(moves_to_come)
         steps = screening.best_steps(self._codes, self._features, scores)
         centred = steps.factors._replace(centre=steps.share.astype(np.float32))
-        return Factor(*map(np.append, steps.factors, centred)), np.tile(steps.guesses, 2)
+        calendar = self.space.calendar
+        rivals = np.where(np.isin(self._features, calendar), len(calendar), len(self._features))
+        return Factor(*map(np.append, steps.factors, centred)), np.tile(rivals * steps.guesses, 2)
 
     def _best(
         self, parent: Term, factors: Factor, guesses: NDArray | float, target: NDArray, spans: Sequence[int]
@@ -161,14 +169,20 @@ class TermSearch:
             yield Candidate(tuple(sorted((*parent, factor))), float(guesses[i]), float(surplus[i]))
 
 
-def parents_of(effects: Sequence[Effect], guesses: Mapping[Term, float]) -> Iterator[tuple[Term, int, float]]:
-    """Each term, to be given a further factor; and each product less one factor, to be given another in its place.
-
-    Each comes with its span and its guesses.
-    """
+def openings(effects: Sequence[Effect], guesses: Mapping[Term, float]) -> Iterator[Opening]:
+    """Each term may be given a further factor. A product or a step may have one factor replaced."""
+    terms = [effect.term for effect in effects]
     for term, _, span in effects:
         if 0 < len(term) < MOST_FACTORS:
-            yield term, span, guesses[term]
-        if len(term) > 1:
+            yield Opening(term, span, guesses[term], tuple(other for other in terms if set(term) < set(other)))
+        if len(term) > 1 or any(factor.is_step for factor in term):
+            alike = tuple(other for other in terms if _overlap(term, other))
             for rest in itertools.combinations(term, len(term) - 1):
-                yield rest, span, guesses[term] ** (len(rest) / len(term))
+                yield Opening(rest, span, guesses[term] ** (len(rest) / len(term)), alike)
+
+
+def _overlap(term: Term, other: Term) -> bool:
+    """Whether two terms read overlapping ranges of the same features."""
+    if len(term) != len(other):
+        return False
+    return all(a.feature == b.feature and a.low < b.high and b.low < a.high for a, b in zip(term, other, strict=True))

@@ -6,26 +6,47 @@ that takes a term only on strong evidence, and that finds nothing in noise.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.features.scaling import CLIP
-from foxhunt_jax.forecast.candidates import Candidate, Parent, TermSearch, parents_of
+from foxhunt_jax.forecast.candidates import Candidate, Opening, TermSearch, openings
 from foxhunt_jax.forecast.config import ForecastConfig
 from foxhunt_jax.forecast.horizons import with_horizons
 from foxhunt_jax.forecast.model import TermForecast
 from foxhunt_jax.forecast.moments import blocks_of
+from foxhunt_jax.forecast.protocol import Sample
 from foxhunt_jax.forecast.ridge import Ridge, fit_ridge
 from foxhunt_jax.forecast.selection import MOST_TERMS, select
 from foxhunt_jax.forecast.space import SearchSpace
 from foxhunt_jax.forecast.terms import Factor, Term, stack_terms
 
 ROUNDS = 5
-MOST_PARENTS = 6  # in a round
+MOST_OPENINGS = 8  # in a round
 SHORTLIST = 14  # new terms in a round
 LEAST_BARS = 100  # fewer prove nothing
+CLEAR_LEAD = 2.0  # in squared volatilities, which makes one fit e times as likely as another
 CONSTANT = Candidate(term=(), guesses=1)
+
+
+def choose_forecast(
+    training: Sample, validation: Sample | None = None, *, space: SearchSpace, config: ForecastConfig
+) -> TermForecast:
+    """Training bars of one season cannot tell whether a time of day follows summer time. Validation bars may."""
+    forecast = fit_forecast(training.x, training.moves, space, config)
+    read = {factor.feature for effect in forecast.effects for factor in effect.term}
+    if validation is None or not any(read.intersection(clock) for clock in space.clocks):
+        return forecast
+    on_one_clock = [fit_forecast(training.x, training.moves, space.without(clock), config) for clock in space.clocks]
+    best = min(on_one_clock, key=partial(_squared_error, sample=validation))
+    lead = _squared_error(forecast, validation) - _squared_error(best, validation)
+    return best if lead > CLEAR_LEAD else forecast
+
+
+def _squared_error(forecast: TermForecast, sample: Sample) -> float:
+    return float(np.sum((sample.moves.clip(-CLIP, CLIP) - _fitted(forecast, sample.x)) ** 2))
 
 
 def fit_forecast(x: NDArray[np.float32], moves: NDArray, space: SearchSpace, config: ForecastConfig) -> TermForecast:
@@ -50,16 +71,14 @@ def _fit_terms(search: TermSearch, moves: NDArray, config: ForecastConfig) -> tu
     kept: list[Candidate] = []
     forecast = _forecast_of([], np.zeros((0, len(search.spans))), x.shape[1], config)
     residual = moves
-    extended: set[Term] = set()
+    tried: set[Opening] = set()
     for _ in range(ROUNDS):
         guesses = {candidate.term: candidate.guesses for candidate in kept}
-        fresh = {term: rest for term, *rest in parents_of(forecast.effects, guesses) if term not in extended}
-        parents = [
-            Parent(term, int(span), tries, moves - _fitted(_without_children(forecast, kept, term), x))
-            for term, (span, tries) in list(fresh.items())[:MOST_PARENTS]
-        ]
-        extended |= {parent.term for parent in parents}
-        shortlist = search.shortlist(residual, parents, SHORTLIST)
+        fresh = [opening for opening in openings(forecast.effects, guesses) if opening not in tried]
+        fresh = list(dict.fromkeys(fresh))[:MOST_OPENINGS]
+        tried.update(fresh)
+        residuals = {opening: moves - _fitted(_without(forecast, kept, opening.replaces), x) for opening in fresh}
+        shortlist = search.shortlist(residual, residuals, SHORTLIST + 2 * len(fresh))
         pool = list({candidate.term: candidate for candidate in [*shortlist, CONSTANT, *kept]}.values())
 
         weights = select(x, moves, residual, pool, search.spans, config.false_alarm_rate)
@@ -73,9 +92,9 @@ def _fit_terms(search: TermSearch, moves: NDArray, config: ForecastConfig) -> tu
     return forecast, residual
 
 
-def _without_children(forecast: TermForecast, kept: Sequence[Candidate], parent: Term) -> TermForecast:
+def _without(forecast: TermForecast, kept: Sequence[Candidate], terms: Sequence[Term]) -> TermForecast:
     weights = forecast.weights.copy()
-    weights[[row for row, candidate in enumerate(kept) if set(parent) < set(candidate.term)]] = 0
+    weights[[row for row, candidate in enumerate(kept) if candidate.term in terms]] = 0
     return forecast._replace(weights=weights)
 
 

@@ -42,9 +42,16 @@ class Forecast(Protocol):
         """What it would lose without these features. That part and the rest add up to its predictions."""
 
 
+class Sample(NamedTuple):
+    """Consecutive bars."""
+
+    x: NDArray[np.float32]  # [bars, features], standardised
+    moves: NDArray  # [bars]; row t is from the open of bar t+1 to that of t+2, in volatilities
+
+
 class Forecaster(Protocol):
-    def __call__(self, x: NDArray[np.float32], moves: NDArray) -> Forecast:
-        """Fits one to consecutive bars. `moves[t]` is from the open of bar t+1 to that of t+2, in volatilities.
+    def __call__(self, training: Sample, validation: Sample | None = None) -> Forecast:
+        """Fits one to `training`. It may use `validation` to choose among a few fits, and for nothing else.
 
         Its arrays have the same shapes for any number of bars, so that one fit is a template for a checkpoint.
         """

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from foxhunt_jax.features.clock import CalendarFeatures
 from foxhunt_jax.features.feature_set import FeatureSet
 
+CLOCKS = (("time_of_day", "time_of_week"), ("time_of_day_utc",))
+
 
 class SearchSpace(NamedTuple):
     """Indices of features."""
@@ -16,10 +18,14 @@ class SearchSpace(NamedTuple):
     changes: Sequence[int] = ()  # of the user's own
     averages: Sequence[int] = ()
     trusted: int | None = None  # the user's forecast, which is one guess and not one of many
+    clocks: Sequence[Sequence[int]] = ()  # groups of calendar features that agree until summer time begins or ends
 
     @property
     def features(self) -> list[int]:
         return [*self.market, *self.calendar, *self.own, *self.changes, *self.averages]
+
+    def without(self, clock: Sequence[int]) -> "SearchSpace":
+        return self._replace(calendar=[feature for feature in self.calendar if feature not in clock])
 
 
 def make_search_space(features: FeatureSet, forecast_column: str | None = None) -> SearchSpace:
@@ -34,7 +40,10 @@ def make_search_space(features: FeatureSet, forecast_column: str | None = None) 
         own=features.own,
         changes=range(first_change, first_average),
         averages=range(first_average, len(features.names)),
+        clocks=[[feature for feature in calendar if features.names[feature] in clock] for clock in CLOCKS],
     )
     if forecast_column is None:
         return space
-    return space._replace(market=(), calendar=(), trusted=features.own[features.own_names.index(forecast_column)])
+    return space._replace(
+        market=(), calendar=(), clocks=(), trusted=features.own[features.own_names.index(forecast_column)]
+    )

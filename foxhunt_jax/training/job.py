@@ -102,7 +102,9 @@ def run_job(
     marks = milestones(problem.config)
     progress = _restore(problem, job, run)
     if progress is None:
-        progress = Progress(state=begin(problem, plan, previous), chosen=None, log={}, evaluation=None)
+        progress = Progress(
+            state=begin(problem, plan, previous, job.fold.validation), chosen=None, log={}, evaluation=None
+        )
     if progress.rows == len(marks):
         return progress
 

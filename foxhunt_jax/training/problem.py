@@ -21,8 +21,8 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.terms import Terms, make_terms
 from foxhunt_jax.features.feature_set import Features, FeatureSet, make_feature_set
 from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize_many
-from foxhunt_jax.forecast.fit import fit_forecast
-from foxhunt_jax.forecast.protocol import Forecast, Forecaster
+from foxhunt_jax.forecast.fit import choose_forecast
+from foxhunt_jax.forecast.protocol import Forecast, Forecaster, Sample
 from foxhunt_jax.forecast.space import make_search_space
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.instrument import resolve_instrument
@@ -145,7 +145,7 @@ def make_agent(config: Config) -> Agent:
 def make_forecaster(config: Config, features: FeatureSet) -> Forecaster:
     """The one place where the model of coming moves is chosen."""
     space = make_search_space(features, config.data.forecast_column)
-    return partial(fit_forecast, space=space, config=config.forecast)
+    return partial(choose_forecast, space=space, config=config.forecast)
 
 
 def _feature_set(config: Config, extensions: Extensions) -> FeatureSet:
@@ -163,18 +163,24 @@ def make_plan(config: Config, train: range, seed: int, fold: int) -> Plan:
     )
 
 
-def begin(problem: Problem, plan: Plan, previous: TrainState | None = None) -> TrainState:
-    """A fold's first state, fitted on its training bars alone. With `previous`, a warm start across the boundary."""
-    features = problem.features
-    rows = slice(int(plan.first), int(plan.last) - 1)  # the last of their moves ends at the last bar's open
-    scaler = fit_scaler(features.values[rows]) if previous is None else previous.carried.scaler
-    moves = np.diff(problem.bars.open[rows.start + 1 : rows.stop + 2]) / features.volatility[rows]
+def begin(problem: Problem, plan: Plan, previous: TrainState | None = None, validation: range = range(0)) -> TrainState:
+    """A fold's first state, fitted on its training bars. With `previous`, a warm start across the boundary."""
+    train = range(int(plan.first), int(plan.last) + 1)
+    features = problem.features.values[train.start : train.stop]
+    scaler = fit_scaler(features) if previous is None else previous.carried.scaler
     fit = make_forecaster(problem.config, problem.feature_set)
-    forecast = fit(standardize_many(scaler, features.values[rows]), moves)
+    forecast = fit(_sample(problem, scaler, train), _sample(problem, scaler, validation) if validation else None)
 
     inputs = _count_inputs(_encoder(problem.config, problem.feature_set, scaler, forecast))
     fresh = init_state(problem.params, plan, scaler, forecast, inputs, problem.config.experience.exposure_levels)
     return fresh if previous is None else cross_boundary(previous, fresh)
+
+
+def _sample(problem: Problem, scaler: Scaler, span: range) -> Sample:
+    """Its last move ends at the open of the span's last bar."""
+    rows = slice(span.start, span.stop - 2)
+    moves = np.diff(problem.bars.open[span.start + 1 : span.stop]) / problem.features.volatility[rows]
+    return Sample(standardize_many(scaler, problem.features.values[rows]), moves)
 
 
 def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> TrainState:
@@ -194,7 +200,7 @@ def _encoder(config: Config, features: FeatureSet, scaler: Scaler, forecast: For
 def _blank_encoder(config: Config, features: FeatureSet) -> Encoder:
     """Fitted on one bar of zeros, only for its shapes."""
     x = np.zeros((1, len(features.names)), np.float32)
-    return _encoder(config, features, fit_scaler(x), make_forecaster(config, features)(x, np.zeros(1)))
+    return _encoder(config, features, fit_scaler(x), make_forecaster(config, features)(Sample(x, np.zeros(1))))
 
 
 def _count_inputs(encoder: Encoder) -> int:

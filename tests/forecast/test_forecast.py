@@ -4,8 +4,8 @@ from scipy.signal import lfilter
 
 from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize
 from foxhunt_jax.forecast.config import ForecastConfig
-from foxhunt_jax.forecast.fit import fit_forecast
-from foxhunt_jax.forecast.protocol import Effect
+from foxhunt_jax.forecast.fit import choose_forecast, fit_forecast
+from foxhunt_jax.forecast.protocol import Effect, Sample
 from foxhunt_jax.forecast.space import SearchSpace
 from foxhunt_jax.forecast.terms import Factor, decay_of, moving_averages, stack_terms, term_values
 from foxhunt_jax.forecast.wording import describe_effect
@@ -98,6 +98,17 @@ def test_an_effect_of_one_episode_is_not_trusted():
     in_episode = np.arange(len(X)) < 500
 
     assert 2 not in features_of(fit(X, 3 * in_episode * X[:, 2] + NOISE))
+
+
+@pytest.mark.parametrize("true_clock", [0, 1])
+def test_validation_tells_two_clocks_apart_that_agreed_throughout_training(true_clock):
+    minute = np.arange(len(X)) % 500
+    clocks = np.float32([minute, (minute + 60 * (np.arange(len(X)) >= 30_000)) % 500]).T / 200 - 1
+    moves = 0.4 * (np.abs(clocks[:, true_clock]) < 0.08) + NOISE
+    samples = Sample(clocks[:30_000], moves[:30_000]), Sample(clocks[30_000:], moves[30_000:])
+    space = SearchSpace(market=(), calendar=(0, 1), own=(), clocks=([0], [1]))
+
+    assert features_of(choose_forecast(*samples, space=space, config=ForecastConfig())) == {true_clock}
 
 
 @pytest.fixture(scope="module")

@@ -32,8 +32,8 @@ class Drift(NamedTuple):
         return self
 
 
-def fit_drift(x, moves):
-    return Drift(moves.mean().astype(np.float32))
+def fit_drift(training, validation=None):
+    return Drift(training.moves.mean().astype(np.float32))
 
 
 def test_a_forecast_with_two_signals_trains_backtests_predicts_and_exports(

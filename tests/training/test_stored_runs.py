@@ -171,7 +171,7 @@ def test_an_old_job_with_a_drawdown_limit_takes_its_first_command_and_no_other_b
     for _ in range(2):  # the first raises the format
         assert fx.tune(bars, config, trials=2, out=out, progress=False).config.experience.on_breach == "restart"
 
-    assert "goes on with the defaults of the release that began it" in caplog.text
+    assert "goes on with the defaults that it was begun with" in caplog.text
     with pytest.raises(fx.InputError, match="on_breach was 'restart' and is now 'stop'"):
         fx.tune(bars, config.override(["experience.on_breach=stop"]), trials=2, out=out, progress=False)
 

@@ -2,37 +2,62 @@
 
 Releases 0.1.0 and 0.2.0 counted skipped updates in two fields of their own. `optax.apply_if_finite` now counts them.
 
-Up to 0.3.0, a forecast was 16 products of two factors, with a weight for the next bar's gap and one for its body.
+Up to 0.3.0, a forecast was 16 products of two factors, with a weight for the next bar's gap and one for its body. PPO's
+scores shared a term in the square of the exposure, where they now share one in its size.
 """
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from foxhunt_jax.env.actions import branch_slices
 from foxhunt_jax.forecast.selection import MOST_TERMS
 from foxhunt_jax.forecast.terms import MOST_FACTORS
 
 OLD_SKIPPED = "-optimizer-skipped"
 OLD_SKIPPED_IN_A_ROW = "-optimizer-skipped_in_a_row"
+FORMER = "former_"
+OLD_EXPOSURE_SCALE = 3.0
 OLD_FORECAST = ("factors-feature", "factors-low", "factors-high", "factors-zero", "weights", "spread")
 
 
 def with_current_keys(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The checkpoint as this release would have written it. One that has today's keys is returned unchanged."""
+    """The checkpoint as this release would have written it. One that has today's keys is returned unchanged.
+
+    The arrays that it replaces stay under `FORMER`, since earlier releases' state files hold a digest of them.
+    """
     current = _with_optax_counts(arrays)
     for state in ("state", "chosen"):
-        if f"{state}-forecast-spread" in current:
-            old = {name: current.pop(f"{state}-forecast-{name}") for name in OLD_FORECAST}
-            features = len(current[f"{state}-carried-scaler-spread"])
-            current |= {f"{state}-forecast-{name}": array for name, array in _as_terms(old, features).items()}
-            current |= {f"former_forecast_of_{state}-{name}": array for name, array in old.items()}
+        if f"{state}-forecast-spread" not in current:
+            continue
+        old = {name: current[f"{state}-forecast-{name}"] for name in OLD_FORECAST}
+        features = len(current[f"{state}-carried-scaler-spread"])
+        actor_keys = [key for key in current if key.startswith(f"{state}-learner-weights-actor-output-")]
+        replaced = {key: current.pop(key) for key in (*(f"{state}-forecast-{name}" for name in old), *actor_keys)}
+        current |= {FORMER + key: array for key, array in replaced.items()}
+        current |= {f"{state}-forecast-{name}": array for name, array in _as_terms(old, features).items()}
+        current |= {key: _without_curve(replaced[key]) for key in actor_keys}
     return current
 
 
+def former_arrays(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The checkpoint with the arrays that were stored, in place of what they became."""
+    return dict(arrays) | {key.removeprefix(FORMER): array for key, array in arrays.items() if key.startswith(FORMER)}
+
+
 def former_forecast(arrays: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """The forecast as it was stored, which earlier releases' state files hold a digest of. Empty if it is today's."""
-    keys = [f"former_forecast_of_state-{name}" for name in OLD_FORECAST]
+    """In its stored order. Empty if it is today's."""
+    keys = [f"{FORMER}state-forecast-{name}" for name in OLD_FORECAST]
     return [arrays[key] for key in keys if key in arrays]
+
+
+def _without_curve(outputs: np.ndarray) -> np.ndarray:
+    """The actor's last output weighed the square of the exposure. That moves into each exposure's own score."""
+    exposures = branch_slices(outputs.shape[-1] - 2)[0]
+    moved = outputs.copy()
+    moved[..., exposures] += outputs[..., -1:] * OLD_EXPOSURE_SCALE * np.linspace(-1, 1, exposures.stop) ** 2
+    moved[..., -1] = 0
+    return moved
 
 
 def _as_terms(old: Mapping[str, np.ndarray], features: int) -> dict[str, np.ndarray]:
