@@ -5,12 +5,12 @@ written in LLVM's assembly, against the C interface in `xla/ffi/api/c_api.h`. te
 constants below against the copy of that header that jaxlib ships.
 """
 
-import functools
 import hashlib
 import threading
 
 import jax
 
+from foxhunt_kernels.memo import computed_once
 from foxhunt_kernels.numba.machine_code import MachineCode, compile_assembly
 
 API_MAJOR = 0
@@ -82,7 +82,7 @@ def register_handler(run_assembly: str, columns: int) -> str:
     return name
 
 
-@functools.cache
+@computed_once
 def _compile_and_register(assembly: str) -> tuple[str, MachineCode]:
     """The code is returned so that the cache keeps it alive."""
     # The name depends on the code alone, so that XLA's cache on disk serves the next process too.

@@ -1,6 +1,5 @@
 """The loops on a CPU: packs the arguments into words, and shares the lanes among threads, a table for each share."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ import numpy as np
 
 from foxhunt_kernels import backends
 from foxhunt_kernels.interface import Head, keep_all
+from foxhunt_kernels.memo import computed_once
 from foxhunt_kernels.numba.codegen import VECTOR_LANES, MemoryLayout, assembly
 from foxhunt_kernels.numba.kernels import WORD_BYTES, act_in_lane, replay_lanes
 from foxhunt_kernels.numba.machine_code import MachineCode, compile_assembly
@@ -29,7 +29,7 @@ CACHE_LINE_BYTES = 64
 BLOCK_BARS = 30_000  # their inputs stay in the cache, and a copy of all would cost a page fault every 70 bars
 
 
-@functools.cache
+@computed_once
 def _compile(program: Program, layout: MemoryLayout) -> MachineCode:
     return compile_assembly(assembly(program, layout), entry="run")
 

@@ -1,6 +1,5 @@
 """The flat calling convention that the kernels share. They exchange every value as a 32-bit word."""
 
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from foxhunt_kernels.memo import computed_once
 from foxhunt_kernels.tracing.program import Program, freeze_unread_state
 from foxhunt_kernels.tracing.trace import trace
 
@@ -111,7 +111,7 @@ def flatten(state: Any, inputs: Any, params: Any) -> tuple[FlatArguments, Signat
     return FlatArguments(*map(tuple, grouped)), Signature(structure, tuple(groups), dtypes)
 
 
-@functools.cache
+@computed_once
 def trace_step(step: Callable, signature: Signature, keep: Callable, score_count: int = 0) -> TracedStep:
     """Traces `step(state, inputs, params)`, or with a `score_count` `step(state, inputs, params, scores)`."""
     leaf_count = len(signature.dtypes)
@@ -131,7 +131,7 @@ def trace_step(step: Callable, signature: Signature, keep: Callable, score_count
     return TracedStep(freeze_unread_state(program, signature.state_size, kept_fields), record_structure)
 
 
-@functools.cache
+@computed_once
 def trace_observe(observe: Callable, signature: Signature) -> Program:
     """Traces `observe(state, inputs, params)`, whose outputs are the features."""
 

@@ -1,6 +1,5 @@
 """Writes a program as a Triton device function, for the hand-written kernels to call."""
 
-import functools
 import hashlib
 import linecache
 import math
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from foxhunt_kernels.memo import computed_once
 from foxhunt_kernels.tracing.emit import emit
 from foxhunt_kernels.tracing.program import Branch, Operation, Program, Value
 from foxhunt_kernels.triton import ptx
@@ -96,7 +96,7 @@ def _as(loaded: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
     return loaded.to(dtype, bitcast=dtype == tl.float32 and loaded.dtype == tl.int32)
 
 
-@functools.cache
+@computed_once
 def device_function(program: Program, state_size: int, shortest_branch: int) -> Any:
     """`function(lane, inputs) -> (the first `state_size` outputs, the others)`, over tuples of blocks."""
     language = _TritonLanguage(shortest_branch)
