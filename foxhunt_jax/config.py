@@ -10,8 +10,10 @@ import tomli_w
 from pydantic import PrivateAttr
 
 from foxhunt_jax.agents.config import LearnerConfig, NetworkConfig, PPOConfig
+from foxhunt_jax.agents.direct.config import DirectConfig
 from foxhunt_jax.agents.dqn.config import DQNConfig
 from foxhunt_jax.carry.config import InventoryConfig, NormalizerConfig, RegimeConfig
+from foxhunt_jax.env.account.config import PortfolioConfig
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.config import EvalConfig
@@ -22,7 +24,7 @@ from foxhunt_jax.section import Section
 from foxhunt_jax.training.config import TrainConfig
 from foxhunt_jax.training.search.config import TuneConfig
 
-PROFILES = ("default", "smoketest", "production", "plain")
+PROFILES = ("default", "smoketest", "production", "plain", "portfolio")
 
 
 class Config(Section):
@@ -31,6 +33,7 @@ class Config(Section):
     instrument: InstrumentConfig = InstrumentConfig()
     data: DataConfig = DataConfig()
     experience: ExperienceConfig = ExperienceConfig()
+    portfolio: PortfolioConfig = PortfolioConfig()
     forecast: ForecastConfig = ForecastConfig()
     network: NetworkConfig = NetworkConfig()
     learner: LearnerConfig = LearnerConfig()
@@ -39,6 +42,7 @@ class Config(Section):
     inventory: InventoryConfig = InventoryConfig()
     ppo: PPOConfig = PPOConfig()
     dqn: DQNConfig = DQNConfig()
+    direct: DirectConfig = DirectConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
     tune: TuneConfig = TuneConfig()

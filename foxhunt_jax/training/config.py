@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from foxhunt_jax.market.config import Moment
 from foxhunt_jax.section import Section
 
 Share = Annotated[float, Field(ge=0.001, le=0.999)]
 
 
 class TrainConfig(Section):
-    agent: Literal["ppo", "dqn"] = "ppo"
+    agent: Literal["ppo", "dqn", "direct"] = "ppo"
     """The learner."""
     seed: Annotated[int, Field(ge=0, le=2**31 - 1025)] = 0
     """The first seed."""
@@ -24,6 +25,8 @@ class TrainConfig(Section):
     """Whether every fold trains from the first bar, or on a window of one length that moves forward."""
     eval_share: Share = 0.4
     """The share of the bars, at the end, that the folds' evaluation windows divide between them."""
+    eval_start: Moment | None = None
+    """The date or time at which evaluation begins, in place of `eval_share`. It is in UTC unless it gives an offset."""
     validation_share: Share = 0.15
     """The share of the bars before the first evaluation window that each fold holds back to pick its checkpoint."""
     checkpoints: Annotated[int, Field(ge=1, le=10_000)] = 8

@@ -1,0 +1,1 @@
+"""Backtests, sweeps and the verdict, for a portfolio."""

@@ -1,0 +1,1 @@
+"""What a policy sees of many instruments, as arrays of rows by instruments."""

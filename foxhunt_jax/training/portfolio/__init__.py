@@ -1,0 +1,1 @@
+"""Walk-forward training of one policy for many instruments."""
