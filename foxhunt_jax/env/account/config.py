@@ -13,11 +13,13 @@ class PortfolioConfig(Section):
     target_volatility: Annotated[float, Field(ge=0.001, le=2)] = 0.10
     """The account's risk over a year, as a share of `experience.initial_capital`."""
     max_instrument_risk: Annotated[float, Field(gt=0, le=100)] = 0.35
-    """The most risk in one instrument, as a share of the target. With few instruments it is raised to 1.5 / √count."""
+    """The most risk in one instrument, as a share of the target. With few instruments the default rises to 1.5 / √count."""
     max_class_risk: Annotated[float, Field(gt=0, le=100)] = 0.9
-    """The most risk in one asset class, as a share of the target. With few classes it is raised to 1.5 / √count."""
+    """The most risk in one asset class, as a share of the target. With few classes the default rises to 1.5 / √count."""
     max_leverage: Annotated[float, Field(gt=0, le=1000)] = 25
     """The most that all positions' notional values may add up to, as a multiple of the capital."""
+    cost_aversion: Annotated[float, Field(ge=0, le=1000)] = 2
+    """How much a trade's cost counts against tracking the ideal portfolio, when whole contracts are chosen."""
     margin_in_daily_moves: Annotated[float, Field(ge=0, le=100)] = 4
     """The margin of an instrument that has no `margin_pct`, in standard deviations of a day's move."""
     warmup_bars: Annotated[int, Field(ge=32, le=10**6)] = 256

@@ -10,6 +10,7 @@ FAST_SPAN = 35
 SLOW_SPAN = 2500
 SLOW_SHARE = 0.3  # a calm spell does not last, so the long run keeps positions from growing too far in one
 LEAST_BARS = 20
+LARGEST_MOVE = 6  # volatilities
 DAYS_A_YEAR = 256
 
 
@@ -26,6 +27,12 @@ def bar_volatility(panel: Panel) -> NDArray[np.float64]:
     slow = fast.where(moves.notna()).ewm(span=SLOW_SPAN, ignore_na=True).mean()
     volatility = ((1 - SLOW_SHARE) * fast + SLOW_SHARE * slow).to_numpy()
     return np.where(volatility > 0, volatility, np.nan)
+
+
+def standard_moves(panel: Panel, volatility: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each move over the `bar_volatility` before it, clipped. It is 0 where either is missing."""
+    before = np.vstack([np.full_like(volatility[:1], np.nan), volatility[:-1]])
+    return np.nan_to_num(panel.move / before).clip(-LARGEST_MOVE, LARGEST_MOVE)
 
 
 def bars_a_day(has_bar: NDArray[np.bool_], trading_day: NDArray[np.datetime64]) -> NDArray[np.float64]:
