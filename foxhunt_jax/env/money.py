@@ -45,6 +45,11 @@ def to_units(amount: Money) -> NDArray[np.int64]:
     return units
 
 
+def to_word(amount: Money) -> Array:
+    """In units, as one int32, of an amount that fits."""
+    return (amount.high << _LOW_BITS) + amount.low
+
+
 def _carry(high: Array, low: Array) -> Money:
     return Money(high + (low >> _LOW_BITS), low & _LOW_MASK)
 

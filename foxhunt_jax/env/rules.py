@@ -15,7 +15,7 @@ from foxhunt_jax.market.order_types import ORDER_TYPES
 
 # float32 cannot hold 0.005 or 0.05, and round settings meet round prices exactly. So each share is moved by more
 # than its rounding error, toward the side on which the rule puts a tie.
-_TIE_BREAK = 2.0**-22
+TIE_BREAK = 2.0**-22
 NEVER = np.int32(2**31 - 1)
 UNREACHABLE = money.from_dollars(2_000_000_000)
 
@@ -72,11 +72,11 @@ _OUT_OF_REACH: dict[str, Any] = {
 
 def _rounded_up(share: float) -> np.float32 | None:
     """None for 0, which turns a limit off."""
-    return np.float32(share * (1 + _TIE_BREAK)) if share else None
+    return np.float32(share * (1 + TIE_BREAK)) if share else None
 
 
 def _rounded_down(share: float) -> np.float32 | None:
-    return np.float32(share * (1 - _TIE_BREAK)) if share else None
+    return np.float32(share * (1 - TIE_BREAK)) if share else None
 
 
 def _dollar_limit(dollars: float) -> Money | None:
