@@ -9,17 +9,21 @@ from rich.text import Text
 from foxhunt_jax.evaluation import wording
 
 if TYPE_CHECKING:
-    from foxhunt_jax.evaluation.study import Study
+    from foxhunt_jax.evaluation.study import Reported
 
 STYLES = {"edge": "bold green", "no_edge": "bold red", None: "bold yellow"}
+PORTFOLIO_FIGURES = ("annual_volatility", "mean_leverage")
+CLASS_FIGURES = ("total_pnl_usd", "costs_usd", "sharpe", "risk_share")
 
 
-def show(study: "Study", console: Console) -> None:
+def show(study: "Reported", console: Console) -> None:
     summary = study.summary
     console.print(Text(study.headline, STYLES[summary["verdict"]]))
     checks = [("yes" if check.passed else "no", check.sentence) for check in study.verdict.checks]
     caveats = [("note", caveat) for caveat in summary["caveats"]]
     console.print(_grid(checks + caveats), "", _grid(_figures(summary)))
+    if "by_class" in summary:
+        console.print("", _baselines(summary), "", _grid(_left_over(summary)), "", _classes(summary), sep="\n")
     if study.findings is not None:
         console.print("", Text("What the policy trades on", "bold"), _grid(study.findings.sentences()), sep="\n")
         chosen = [(key, wording.setting(value)) for key, value in study.findings.defaults.items()]
@@ -28,7 +32,7 @@ def show(study: "Study", console: Console) -> None:
 
 
 def _figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = list(wording.labelled(summary, wording.KEY_FIGURES).items())
+    rows = list(wording.labelled(summary, (*wording.KEY_FIGURES, *PORTFOLIO_FIGURES)).items())
     folds = summary.get("folds", [])
     if len(folds) > 1:
         rows.append(("P&L by fold", _pnl_of_each(folds)))
@@ -39,6 +43,34 @@ def _figures(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows += wording.labelled(summary["baselines"], ("forecast_thresholds",)).items()
     rows.append(("Back end", summary["backend"]))
     return rows
+
+
+def _baselines(summary: dict[str, Any]) -> Table:
+    rows = {
+        wording.LABELS[name][0]: {"total_pnl_usd": pnl, "sharpe": summary["baseline_sharpes"][name]}
+        for name, pnl in summary["baselines"].items()
+    }
+    return _table("Baseline", rows, ("total_pnl_usd", "sharpe"))
+
+
+def _left_over(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    fit = summary["regression"]
+    alpha = f"{wording.percent(fit['annual_alpha'])} a year, t = {wording.number(fit['alpha_t_statistic'], '.1f')}"
+    return [("Alpha over the baselines", alpha), *wording.labelled(fit, ("residual_sharpe",)).items()]
+
+
+def _classes(summary: dict[str, Any]) -> Table:
+    return _table("Class", summary["by_class"], CLASS_FIGURES)
+
+
+def _table(title: str, rows: dict[str, dict[str, Any]], figures: tuple[str, ...]) -> Table:
+    table = Table(box=None, padding=(0, 2, 0, 0), header_style="bold")
+    table.add_column(title, style="dim", overflow="fold")
+    for name in figures:
+        table.add_column(wording.LABELS[name][0], justify="right", overflow="fold")
+    for name, row in rows.items():
+        table.add_row(Text(name), *map(Text, wording.labelled(row, figures).values()))
+    return table
 
 
 def _pnl_of_each(parts: list[dict[str, Any]]) -> str:

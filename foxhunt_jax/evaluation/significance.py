@@ -42,12 +42,12 @@ def _block_days(days: int) -> int:
     return round(days ** (1 / 3))
 
 
-def smallest_detectable_sharpe(days: int, trials: int, significance: float) -> float:
+def smallest_detectable_sharpe(days: int, trials: int, significance: float, days_a_year: float = TRADING_DAYS) -> float:
     """About the annual Sharpe ratio at which normal days just pass. A true one so large passes half the time."""
     if days < 3:
         return np.nan
     t_score = expected_best(trials) + scipy.special.stdtrit(days - 1, 1 - significance)
-    return float(t_score * np.sqrt(TRADING_DAYS / (days - 1)))
+    return float(t_score * np.sqrt(days_a_year / (days - 1)))
 
 
 def expected_best(trials: int) -> float:

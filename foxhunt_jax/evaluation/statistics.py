@@ -47,12 +47,12 @@ def with_the_sign_of_pnl(returns: NDArray, on_capital: NDArray) -> NDArray[np.fl
     return np.where(has_other_sign, on_capital, returns)
 
 
-def sharpe(returns: NDArray, min_days: int = 2) -> NDArray[np.float64]:
+def sharpe(returns: NDArray, min_days: int = 2, days_a_year: float = TRADING_DAYS) -> NDArray[np.float64]:
     """Of daily returns, `[days, ...]`, a year. Futures need no funding, so no risk-free rate is taken off."""
     if len(returns) < min_days:
         return np.full(returns.shape[1:], np.nan)
     volatility = returns.std(axis=0, ddof=1)
-    return np.sqrt(TRADING_DAYS) * returns.mean(axis=0) / positive_or_nan(volatility)
+    return np.sqrt(days_a_year) * returns.mean(axis=0) / positive_or_nan(volatility)
 
 
 def downside_deviation(returns: NDArray) -> float:
@@ -60,10 +60,10 @@ def downside_deviation(returns: NDArray) -> float:
     return float(np.sqrt(np.mean(np.minimum(returns, 0) ** 2)))
 
 
-def sortino(returns: NDArray, min_days: int = 2) -> float:
+def sortino(returns: NDArray, min_days: int = 2, days_a_year: float = TRADING_DAYS) -> float:
     if len(returns) < min_days:
         return np.nan
-    return ratio(np.sqrt(TRADING_DAYS) * returns.mean(), downside_deviation(returns))
+    return ratio(np.sqrt(days_a_year) * returns.mean(), downside_deviation(returns))
 
 
 def max_drawdown(equity: NDArray) -> float:

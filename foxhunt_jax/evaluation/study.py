@@ -3,17 +3,19 @@
 The report's modules are imported where they are used, since plotly takes half a second to import.
 """
 
+from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.evaluation import findings, wording
 from foxhunt_jax.evaluation.analysis import Analysis
+from foxhunt_jax.evaluation.assessment import Assessment
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.significance import deflated_sharpe
 from foxhunt_jax.storage import backtests, files
 
@@ -32,13 +34,8 @@ class Candidates(NamedTuple):
         return self.results.assign(deflated_sharpe=confidence)
 
 
-class Study(Analysis):
-    """The evaluation of a strategy: its statistics, the verdict on whether it has an edge, and the HTML report.
-
-    Get one from the `study` of a backtest or of a `Run`. A run's covers the out-of-sample bars of every fold and seed.
-    `verdict.answer` is the conclusion, and `summary` has it with the reasons and all the figures. Each result is
-    computed when it is first read, which can take seconds, since the tests replay the orders thousands of times.
-    """
+class Reported(Assessment):
+    """An assessment with its files and its charts."""
 
     def save(self, out: str | Path, candidates: Candidates | None = None) -> Self:
         """Writes `report.html`, `eval_summary.json`, `trades.csv` and `equity.parquet` to `out`: all of them, or none.
@@ -64,25 +61,34 @@ class Study(Analysis):
     def _counted(self, earlier: backtests.Trials, candidates: Candidates | None) -> backtests.Trials:
         declared = self.config.eval.trials
         if candidates is None:
-            return earlier.after(_hash_of_strategy(self.segments[0].backtest), 1, declared)
+            return earlier.after(self._hash_of_strategy(), 1, declared)
         return earlier.after(backtests.hash_of([candidates.daily_pnl]), len(candidates.results), declared)
 
     def _with_trials(self, count: int) -> Self:
         if count == self.config.eval.trials:
             return self
-        return replace(self, config=self.config.override({"eval.trials": count}), has_earlier_trials=True)
+        changes: dict[str, Any] = {"config": self.config.override({"eval.trials": count}), "has_earlier_trials": True}
+        return replace(self, **changes)
 
     def _write(self, out: Path, records: dict[str, files.Writer]) -> None:
         """The summary comes last, so a folder that has one is whole."""
-        from foxhunt_jax.evaluation.report.page import render
-
-        results = {
+        results = self._further_files() | {
             "trades.csv": files.csv_writer(self.trades),
             "equity.parquet": lambda draft: self.equity.to_parquet(draft, index=False),
-            "report.html": files.text_writer(render(self)),
+            "report.html": files.text_writer(self._page()),
             "eval_summary.json": files.json_writer(self.summary),
         }
-        files.write_together(out, records | results, stale=[*reversed(results), "sweep.csv"])
+        files.write_together(out, records | results, stale=[*reversed(results), "positions.parquet", "sweep.csv"])
+
+    def _further_files(self) -> dict[str, files.Writer]:
+        return {}
+
+    @abstractmethod
+    def _page(self) -> str: ...
+
+    @abstractmethod
+    def _hash_of_strategy(self) -> str:
+        """Of its orders and its limits. Other costs or tests make no other strategy."""
 
     def plot(self) -> "Figure":
         """P&L by fold and seed, against the baselines."""
@@ -93,7 +99,7 @@ class Study(Analysis):
     def __repr__(self) -> str:
         folds = wording.counted(len(self.fold_numbers), "fold")
         seeds = wording.counted(len(self.seed_numbers), "seed")
-        return f"Study({folds}, {seeds})"
+        return f"{type(self).__name__}({folds}, {seeds})"
 
     def _repr_html_(self) -> str:
         from foxhunt_jax.evaluation.report.page import verdict_block
@@ -101,9 +107,26 @@ class Study(Analysis):
         return verdict_block(self) + wording.as_table(self.summary).to_html(header=False)
 
 
-def _hash_of_strategy(account: AccountHistory) -> str:
-    """Its orders and its limits. Other costs or tests make no other strategy."""
-    orders = np.array(account.orders, np.int32)
+class Study(Analysis, Reported):
+    """The evaluation of a strategy: its statistics, the verdict on whether it has an edge, and the HTML report.
+
+    Get one from the `study` of a backtest or of a `Run`. A run's covers the out-of-sample bars of every fold and seed.
+    `verdict.answer` is the conclusion, and `summary` has it with the reasons and all the figures. Each result is
+    computed when it is first read, which can take seconds, since the tests replay the orders thousands of times.
+    """
+
+    def _page(self) -> str:
+        from foxhunt_jax.evaluation.report.page import render
+
+        return render(self)
+
+    def _hash_of_strategy(self) -> str:
+        account = self.segments[0].backtest
+        return hash_of_orders(account.time, np.array(account.orders, np.int32), account.terms.experience)
+
+
+def hash_of_orders(time: pd.DatetimeIndex, orders: np.ndarray, experience: ExperienceConfig) -> str:
+    """`orders` is `[any, bars]`."""
     is_change = np.append(True, np.diff(orders).any(axis=0))
-    limits = account.terms.experience.model_dump_json(exclude_defaults=True).encode()
-    return backtests.hash_of([account.bars.time.asi8[is_change], orders[:, is_change], np.frombuffer(limits, np.uint8)])
+    limits = experience.model_dump_json(exclude_defaults=True).encode()
+    return backtests.hash_of([time.asi8[is_change], orders[:, is_change], np.frombuffer(limits, np.uint8)])

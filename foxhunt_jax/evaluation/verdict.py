@@ -1,9 +1,10 @@
 """Is there an edge? Only if every check passes, and each says in a sentence why it did or did not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.config import ExperienceConfig
@@ -12,6 +13,8 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
+
+FORECAST_T_STATISTICS = (3, 6)  # the least and the most that a forecast asks of a term
 
 # The harsher market, and what to do about an edge that does not survive it.
 HURDLES = {
@@ -84,7 +87,7 @@ def _beats_zero(figures: Figures, evidence: Evidence) -> Check:
 
 def _without_limit_fills(figures: Figures, evidence: Evidence) -> Iterator[Check]:
     """A bar cannot show that an order was in the queue in time, nor on which side of the spread its prices traded."""
-    if not figures["conditional_orders"] or figures["total_pnl_usd"] <= 0:
+    if not figures.get("conditional_orders") or figures["total_pnl_usd"] <= 0:
         return
     passed = evidence.market_orders_interval_usd[0] > 0
     if passed:
@@ -120,7 +123,7 @@ def lost_accounts(figures: Figures, limits: ExperienceConfig) -> Iterator[Check]
     if figures["floor_breaches"] and (limits.max_drawdown_usd or limits.stops_on_breach):
         limit = f"drawdown limit of {dollars(limits.max_drawdown_usd)}" if limits.max_drawdown_usd else "capital floor"
         yield Check(False, f"An account broke its {limit}, and so was lost. Trade fewer contracts.")
-    elif limits.max_drawdown_usd and figures["intrabar_floor_breaches"]:
+    elif limits.max_drawdown_usd and figures.get("intrabar_floor_breaches"):
         yield Check(
             False,
             f"A bar's high or low took an account past its drawdown limit of {dollars(limits.max_drawdown_usd)}, "
@@ -164,6 +167,16 @@ def smallest_edge(figures: Figures, evidence: Evidence) -> Iterator[str]:
         )
 
 
+def smallest_learnable_edge(fold: Mapping[str, str]) -> str:
+    """`fold` has the times of the longest training window."""
+    years = (pd.Timestamp(fold["train_end"]) - pd.Timestamp(fold["train_start"])) / pd.Timedelta(days=365.25)
+    low, high = np.array(FORECAST_T_STATISTICS) / np.sqrt(years)
+    return (
+        f"To be found in the training bars, an edge needed a Sharpe ratio before costs of about {low:.1f} if it "
+        f"follows one of your columns, and up to {high:.1f} if it has to be searched for."
+    )
+
+
 def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
     """What a risk manager should hear, though it does not change the verdict."""
     yield from _account_caveats(figures)
@@ -171,7 +184,7 @@ def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.
         yield from _profit_caveats(figures, stress, fold_pnl)
         best = max(baselines, key=baselines.__getitem__)
         if baselines[best] > figures["total_pnl_usd"]:
-            yield f"The {LABELS[best][0].lower()} baseline made more: {dollars(baselines[best])}."
+            yield f"A baseline made more: {LABELS[best][0].lower()}, with {dollars(baselines[best])}."
 
 
 def _account_caveats(figures: Figures) -> Iterator[str]:
@@ -181,7 +194,7 @@ def _account_caveats(figures: Figures) -> Iterator[str]:
     if figures["floor_breaches"]:
         yield f"The account broke its floor, and was liquidated, {counted(figures['floor_breaches'], 'time')}."
     for name, limit in (("intrabar_floor_breaches", "the floor"), ("intrabar_daily_breaches", "the daily loss limit")):
-        if figures[name] > 0:
+        if figures.get(name, 0) > 0:
             yield f"In {counted(figures[name], 'bar')} the high or low broke {limit}, though the close did not."
 
 
@@ -191,7 +204,7 @@ def _profit_caveats(figures: Figures, stress: Figures, fold_pnl: np.ndarray) -> 
     for name, change in (("doubled_costs_pnl_usd", "costs doubled"), ("late_fills_pnl_usd", "fills a bar late")):
         if stress[name] <= 0:
             yield f"With {change} the profit is gone: {dollars(stress[name])}."
-    if figures["limit_fill_share"] > 0.25:
+    if figures.get("limit_fill_share", 0) > 0.25:
         yield (
             f"Trades with a limit fill made {percent(figures['limit_fill_share'])} of the profit, and bars flatter "
             f"those most. With market orders only, the P&L is {dollars(stress['market_orders_pnl_usd'])}."

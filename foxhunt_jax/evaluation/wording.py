@@ -63,6 +63,8 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "gross_pnl_usd": ("Gross P&L", dollars),
     "commission_usd": ("Commission", dollars),
     "slippage_usd": ("Slippage", dollars),
+    "annual_volatility": ("Volatility a year", percent),
+    "target_volatility": ("Its target", percent),
     "sortino": ("Sortino ratio", number),
     "deflated_sharpe": ("Deflated Sharpe ratio", chance),
     "max_drawdown_usd": ("Deepest drawdown, dollars", dollars),
@@ -72,6 +74,12 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "exposure": ("Bars with a position", percent),
     "turnover": ("Contracts traded a day", count),
     "bars_per_trade": ("Bars per trade", count),
+    "mean_leverage": ("Mean leverage", number),
+    "max_leverage": ("Highest leverage", number),
+    "mean_margin_share": ("Mean margin, of equity", percent),
+    "max_margin_share": ("Highest margin, of equity", percent),
+    "margin_cuts": ("Closes at which margin cut the orders", count),
+    "daily_halts": ("Days halted by a loss limit", count),
     "limit_fill_pnl_usd": ("P&L of trades with a limit fill", dollars),
     "limit_fill_share": ("Their share of the profit", percent),
     "conditional_orders": ("Limit and ioc orders", count),
@@ -89,8 +97,21 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "moving_average_cross": ("Moving-average cross", dollars),
     "random": ("Random", dollars),
     "forecast_thresholds": ("Forecast traded by thresholds", dollars),
+    "costs_usd": ("Costs", dollars),
+    "risk_share": ("Share of risk", percent),
+    "annual_alpha": ("Alpha a year", percent),
+    "alpha_t_statistic": ("Its t-statistic", number),
+    "residual_sharpe": ("Residual Sharpe ratio", number),
+    "r_squared": ("Variance explained", percent),
+    "long": ("Long", dollars),
+    "momentum": ("12-month momentum", dollars),
+    "trend": ("Trend", dollars),
+    "carry": ("Carry", dollars),
+    "trend_and_carry": ("Trend and carry", dollars),
 }
 KEY_FIGURES = tuple(LABELS)[:6]
+PART_FIGURES = ("total_pnl_usd", "costs_usd", "sharpe", "annual_volatility", "risk_share", "n_trades")
+REGRESSION_FIGURES = ("annual_alpha", "alpha_t_statistic", "residual_sharpe", "r_squared")
 
 
 def labelled(figures: dict, names: tuple[str, ...] = tuple(LABELS)) -> dict[str, str]:

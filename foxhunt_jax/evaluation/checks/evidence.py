@@ -8,7 +8,7 @@ import numpy as np
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.record.track import TrackRecord
+from foxhunt_jax.evaluation.record.track import Track
 from foxhunt_jax.evaluation.significance import (
     block_bootstrap,
     bootstrap_interval,
@@ -34,15 +34,14 @@ class Evidence(NamedTuple):
     smallest_detectable_sharpe: float  # that so many days, after so many trials, can tell from luck
 
 
-def gather_evidence(
-    tracks: Sequence[TrackRecord], null: NullDistribution, stress: Stress, config: EvalConfig
-) -> Evidence:
+def gather_evidence(tracks: Sequence[Track], null: NullDistribution, stress: Stress, config: EvalConfig) -> Evidence:
     """Tests dollars, not returns: the mean return of an account that shrinks and recovers is above 0 at a loss."""
     trials = config.trials
     significance = config.significance
+    days_a_year = tracks[0].days_a_year
     daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
     # The draws are seeded, so every seed's resamples are of the same days.
-    sharpes_by_seed = [sharpe(block_bootstrap(track.daily_returns), config.min_days) for track in tracks]
+    sharpes_by_seed = [sharpe(block_bootstrap(track.daily_returns), config.min_days, days_a_year) for track in tracks]
     gain_over_null = (daily_pnl - null.daily_pnl).round(4)
     return Evidence(
         significance=significance,
@@ -56,5 +55,5 @@ def gather_evidence(
         sharpe_interval=bootstrap_interval(np.mean(sharpes_by_seed, axis=0), len(daily_pnl), significance),
         profit_confidence=float(deflated_sharpe(daily_pnl, trials)),
         timing_confidence=float(deflated_sharpe(gain_over_null, trials)),
-        smallest_detectable_sharpe=smallest_detectable_sharpe(len(daily_pnl), trials, significance),
+        smallest_detectable_sharpe=smallest_detectable_sharpe(len(daily_pnl), trials, significance, days_a_year),
     )

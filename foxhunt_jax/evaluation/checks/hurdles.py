@@ -32,18 +32,22 @@ class Hurdle(NamedTuple):
     timing_confidence: float
 
 
+def make_hurdle(name: str, size: float, daily_pnl: NDArray, daily_null: NDArray, config: EvalConfig) -> Hurdle:
+    return Hurdle(
+        name=name,
+        size=size,
+        pnl_usd=round(float(daily_pnl.sum()), 4),
+        pnl_interval_usd=total_interval(daily_pnl, config.significance),
+        profit_confidence=float(deflated_sharpe(daily_pnl, config.trials)),
+        timing_confidence=float(deflated_sharpe((daily_pnl - daily_null).round(4), config.trials)),
+    )
+
+
 def find_hurdles(tracks: Sequence[TrackRecord], null: NullDistribution, config: EvalConfig) -> Iterator[Hurdle]:
     """Only those that change the P&L."""
 
     def tested(name: str, size: float, daily_pnl: NDArray, daily_null: NDArray = null.daily_pnl) -> Hurdle:
-        return Hurdle(
-            name=name,
-            size=size,
-            pnl_usd=round(float(daily_pnl.sum()), 4),
-            pnl_interval_usd=total_interval(daily_pnl, config.significance),
-            profit_confidence=float(deflated_sharpe(daily_pnl, config.trials)),
-            timing_confidence=float(deflated_sharpe((daily_pnl - daily_null).round(4), config.trials)),
-        )
+        return make_hurdle(name, size, daily_pnl, daily_null, config)
 
     accounts = [account for track in tracks for account in track.accounts]
     spread = _widest_spread(tracks) if config.spread_ticks == "auto" else config.spread_ticks

@@ -159,7 +159,7 @@ class Comparison:
             {
                 "name": result.name,
                 "kind": "run" if result.manifest else "backtest",
-                "instrument": result.config.instrument.symbol,
+                "instrument": result.traded,
                 "verdict": result.summary["verdict"],
                 **{figure: result.summary.get(figure) for figure in FIGURES},
                 "trials": result.config.eval.trials,

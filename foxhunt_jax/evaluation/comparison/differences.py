@@ -9,7 +9,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.evaluation.comparison.stored import StoredResult
 from foxhunt_jax.evaluation.wording import counted
 
-BACKTEST_TABLES = ("instrument", "data", "experience", "eval")
+BACKTEST_TABLES = ("instrument", "data", "experience", "portfolio", "eval")
 
 
 def config_differences(results: Sequence[StoredResult]) -> dict[str, dict[str, Any]]:
@@ -32,7 +32,7 @@ def _settings(result: StoredResult) -> dict[str, Any]:
     if not has_learner:
         tables = {name: tables[name] for name in BACKTEST_TABLES}
     if result.manifest:
-        tables["extensions"] = result.manifest["extensions"]
+        tables["extensions"] = result.manifest.get("extensions", {})
     return {f"{table}.{key}": value for table, keys in tables.items() for key, value in keys.items()}
 
 
@@ -41,7 +41,8 @@ def cautions(results: Sequence[StoredResult], shared: Sequence[pd.DataFrame]) ->
     for result in results:
         if result.is_in_sample:
             yield f"{result.name} is in sample, so its figures flatter it and it is left out of the test."
-    if listing := _if_they_differ(results, lambda result: str(result.config.instrument.symbol)):
+    if any(result.symbols != results[0].symbols for result in results):
+        listing = "; ".join(f"{result.name}, {result.traded}" for result in results)
         yield f"They trade different instruments, so a lead in dollars may be only one of size or risk: {listing}."
     if listing := _if_they_differ(results, lambda result: f"{result.bar_seconds:,} s"):
         yield f"Their bars are of different sizes: {listing}."

@@ -1,6 +1,5 @@
 """A comparison as one HTML page."""
 
-import html
 import itertools
 from importlib import resources
 from pathlib import Path
@@ -75,7 +74,7 @@ def _pnl_chart(comparison: Comparison) -> go.Figure:
     for result in comparison.results:
         name = result.name + (" (in sample)" if result.is_in_sample else "")
         pnl = result.by_bar["pnl"].cumsum()
-        lines.append(drawing.line(pnl.index, pnl.to_numpy(), _as_label(name), colors[result.name]))
+        lines.append(drawing.line(pnl.index, pnl.to_numpy(), drawing.as_label(name), colors[result.name]))
     return drawing.figure(lines, xaxis_type="date", yaxis=drawing.DOLLARS)
 
 
@@ -83,7 +82,7 @@ def _lead_chart(comparison: Comparison, best: str) -> go.Figure:
     colors = _colors(comparison)
     pnl = comparison.daily_pnl.cumsum()
     lines = [
-        drawing.line(pnl.index, (pnl[best] - pnl[name]).to_numpy(), _as_label(f"over {name}"), colors[name])
+        drawing.line(pnl.index, (pnl[best] - pnl[name]).to_numpy(), drawing.as_label(f"over {name}"), colors[name])
         for name in pnl.columns.drop(best)
     ]
     return drawing.figure(lines, xaxis_type="date", yaxis=drawing.DOLLARS, showlegend=True)
@@ -91,8 +90,3 @@ def _lead_chart(comparison: Comparison, best: str) -> go.Figure:
 
 def _colors(comparison: Comparison) -> dict[str, str]:
     return dict(zip((result.name for result in comparison.results), itertools.cycle(drawing.PALETTE)))
-
-
-def _as_label(text: str) -> str:
-    """Plotly reads links and styles in a trace's name."""
-    return html.escape(text, quote=False)

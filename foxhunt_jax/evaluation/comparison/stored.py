@@ -16,6 +16,7 @@ from foxhunt_jax.storage import folder
 
 RESULT_FILES = ("eval_summary.json", "equity.parquet")
 NEEDED_FIGURES = ("verdict", "total_pnl_usd", "trading_days")
+MOST_NAMED = 4
 
 
 class StoredResult(NamedTuple):
@@ -30,7 +31,18 @@ class StoredResult(NamedTuple):
         return self.summary["verdict"] is None
 
     @property
+    def symbols(self) -> list[str]:
+        return list(self.summary.get("by_instrument", [str(self.config.instrument.symbol)]))
+
+    @property
+    def traded(self) -> str:
+        """Its symbols, or the count of them if they are many."""
+        return ", ".join(self.symbols) if len(self.symbols) <= MOST_NAMED else f"{len(self.symbols)} instruments"
+
+    @property
     def bar_seconds(self) -> int:
+        if "bar_seconds" in self.summary:
+            return self.summary["bar_seconds"]
         if self.manifest:
             return self.manifest["data"]["bar_seconds"]
         return (clock.usual_step(self.by_bar.index.asi8) or 0) // SECOND
@@ -43,19 +55,27 @@ def read_result(path: Path) -> StoredResult:
     try:
         summary = json.loads((path / "eval_summary.json").read_text(encoding="utf-8"))
         figures = {name: summary[name] for name in NEEDED_FIGURES}
-        pnl = _pnl_by_bar(pd.read_parquet(path / "equity.parquet"))
+        equity = pd.read_parquet(path / "equity.parquet")
+        pnl = _pnl_by_bar(equity)
     except (OSError, ValueError, KeyError, TypeError) as error:
         reason = str(error).partition("\n")[0][:120]
         raise InputError(
             f"The results in {path} are damaged ({reason}). Run the command that wrote them again."
         ) from None
 
-    instrument = resolve_instrument(config.instrument)
-    day = Exchange(instrument.timezone, instrument.day_start).day(pnl.index.asi8)
+    day = _trading_days(equity, pnl.index, config)
     # The days before a file of positions begins are no choice of its strategy's, and its summary leaves them out.
     first_day = np.unique(day)[-int(figures["trading_days"]) :][0]
-    by_bar = pd.DataFrame({"pnl": pnl, "day": day.astype("M8[D]")})[day >= first_day]
+    by_bar = pd.DataFrame({"pnl": pnl, "day": day})[day >= first_day]
     return StoredResult(str(path), config, manifest, summary, by_bar)
+
+
+def _trading_days(equity: pd.DataFrame, time: pd.DatetimeIndex, config: Config) -> np.ndarray:
+    """A portfolio has no one exchange to ask, so its rows name their days."""
+    if "trading_day" in equity:
+        return equity.groupby("timestamp")["trading_day"].first().to_numpy().astype("M8[D]")
+    instrument = resolve_instrument(config.instrument)
+    return Exchange(instrument.timezone, instrument.day_start).day(time.asi8).astype("M8[D]")
 
 
 def _check_has_results(path: Path, manifest: dict[str, Any] | None) -> None:

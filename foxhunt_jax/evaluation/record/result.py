@@ -61,6 +61,30 @@ class AccountHistory:
         return self.equity["equity"].to_numpy()
 
     @property
+    def capital(self) -> float:
+        return self.terms.experience.initial_capital
+
+    @property
+    def total_pnl_usd(self) -> float:
+        return round(float(self.curve[-1] - self.curve[0]), 4)
+
+    @property
+    def time(self) -> pd.DatetimeIndex:
+        return self.bars.time
+
+    @property
+    def trading_day(self) -> NDArray[np.datetime64]:
+        return self.bars.trading_day
+
+    @property
+    def backend(self) -> str:
+        return self.terms.backend
+
+    @property
+    def data_warnings(self) -> tuple[str, ...]:
+        return self.bars.warnings
+
+    @property
     def step_days(self) -> NDArray[np.datetime64]:
         """The trading day of each step."""
         return self.bars.trading_day[1:]
@@ -79,7 +103,7 @@ class AccountHistory:
         """The P&L, the Sharpe ratio, the deepest drawdown and the counts of trades and breaches."""
         opened = self._count_opened_trades()
         return {
-            "total_pnl_usd": round(float(self.curve[-1] - self.curve[0]), 4),
+            "total_pnl_usd": self.total_pnl_usd,
             "n_trades": opened,
             "floor_breaches": int(self.outcomes.breached.sum()),
             "n_eval_trades_dropped": opened - len(self.trades),

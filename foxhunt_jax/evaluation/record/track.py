@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,53 @@ from foxhunt_jax.evaluation import statistics
 from foxhunt_jax.evaluation.record.result import AccountHistory
 
 
+class AccountRecord(Protocol):
+    """What is read of an account, whether it traded one instrument or many."""
+
+    @property
+    def capital(self) -> float: ...
+    @property
+    def total_pnl_usd(self) -> float: ...
+    @property
+    def time(self) -> pd.DatetimeIndex: ...
+    @property
+    def trading_day(self) -> np.ndarray: ...
+    @property
+    def curve(self) -> np.ndarray: ...
+    @property
+    def trades(self) -> pd.DataFrame: ...
+    @property
+    def equity(self) -> pd.DataFrame: ...
+    @property
+    def column(self) -> str | None: ...
+    @property
+    def backend(self) -> str: ...
+    @property
+    def data_warnings(self) -> Sequence[str]: ...
+
+
+A = TypeVar("A", bound=AccountRecord)
+
+
 @dataclass(frozen=True, eq=False)
-class TrackRecord:
+class Track(Generic[A]):
     """Each account starts afresh, so dollars add up across folds, while returns compound."""
 
-    accounts: Sequence[AccountHistory]
+    accounts: Sequence[A]
 
     @property
     def capital(self) -> float:
-        return self.accounts[0].terms.experience.initial_capital
+        return self.accounts[0].capital
+
+    @property
+    def days_a_year(self) -> float:
+        """By which ratios are annualised."""
+        return statistics.TRADING_DAYS
+
+    @cached_property
+    def time(self) -> pd.DatetimeIndex:
+        first, *later = (account.time for account in self.accounts)
+        return first.append(later)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -28,7 +66,7 @@ class TrackRecord:
 
     @cached_property
     def trading_day(self) -> np.ndarray:
-        return np.concatenate([account.bars.trading_day for account in self.accounts])
+        return np.concatenate([account.trading_day for account in self.accounts])
 
     @cached_property
     def ends_day(self) -> np.ndarray:
@@ -53,6 +91,11 @@ class TrackRecord:
             curves.append(account.curve * growth_so_far)
         return np.concatenate(curves)
 
+    @property
+    def drawdown(self) -> np.ndarray:
+        """By bar, the fall from the peak so far, as a share of that peak."""
+        return 1 - self.compounded / np.maximum.accumulate(self.compounded)
+
     @cached_property
     def daily_pnl(self) -> np.ndarray:
         return np.diff(self.pnl[self.ends_day], prepend=0).round(4)
@@ -67,7 +110,10 @@ class TrackRecord:
         return pd.concat(parts).groupby(level=0).sum().reindex(self.days, fill_value=0)
 
 
-def mean_by_day(tracks: Sequence[TrackRecord], daily: Callable[[AccountHistory], Any]) -> np.ndarray:
+TrackRecord = Track[AccountHistory]
+
+
+def mean_by_day(tracks: Sequence[Track[A]], daily: Callable[[A], Any]) -> np.ndarray:
     """What `daily` gives for each account by trading day, summed over the folds and averaged over the seeds."""
     total = tracks[0].by_day(daily(account) for track in tracks for account in track.accounts)
     return total.to_numpy() / len(tracks)

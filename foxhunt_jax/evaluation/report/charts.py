@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
+from foxhunt_jax.evaluation.assessment import Assessment
 from foxhunt_jax.evaluation.report.drawing import (
     AMBER,
     BLUE,
@@ -26,8 +27,8 @@ MAX_DRAWN_TRADES = 300
 SEED_BUCKETS = 5000  # shared between the seeds' lines
 
 
-def pnl_chart(study: Analysis) -> go.Figure:
-    time = _time(study)
+def pnl_chart(study: Assessment) -> go.Figure:
+    time = study.tracks[0].time
     curves = [track.pnl for track in study.tracks]
     closes = time[np.append(0, np.flatnonzero(study.tracks[0].ends_day))]
     baselines = [
@@ -36,16 +37,16 @@ def pnl_chart(study: Analysis) -> go.Figure:
     ]
     seeds = _by_seed(study, curves, FAINT_BLUE, showlegend=False) if len(curves) > 1 else []
     mean = line(time, np.mean(curves, axis=0), "Mean of the seeds" if seeds else "Strategy", BLUE, legendrank=1)
-    return _over_time(study, [*baselines, *seeds, mean], yaxis=DOLLARS)
+    return over_time(study, [*baselines, *seeds, mean], yaxis=DOLLARS)
 
 
-def drawdown_chart(study: Analysis) -> go.Figure:
-    falls = [track.compounded / np.maximum.accumulate(track.compounded) - 1 for track in study.tracks]
+def drawdown_chart(study: Assessment) -> go.Figure:
+    falls = [0 - track.drawdown for track in study.tracks]
     traces = _by_seed(study, falls, RED, fill="tozeroy", fillcolor="rgba(194, 59, 50, 0.12)")
-    return _over_time(study, traces, yaxis={"tickformat": ".1~%", "hoverformat": ".2%"}, showlegend=False)
+    return over_time(study, traces, yaxis={"tickformat": ".1~%", "hoverformat": ".2%"}, showlegend=False)
 
 
-def null_chart(study: Analysis) -> go.Figure:
+def null_chart(study: Assessment) -> go.Figure:
     counts, edges = np.histogram(study.null.totals, 50)
     shifts = go.Bar(x=(edges[1:] + edges[:-1]) / 2, y=counts, name="Shifted in time", marker_color=GREY)
     pnl = study.figures["total_pnl_usd"]
@@ -53,7 +54,7 @@ def null_chart(study: Analysis) -> go.Figure:
     return figure([shifts, actual], xaxis=DOLLARS, yaxis_title="shifts", bargap=0)
 
 
-def month_chart(study: Analysis) -> go.Figure:
+def month_chart(study: Assessment) -> go.Figure:
     pnl = pd.Series(np.mean([track.daily_pnl for track in study.tracks], axis=0))
     return pnl_bars(pnl.groupby(np.datetime_as_string(study.tracks[0].days, "M")).sum(), xaxis_nticks=8)
 
@@ -64,12 +65,12 @@ def hour_chart(study: Analysis) -> go.Figure:
     return pnl_bars(pd.Series(np.bincount(hour, by_bar, 24)), xaxis_dtick=3)
 
 
-def side_chart(study: Analysis) -> go.Figure:
+def side_chart(study: Assessment) -> go.Figure:
     pnl = study.trades.groupby("side")["pnl_usd"].sum().reindex([1, -1], fill_value=0)
     return pnl_bars(pnl.set_axis(["Long", "Short"]) / len(study.tracks))
 
 
-def holding_chart(study: Analysis) -> go.Figure:
+def holding_chart(study: Assessment) -> go.Figure:
     """In buckets that double in width."""
     bucket = np.ceil(np.log2(study.trades["bars_held"].to_numpy())).astype(int)
     counts = np.bincount(bucket)
@@ -77,7 +78,7 @@ def holding_chart(study: Analysis) -> go.Figure:
     return _trade_counts(labels, counts / len(study.tracks))
 
 
-def exit_chart(study: Analysis) -> go.Figure:
+def exit_chart(study: Assessment) -> go.Figure:
     counts = study.trades["exit_reason"].astype(str).str.replace("_", " ").value_counts()
     return _trade_counts(list(counts.index), counts.to_numpy() / len(study.tracks))
 
@@ -86,11 +87,13 @@ def price_chart(study: Analysis) -> go.Figure:
     """The first seed's trades, each a line from its entry to its exit, on the traded contract's own price."""
     track = study.tracks[0]
     close = np.concatenate([(each.bars.close + each.bars.shift) for each in track.accounts])
-    price = line(_time(study), close * track.accounts[0].terms.instrument.tick_size, "Close", GREY, line_width=1)
+    price = line(
+        study.tracks[0].time, close * track.accounts[0].terms.instrument.tick_size, "Close", GREY, line_width=1
+    )
     trades = track.trades.loc[track.trades["pnl_usd"].abs().nlargest(MAX_DRAWN_TRADES).index]
     longs = _trade_lines(trades[trades["side"] > 0], "Long", BLUE, "triangle-up")
     shorts = _trade_lines(trades[trades["side"] < 0], "Short", AMBER, "triangle-down")
-    return _over_time(study, [price, longs, shorts])
+    return over_time(study, [price, longs, shorts])
 
 
 def _trade_lines(trades: pd.DataFrame, name: str, color: str, symbol: str) -> go.Scatter:
@@ -113,19 +116,14 @@ def _trade_counts(labels: list[str], counts: np.ndarray) -> go.Figure:
     return figure([bars], xaxis_type="category", yaxis_title="trades")
 
 
-def _time(study: Analysis) -> pd.DatetimeIndex:
-    first, *later = (account.bars.time for account in study.tracks[0].accounts)
-    return first.append(later)
-
-
-def _by_seed(study: Analysis, curves: list[np.ndarray], color: str, **style: object) -> list[go.Scatter]:
-    time = _time(study)
+def _by_seed(study: Assessment, curves: list[np.ndarray], color: str, **style: object) -> list[go.Scatter]:
+    time = study.tracks[0].time
     buckets = int(np.clip(SEED_BUCKETS // len(curves), 100, 1000))
     names = ["Strategy"] if study.is_one_backtest else [f"Seed {seed}" for seed in study.seed_numbers]
     pairs = zip(names, curves, strict=True)
     return [line(time, curve, name, color, buckets=buckets, line_width=1, **style) for name, curve in pairs]
 
 
-def _over_time(study: Analysis, traces: list[go.Scatter], **layout: object) -> go.Figure:
-    fold_starts = [axis_values(account.bars.time[:1])[0] for account in study.tracks[0].accounts[1:]]
+def over_time(study: Assessment, traces: list[go.Scatter], **layout: object) -> go.Figure:
+    fold_starts = [axis_values(account.time[:1])[0] for account in study.tracks[0].accounts[1:]]
     return divided(figure(traces, xaxis_type="date", **layout), fold_starts)

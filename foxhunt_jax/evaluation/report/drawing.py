@@ -1,5 +1,6 @@
 """The look that the charts share, and the thinning that keeps them small."""
 
+import html
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -41,6 +42,11 @@ def deepest_fall(values: np.ndarray) -> list[int]:
 def line(x: Any, y: np.ndarray, name: str, color: str, *, buckets: int = 1000, **style: Any) -> go.Scatter:
     rows = np.union1d(thinned(y, buckets), deepest_fall(y))
     return go.Scatter(x=axis_values(x[rows]), y=y[rows], name=name, mode="lines", line_color=color, **style)
+
+
+def as_label(text: str) -> str:
+    """Plotly reads links and styles in a trace's name, and in the labels of an axis."""
+    return html.escape(text, quote=False)
 
 
 def axis_values(x: Any) -> np.ndarray:

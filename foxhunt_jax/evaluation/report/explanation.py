@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import plotly.graph_objects as go
 
-from foxhunt_jax.evaluation.findings import SHOWN, FeatureFinding, Findings, FoldFindings
+from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings
 from foxhunt_jax.evaluation.report.drawing import PALETTE, figure
 from foxhunt_jax.evaluation.report.markup import Html, card, grid, pairs
 from foxhunt_jax.evaluation.wording import count, dollars, number, setting
 
+ROWS = 10  # for each fold
 CHARTS = 4
 
 
-def cards(findings: Findings) -> Iterator[Html]:
+def cards(findings: Findings, unit: str = "contracts") -> Iterator[Html]:
     folds = [each for each in findings.folds if each.seed == findings.folds[0].seed]
-    rows = [_row(each, row) for each in folds for row in _worth_showing(each)]
+    rows = [_row(each, row) for each in folds for row in each.worth_showing[:ROWS]]
     if rows:
         note = (
             "Each fold's evaluation was run again without each feature. Low and high are half a standard deviation "
@@ -24,16 +25,13 @@ def cards(findings: Findings) -> Iterator[Html]:
             note += f" Of seed {folds[0].seed}."
         yield card("What the policy trades on", note, grid(rows), wide=True)
     for name in _most_valuable(folds):
-        yield card(f"Position by {name}", "The mean request, on the evaluation bars.", _response_chart(folds, name))
+        yield card(
+            f"Position by {name}", "The mean request, on the evaluation bars.", _response_chart(folds, name, unit)
+        )
     if findings.defaults:
         note = "These were not given. Sizes and distances follow the first fold's training bars."
         chosen = {key: setting(value) for key, value in findings.defaults.items()}
         yield card("Settings chosen for these bars", note, pairs(chosen), wide=True)
-
-
-def _worth_showing(findings: FoldFindings) -> list[FeatureFinding]:
-    rows = [row for row in findings.features if row.found or (row.pnl_lost_usd and not findings.has_forecast)]
-    return rows[: 2 * SHOWN]
 
 
 def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
@@ -50,12 +48,12 @@ def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
 
 def _most_valuable(folds: list[FoldFindings]) -> list[str]:
     totals: dict[str, float] = {}
-    for row in (row for each in folds for row in _worth_showing(each)):
+    for row in (row for each in folds for row in each.worth_showing if row.response):
         totals[row.feature] = totals.get(row.feature, 0) + row.pnl_lost_usd
     return sorted((name for name in totals if totals[name] > 0), key=totals.__getitem__, reverse=True)[:CHARTS]
 
 
-def _response_chart(folds: list[FoldFindings], name: str) -> go.Figure:
+def _response_chart(folds: list[FoldFindings], name: str, unit: str) -> go.Figure:
     """The feature's name stays out of the figure, where plotly would read it as markup."""
     traces = []
     for each in folds:
@@ -63,4 +61,4 @@ def _response_chart(folds: list[FoldFindings], name: str) -> go.Figure:
             values, positions = zip(*row.response, strict=True)
             color = PALETTE[each.fold % len(PALETTE)]
             traces.append(go.Scatter(x=values, y=positions, name=f"Fold {each.fold}", line_color=color))
-    return figure(traces, yaxis_title="contracts")
+    return figure(traces, yaxis_title=unit)

@@ -1,7 +1,7 @@
 """What the report says, in the order that a sceptic asks."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata, resources
 from string import Template
 
@@ -12,6 +12,7 @@ from plotly.offline import get_plotlyjs
 from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
+from foxhunt_jax.evaluation.assessment import Assessment
 from foxhunt_jax.evaluation.checks.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
 from foxhunt_jax.evaluation.report import charts, explanation, learning
 from foxhunt_jax.evaluation.report.markup import Html, bullets, card, grid, pairs, tag
@@ -25,26 +26,34 @@ SEED_FIGURES = ("total_pnl_usd", "sharpe", "deflated_sharpe", "max_drawdown", "n
 
 
 def render(study: Analysis) -> str:
-    symbol = study.tracks[0].accounts[0].terms.instrument.symbol
-    key_figures = labelled(study.summary, wording.KEY_FIGURES).items()
-    body = tag(
-        "main",
-        tag("header", tag("p", f"Foxhunt · {_scope(study)}", css="note"), verdict_block(study), css="wide"),
-        tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in key_figures), css="wide"),
+    cards = [
         *_results(study),
         *(explanation.cards(study.findings) if study.findings else ()),
         *_tables(study),
-        *_folds_and_seeds(study),
+        *fold_and_seed_cards(study),
         *_trading(study),
-        *_learning(study),
-        _provenance(study),
+        *learning_cards(study),
+        provenance_card(study, _data_hash(study), "instrument"),
+    ]
+    return whole_page(study, study.tracks[0].accounts[0].terms.instrument.symbol, _size(study), cards)
+
+
+def whole_page(study: Assessment, subject: str, size: str, cards: Iterable[Html]) -> str:
+    """The verdict and the key figures, and then `cards`. `subject` says what was traded, and `size` in what bars."""
+    key_figures = labelled(study.summary, wording.KEY_FIGURES).items()
+    scope = _scope(study, subject, size)
+    body = tag(
+        "main",
+        tag("header", tag("p", f"Foxhunt · {scope}", css="note"), verdict_block(study), css="wide"),
+        tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in key_figures), css="wide"),
+        *cards,
     )
-    title = tag("title", f"{study.headline} · {symbol} · Foxhunt")
+    title = tag("title", f"{study.headline} · {subject} · Foxhunt")
     page = Template((resources.files(__package__) / "page.html").read_text(encoding="utf-8"))
     return page.substitute(title=title, body=body, plotly=get_plotlyjs())
 
 
-def verdict_block(study: Analysis) -> Html:
+def verdict_block(study: Assessment) -> Html:
     answer, checks = study.verdict
     reasons = [("passed" if check.passed else "failed", check.sentence) for check in checks]
     cautions = [*study.summary["caveats"], *study.summary["data_warnings"]]
@@ -57,13 +66,16 @@ def verdict_block(study: Analysis) -> Html:
     )
 
 
-def _scope(study: Analysis) -> str:
+def _size(study: Analysis) -> str:
     accounts = study.tracks[0].accounts
+    return f"{sum(len(account.bars) for account in accounts):,} bars of {accounts[0].bars.bar_seconds:,} s"
+
+
+def _scope(study: Assessment, subject: str, size: str) -> str:
     days = pd.DatetimeIndex(study.tracks[0].days)
-    bars = f"{sum(len(account.bars) for account in accounts):,} bars of {accounts[0].bars.bar_seconds:,} s"
-    parts = [accounts[0].terms.instrument.symbol, f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}", bars]
+    parts = [subject, f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}", size]
     if study.folds:
-        parts.append(counted(len(accounts), "fold"))
+        parts.append(counted(len(study.fold_numbers), "fold"))
     if len(study.tracks) > 1:
         parts.append(f"means over {len(study.tracks)} seeds")
     return " · ".join(parts)
@@ -77,17 +89,24 @@ def _results(study: Analysis) -> Iterator[Html]:
         drawdown_note += " The folds are compounded."
     yield card("P&L against the baselines", pnl_note, charts.pnl_chart(study), wide=True)
     yield card("Drawdown", drawdown_note, charts.drawdown_chart(study), wide=True)
+    yield from null_card(study, "The P&L of the same orders at other times, under the same rule and costs.")
+
+
+def null_card(study: Assessment, note: str) -> Iterator[Html]:
     if not study.in_sample and study.evidence.null_shifts:
-        note = "The P&L of the same orders at other times, under the same rule and costs."
         yield card("The null test", note, charts.null_chart(study), pairs(_intervals(study)))
 
 
-def _tables(study: Analysis) -> Iterator[Html]:
+def figure_cards(study: Assessment) -> Iterator[Html]:
     summary = study.summary
     note = "A figure is undefined where there is nothing to divide by, or no such limit is set."
     yield card("Figures", note, pairs(labelled(summary, tuple(wording.LABELS)[len(wording.KEY_FIGURES) :])))
     note = "The same orders in a harsher market. Higher costs are charged both ways, replayed and on the same trades."
     yield card("Stress", note, pairs(labelled(summary["stress"])))
+
+
+def _tables(study: Analysis) -> Iterator[Html]:
+    yield from figure_cards(study)
     note = (
         f"Under the same rule and stops, with {counted(usual_size(study.tracks), 'contract')}. The averages are "
         f"of {FAST_BARS} and {SLOW_BARS} bars. Random is one draw, with trades as long as the strategy's."
@@ -95,10 +114,10 @@ def _tables(study: Analysis) -> Iterator[Html]:
     if study.findings:
         note += " The forecast is traded at full size, with the horizon and thresholds that did best on validation."
     unstopped = {"Holding with no stops or costs": dollars(market_move_usd(study.tracks))}
-    yield card("Baselines", note, pairs(labelled(summary["baselines"]) | unstopped))
+    yield card("Baselines", note, pairs(labelled(study.summary["baselines"]) | unstopped))
 
 
-def _intervals(study: Analysis) -> dict[str, str]:
+def _intervals(study: Assessment) -> dict[str, str]:
     evidence = study.evidence
     level = wording.interval_level(evidence.significance)
     return {
@@ -109,7 +128,7 @@ def _intervals(study: Analysis) -> dict[str, str]:
     }
 
 
-def _folds_and_seeds(study: Analysis) -> Iterator[Html]:
+def fold_and_seed_cards(study: Assessment) -> Iterator[Html]:
     summary = study.summary
     if study.folds:
         rows = [_fold_row(fold, list(pnl)) for fold, pnl in zip(summary["folds"], study.fold_pnl, strict=True)]
@@ -125,6 +144,8 @@ def _fold_row(fold: dict, seed_pnl: list[float]) -> dict[str, str]:
     if len(seed_pnl) > 1:
         row["Worst seed"] = dollars(min(seed_pnl))
     for name, title in (("train", "Training"), ("validation", "Validation"), ("eval", "Evaluation")):
+        if f"{name}_start" not in fold:
+            continue
         start = pd.Timestamp(fold[f"{name}_start"])
         end = pd.Timestamp(fold[f"{name}_end"])
         row[title] = f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
@@ -154,7 +175,7 @@ def _trading(study: Analysis) -> Iterator[Html]:
         yield card("Exit reasons", "Any but signal was forced by the rule.", charts.exit_chart(study))
 
 
-def _learning(study: Analysis) -> Iterator[Html]:
+def learning_cards(study: Assessment) -> Iterator[Html]:
     if study.train_diag is None or study.train_diag.empty:
         return
     curves = (
@@ -164,7 +185,7 @@ def _learning(study: Analysis) -> Iterator[Html]:
         ("Loss", "What the optimiser lowers.", "loss", ""),
     )
     for title, note, column, unit in curves:
-        if study.train_diag[column].notna().any():
+        if column in study.train_diag and study.train_diag[column].notna().any():
             yield card(title, note, learning.learning_chart(study.train_diag, column, unit))
     if study.eval_diag is not None and not study.eval_diag.empty:
         note = "The reward's scale is carried over, so these should not jump past what training saw."
@@ -172,15 +193,15 @@ def _learning(study: Analysis) -> Iterator[Html]:
         yield card("σ and the clamp across the fold boundary", note, chart, wide=True)
 
 
-def _provenance(study: Analysis) -> Html:
-    facts = {"Data, SHA-256": _data_hash(study), "Back end": study.summary["backend"]}
+def provenance_card(study: Assessment, data_hash: str, table: str) -> Html:
+    facts = {"Data, SHA-256": data_hash, "Back end": study.summary["backend"]}
     facts |= {"foxhunt": __version__, "jax": metadata.version("jax")}
-    return card("Data and config", "", pairs(facts), tag("pre", _config_text(study)), wide=True)
+    return card("Data and config", "", pairs(facts), tag("pre", _config_text(study, table)), wide=True)
 
 
-def _config_text(study: Analysis) -> str:
-    """A backtest learns nothing, so the learners' settings would only mislead."""
-    tables = None if study.folds else {"instrument", "data", "experience", "eval"}
+def _config_text(study: Assessment, table: str) -> str:
+    """A backtest learns nothing, so the learners' settings would only mislead. `table` is its own."""
+    tables = None if study.folds else {table, "data", "experience", "eval"}
     return tomli_w.dumps(study.config.model_dump(mode="json", include=tables, exclude_none=True))
 
 

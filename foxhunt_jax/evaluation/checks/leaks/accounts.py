@@ -25,8 +25,7 @@ def leaks_in_positions(tracks: Sequence[TrackRecord], features: Sequence[str], v
             return
 
 
-def vouching(tracks: Sequence[TrackRecord], features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
-    column = tracks[0].accounts[0].column
+def vouching(column: str | None, features: Sequence[str], vouched: Sequence[str]) -> Iterator[str]:
     for name in features if column is None else [column]:
         if is_vouched(name, vouched):
             yield f"You vouched for the column {name!r}, so it was not tested for look-ahead."

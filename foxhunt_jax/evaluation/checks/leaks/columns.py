@@ -15,6 +15,11 @@ FINDINGS = {
     "longer bar": "turns where a longer bar starts, and explains {excess} of the rest of that bar but nothing later",
 }
 
+CURE = (
+    "Stamp each value with the last bar that it uses. If every value really was known at its bar's close, name the "
+    "column in eval.vouched_columns."
+)
+
 
 def is_vouched(name: str, vouched: Sequence[str]) -> bool:
     return name.strip().lower() in {each.strip().lower() for each in vouched}
@@ -38,7 +43,4 @@ def describe(subject: str, leak: Leak) -> str:
 
 
 def describe_column(name: str, leak: Leak) -> str:
-    return (
-        f"{describe(f'The column {name!r}', leak)} Stamp each value with the last bar that it uses. If every value "
-        "really was known at its bar's close, name the column in eval.vouched_columns."
-    )
+    return f"{describe(f'The column {name!r}', leak)} {CURE}"

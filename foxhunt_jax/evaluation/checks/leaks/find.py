@@ -1,6 +1,6 @@
 """Every test of look-ahead, on one series of values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,23 +19,26 @@ def find_leak(prices: PricePath, values: NDArray, tried: int = 1) -> Leak | None
 
     `tried` is how many columns are being tested together. More of them need stronger evidence.
     """
-    level = np.asarray(values, np.float64)[prices.bars]
+    return clearest(every_leak(prices, np.asarray(values, np.float64)[prices.bars], tried))
+
+
+def clearest(leaks: Iterable[Leak]) -> Leak | None:
     # The other tests match the very window that leaked, and so know better how far ahead it reaches.
-    return max(_leaks(prices, level, tried), key=lambda leak: (leak.measure != "variance", leak.excess), default=None)
+    return max(leaks, key=lambda leak: (leak.measure != "variance", leak.excess), default=None)
 
 
-def _leaks(prices: PricePath, level: NDArray[np.float64], tried: int) -> Iterator[Leak]:
+def every_leak(prices: PricePath, level: NDArray[np.float64], tried: int) -> Iterator[Leak]:
     """Looks at all bars, and at those in which the values change: that is where a longer bar's signal knows most."""
     change = np.diff(level, prepend=np.nan)
     valued = np.flatnonzero(np.isfinite(change))
     changed = valued[change[valued] != 0]
-    if len(changed) < LEAST_ROWS or _follows_the_clock(prices.time, change, sample(changed)):
+    if len(changed) < LEAST_ROWS or follows_the_clock(prices.time, change, sample(changed)):
         return
     rest_of_bar = int(np.quantile(np.diff(changed), 0.1, method="lower")) - 1
     horizons = prices.horizons(including=rest_of_bar)
     for rows in (changed, valued) if len(changed) < 0.9 * len(valued) else (changed,):
         rows = sample(rows)
-        signal = Signal(rows, _standardised(level[rows]), _standardised(change[rows]))
+        signal = Signal(rows, standardised(level[rows]), standardised(change[rows]))
         yield from in_single_bars(prices, signal, tried)
         yield from in_longer_moves(prices, signal, horizons, tried)
     rows = sample(changed)
@@ -44,7 +47,7 @@ def _leaks(prices: PricePath, level: NDArray[np.float64], tried: int) -> Iterato
     yield from in_calls(prices, rows, np.sign(change[rows]), rest_of_bar, tried)
 
 
-def _follows_the_clock(time: NDArray[np.int64], change: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
+def follows_the_clock(time: NDArray[np.int64], change: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
     """Whether nearly every change was the same a day or a week before, and so was known long ahead."""
     for period in (DAY, 7 * DAY):
         earlier = np.searchsorted(time, time[rows] - period)
@@ -55,7 +58,7 @@ def _follows_the_clock(time: NDArray[np.int64], change: NDArray[np.float64], row
     return False
 
 
-def _standardised(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def standardised(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """With outliers pulled in, unless they are all that varies."""
     low, high = np.quantile(values, [0.005, 0.995])
     values = values.clip(low, high) if low < high else values

@@ -132,12 +132,17 @@ class PricePath:
 
 
 def price_path(bars: Bars) -> PricePath:
-    traded = np.flatnonzero(bars.volume != 0) if (bars.volume > 0).any() else np.arange(len(bars))
-    close = bars.close[traded].astype(np.float64)
-    volume = np.nan_to_num(bars.volume[traded].astype(np.float64)).clip(min=1)
+    return path_through(np.arange(len(bars)), bars.time, bars.trading_day, bars.close, bars.volume)
+
+
+def path_through(
+    rows: NDArray[np.intp], time: pd.DatetimeIndex, trading_day: NDArray, close: NDArray, volume: NDArray
+) -> PricePath:
+    """`rows` are those of the series in which the market has a bar."""
+    traded = rows[volume[rows] != 0] if (volume > 0).any() else rows
+    close = close[traded].astype(np.float64)
+    volume = np.nan_to_num(volume[traded].astype(np.float64)).clip(min=1)
     change = np.diff(close, prepend=close[0])
     variance = pd.Series(change**2).ewm(span=VOLATILITY_SPAN).mean().shift(fill_value=0).to_numpy()
-    moves = change / np.sqrt(np.maximum(variance, 1e-12))
-    return PricePath(
-        traded, bars.time.asi8[traded], bars.trading_day[traded], close, volume, moves.clip(-LARGEST_MOVE, LARGEST_MOVE)
-    )
+    moves = (change / np.sqrt(np.maximum(variance, 1e-12))).clip(-LARGEST_MOVE, LARGEST_MOVE)
+    return PricePath(traded, time.asi8[traded], trading_day[traded], close, volume, moves)

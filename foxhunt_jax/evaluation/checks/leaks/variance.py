@@ -128,7 +128,7 @@ def in_single_bars(prices: PricePath, signal: Signal, tried: int) -> Iterator[Le
     errors = -scipy.special.stdtrit(freedom, CHANCE_OF_FIT / (tried * furthest))
     for values in (signal.level, signal.change):
         correlation = values.astype(np.float32) @ moves / len(moves)
-        alone = _beyond_neighbours(correlation[1:])
+        alone = beyond_neighbours(correlation[1:])
         # Where one bar's move does bear on the next, a signal may read that better than a straight line can.
         covariance = _covariance_through(values, moves[:, 0], moves[:, 1])
         backed = np.clip(abs(covariance), 0, max(np.sign(covariance) * prices.autocorrelation, 0))
@@ -141,7 +141,7 @@ def in_single_bars(prices: PricePath, signal: Signal, tried: int) -> Iterator[Le
             yield Leak(lead, "variance", excess**2, 2 * excess * error)
 
 
-def _beyond_neighbours(correlation: NDArray) -> NDArray:
+def beyond_neighbours(correlation: NDArray) -> NDArray:
     """By how much each but the last passes those on either side of it."""
     own = correlation[:-1]
     side = np.sign(own)

@@ -1,0 +1,127 @@
+"""A portfolio's accounts by fold and seed, and the tests that they are put to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.account.history import Book
+from foxhunt_jax.evaluation.assessment import Assessment
+from foxhunt_jax.evaluation.checks.hurdles import Hurdle
+from foxhunt_jax.evaluation.checks.null import NullDistribution
+from foxhunt_jax.evaluation.checks.stress import Stress
+from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack
+from foxhunt_jax.evaluation.portfolio.figures import breakdown, portfolio_figures, regression
+from foxhunt_jax.evaluation.portfolio.leaks import position_leaks
+from foxhunt_jax.evaluation.portfolio.null import portfolio_null
+from foxhunt_jax.evaluation.portfolio.replays import portfolio_baselines, portfolio_stress, volume_hurdle
+from foxhunt_jax.evaluation.record.figures import Figures
+from foxhunt_jax.evaluation.statistics import sharpe
+from foxhunt_jax.evaluation.wording import LABELS, counted, number, percent
+from foxhunt_jax.market.panel import Panel
+
+VOLATILITY_TOLERANCE = 0.2  # of the target
+
+
+class PortfolioSegment(NamedTuple):
+    """One seed's account over one fold's evaluation rows, from `initial_capital`."""
+
+    fold: int
+    seed: int
+    span: range  # the book's rows in the whole panel
+    book: Book
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PortfolioAnalysis(Assessment):
+    panel: Panel  # the whole history, from which volatilities and the baselines' signals are known
+    segments: Sequence[PortfolioSegment]
+    config: Config
+    _: KW_ONLY
+    column: str | None = None  # the name of the user's positions; None for a policy's
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        spans = {segment.fold: segment.span for segment in self.segments}
+        for fold, seed, span, book in self.segments:
+            if span != spans[fold] or not self.panel.time[span.start : span.stop].equals(book.panel.time):
+                raise ValueError(f"The book of fold {fold}, seed {seed} is not of the panel's rows {spans[fold]}.")
+
+    @cached_property
+    def accounts(self) -> list[PortfolioAccount]:
+        return [PortfolioAccount(segment.book, segment.span, self.column) for segment in self.segments]
+
+    @cached_property
+    def tracks(self) -> list[PortfolioTrack]:
+        """One for each of `seed_numbers`."""
+        judged = self.accounts if self.column is None else [each.from_first_request() for each in self.accounts]
+        accounts = {(each.fold, each.seed): account for each, account in zip(self.segments, judged, strict=True)}
+        return [PortfolioTrack([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """A row for each bar of each instrument, with its fold and seed if there are several."""
+        return self._stacked([account.positions for account in self.accounts])
+
+    @cached_property
+    def by_class(self) -> pd.DataFrame:
+        """P&L, costs and risk, with a row for each asset class."""
+        return breakdown(self.tracks, self.panel.asset_classes, self.config.eval.min_days)
+
+    @cached_property
+    def by_instrument(self) -> pd.DataFrame:
+        """The same for each instrument."""
+        table = breakdown(self.tracks, self.panel.symbols, self.config.eval.min_days)
+        return table.assign(asset_class=pd.Series(self.panel.asset_classes, self.panel.symbols))
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        return portfolio_baselines(self.panel, self.tracks[0], self.config)
+
+    @cached_property
+    def baseline_sharpes(self) -> Figures:
+        ratios = sharpe(self.baselines.to_numpy(), self.config.eval.min_days, self.tracks[0].days_a_year)
+        return dict(zip(self.baselines, ratios.tolist(), strict=True))
+
+    @cached_property
+    def null(self) -> NullDistribution:
+        return portfolio_null(self.panel, self.tracks)
+
+    @cached_property
+    def stress(self) -> Stress:
+        return portfolio_stress(self.tracks, self.config)
+
+    def _figures_of(self, track: PortfolioTrack) -> Figures:
+        return portfolio_figures(track, self.config)
+
+    def _find_hurdles(self) -> Iterator[Hurdle]:
+        return volume_hurdle(self.tracks, self.null, self.config)
+
+    def _leaks_in_positions(self) -> Iterator[str]:
+        return position_leaks(self.panel, self.tracks, self.features, self.config.eval.vouched_columns)
+
+    def _further_summary(self) -> dict[str, Any]:
+        daily_pnl = np.mean([track.daily_pnl for track in self.tracks], axis=0)
+        return {
+            "baseline_sharpes": self.baseline_sharpes,
+            "regression": regression(daily_pnl, self.baselines, self.tracks[0]),
+            "bar_seconds": self.panel.bar_seconds,
+            "by_class": self.by_class.to_dict("index"),
+            "by_instrument": self.by_instrument.to_dict("index"),
+        }
+
+    def _further_caveats(self) -> Iterator[str]:
+        figures = self.figures
+        realised, target = figures["annual_volatility"], figures["target_volatility"]
+        if figures["n_trades"] and abs(realised / target - 1) > VOLATILITY_TOLERANCE:
+            yield f"Its volatility was {percent(realised)} a year, against a target of {percent(target)}."
+        if figures["margin_cuts"]:
+            yield f"The margin was not enough for the orders at {counted(figures['margin_cuts'], 'close')}."
+        higher = {name: ratio for name, ratio in self.baseline_sharpes.items() if ratio > figures["sharpe"] > 0}
+        if higher:
+            best = max(higher, key=higher.__getitem__)
+            yield f"The {LABELS[best][0].lower()} baseline had a higher Sharpe ratio: {number(higher[best])}."
