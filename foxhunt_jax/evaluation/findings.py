@@ -43,7 +43,7 @@ class FoldFindings(NamedTuple):
 
 class Findings(NamedTuple):
     folds: Sequence[FoldFindings]
-    threshold_pnl: pd.Series  # by trading day, of the forecast traded alone
+    threshold_pnl: pd.Series | None  # by trading day, of the forecast traded alone; a portfolio has no forecast
     defaults: Mapping[str, Any]  # by dotted key, the settings that the job chose for itself
 
     def records(self) -> list[dict[str, Any]]:

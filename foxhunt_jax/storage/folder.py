@@ -17,6 +17,7 @@ from foxhunt_jax import __version__
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.section import difference
 from foxhunt_jax.storage import files
 from foxhunt_jax.storage.hours import describe_hours
@@ -92,7 +93,7 @@ def with_defaults(folder: Path, config: Config, chosen: Mapping[str, Any]) -> tu
 
 def join(
     folder: Path,
-    bars: Bars,
+    bars: Bars | Panel,
     config: Config,
     job: str,
     extensions: Mapping[str, Any] = NO_EXTENSIONS,
@@ -114,6 +115,12 @@ def note_hours(folder: Path, evaluated: Bars) -> None:
     """Records the market's usual hours, as the evaluation bars show them."""
     with _editing_manifest(folder) as manifest:
         manifest["hours"] = describe_hours(evaluated)
+
+
+def note_portfolio(folder: Path, described: dict[str, Any]) -> None:
+    """Records a portfolio's instruments and what its policy reads."""
+    with _editing_manifest(folder) as manifest:
+        manifest["portfolio"] = described
 
 
 def note_machine(folder: Path, backend: str) -> None:
@@ -160,7 +167,7 @@ def drop_drafts(folder: Path) -> None:
                 draft.unlink()
 
 
-def _new_manifest(bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> dict[str, Any]:
+def _new_manifest(bars: Bars | Panel, config: Config, job: str, extensions: Mapping[str, Any]) -> dict[str, Any]:
     """It has its own copy of the config, since config.toml invites editing and passing back to `--config`."""
     libraries = {name: metadata.version(name) for name in LIBRARIES}
     return {
@@ -173,7 +180,7 @@ def _new_manifest(bars: Bars, config: Config, job: str, extensions: Mapping[str,
     }
 
 
-def _describe_bars(bars: Bars) -> dict[str, Any]:
+def _describe_bars(bars: Bars | Panel) -> dict[str, Any]:
     return {
         "bars": len(bars),
         "bar_seconds": bars.bar_seconds,
@@ -201,7 +208,7 @@ def _behaviour(config: Config) -> dict[str, Any]:
     return keys
 
 
-def _check_same_job(folder: Path, bars: Bars, config: Config, job: str, extensions: Mapping[str, Any]) -> None:
+def _check_same_job(folder: Path, bars: Bars | Panel, config: Config, job: str, extensions: Mapping[str, Any]) -> None:
     manifest = read_manifest(folder)
     cure = "Give another --out, or delete the folder to start again."
     if manifest["job"] != job:

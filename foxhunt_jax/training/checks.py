@@ -1,15 +1,19 @@
 """Refusing a job whose features are of no use, or whose out-of-sample results would have seen the future."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.checks.leaks.columns import describe_column, leaking_columns
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.training.problem import Problem
 
 
-def check_read_with(bars: Bars, config: Config) -> None:
+def check_read_with(bars: Bars | Panel, config: Config) -> None:
     """Refuses a config that chooses other bars than these, such as one that holds the last months back."""
     for key in ("start", "end", "resample"):
         wanted = getattr(config.data, key)
@@ -37,9 +41,23 @@ def check_features(problem: Problem) -> None:
         raise InputError(sentence)
 
 
-def check_unseen_by_search(problem: Problem, first_evaluated: int) -> None:
-    seen_until = problem.config.tune.seen_until
-    start = problem.bars.time[first_evaluated]
+def in_sample_note(time: pd.DatetimeIndex, trained_on: Mapping[str, Any]) -> str | None:
+    """Why these bars give no verdict. Those before training's give none, as the policy has seen their future."""
+    first = pd.Timestamp(trained_on["first_timestamp"])
+    last = pd.Timestamp(trained_on["last_timestamp"])
+    seen = int((time[1:] <= last).sum())
+    if not seen:
+        return None
+    kind = "in sample" if time[-1] >= first else "older than the policy's training"
+    return (
+        f"{seen:,} of these {len(time):,} bars are {kind}: the policy was trained on {first:%Y-%m-%d %H:%M} to "
+        f"{last:%Y-%m-%d %H:%M} UTC. For a verdict, give only later bars."
+    )
+
+
+def check_unseen_by_search(config: Config, start: pd.Timestamp) -> None:
+    """`start` is when the evaluation begins."""
+    seen_until = config.tune.seen_until
     if seen_until is not None and start <= seen_until:
         raise InputError(
             f"Evaluation would start at {start}, but this config was picked by a search on bars up to {seen_until} "

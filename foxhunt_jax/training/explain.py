@@ -83,16 +83,17 @@ class Ablation:
             pnl_lost = self._as_traded[0] - self._trade(inputs)[0]
 
         value = self._x[self._decided, columns[0]]
+        unscaled = self.problem.features.values[self.span[0] : self.span[-1], columns[0]]
         request = self._as_traded[1]
         words = [describe_effect(effect, self.policy.features.names, encoder.scaler) for effect in effects]
         return FeatureFinding(
             feature=name,
             pnl_lost_usd=round(pnl_lost, 4),
-            position_when_low=_mean(request[value <= -CLEARLY]),
-            position_when_high=_mean(request[value >= CLEARLY]),
+            position_when_low=mean_of(request[value <= -CLEARLY]),
+            position_when_high=mean_of(request[value >= CLEARLY]),
             horizon_bars=half_life(part.move[self._decided]) if part else np.nan,
             found=", and ".join(list(dict.fromkeys(words))[:MOST_EFFECTS]),
-            response=_response(value, self.problem.features.values[self.span[0] : self.span[-1], columns[0]], request),
+            response=response_of(value, unscaled, request),
         )
 
     @cached_property
@@ -147,11 +148,11 @@ def half_life(series: NDArray) -> float:
     return float(faded[0]) if len(faded) else np.nan
 
 
-def _mean(values: NDArray) -> float:
+def mean_of(values: NDArray) -> float:
     return round(float(values.mean()), 3) if len(values) else np.nan
 
 
-def _response(standardized: NDArray, raw: NDArray, request: NDArray) -> Sequence[tuple[float, float]]:
+def response_of(standardized: NDArray, raw: NDArray, request: NDArray) -> Sequence[tuple[float, float]]:
     edges = np.linspace(standardized.min(), standardized.max(), RESPONSE_BINS + 1)
     bins = np.digitize(standardized, edges[1:-1])
     counts = np.bincount(bins)

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import pandas as pd
+
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.training.config import TrainConfig
 
 LEAST_WINDOW = 16  # bars to validate or evaluate on
@@ -16,7 +19,7 @@ class Fold(NamedTuple):
     validation: range
     eval: range
 
-    def times(self, bars: Bars) -> dict[str, str]:
+    def times(self, bars: Bars | Panel) -> dict[str, str]:
         """When the first and the last bar of each range open."""
         times = {}
         for name, span in self._asdict().items():
@@ -24,6 +27,24 @@ class Fold(NamedTuple):
                 times[f"{name}_start"] = bars.time[span[0]].isoformat()
                 times[f"{name}_end"] = bars.time[span[-1]].isoformat()
         return times
+
+
+def first_row_from(time: pd.DatetimeIndex, moment: str) -> int:
+    """`moment` is in UTC unless it gives an offset."""
+    return int(time.searchsorted(pd.to_datetime(moment, utc=True)))
+
+
+def folds_of(bars: Bars, first: int, rollout_bars: int, config: TrainConfig) -> list[Fold]:
+    """`make_folds`, from `train.eval_start` if that is given."""
+    if config.eval_start is None:
+        return make_folds(len(bars), first, rollout_bars, config)
+    folds = _lay_out(len(bars), first, rollout_bars, config, first_row_from(bars.time, config.eval_start))
+    if folds is None:
+        raise InputError(
+            f"train.eval_start is {config.eval_start}, which leaves too few bars on one side of it. The bars run "
+            f"from {bars.time[0]:%Y-%m-%d} to {bars.time[-1]:%Y-%m-%d}."
+        )
+    return folds
 
 
 def make_folds(length: int, first: int, rollout_bars: int, config: TrainConfig) -> list[Fold]:
@@ -43,9 +64,9 @@ def make_folds(length: int, first: int, rollout_bars: int, config: TrainConfig) 
     )
 
 
-def _lay_out(length: int, first: int, gap: int, config: TrainConfig) -> list[Fold] | None:
+def _lay_out(length: int, first: int, gap: int, config: TrainConfig, start: int | None = None) -> list[Fold] | None:
     """None if the bars are too few."""
-    eval_bars = int(length * config.eval_share) // config.folds
+    eval_bars = (int(length * config.eval_share) if start is None else length - start) // config.folds
     first_eval = length - config.folds * eval_bars
     validation_bars = int((first_eval - first) * config.validation_share)
     train_bars = first_eval - first - validation_bars - 2 * gap  # of the first fold

@@ -15,6 +15,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training import fit, memory
+from foxhunt_jax.training.config import TrainConfig
 from foxhunt_jax.training.defaults import has_nothing_to_trade
 from foxhunt_jax.training.evaluate import (
     Evaluation,
@@ -26,7 +27,7 @@ from foxhunt_jax.training.evaluate import (
     is_finite,
 )
 from foxhunt_jax.training.fit import Metrics, Plan, TrainState, train_until
-from foxhunt_jax.training.folds import Fold
+from foxhunt_jax.training.folds import Fold, final_fit
 from foxhunt_jax.training.problem import (
     MOST_UPDATES,
     Problem,
@@ -53,6 +54,14 @@ class Job(NamedTuple):
     def folder(self, run: Path) -> Path:
         name = f"seed{self.seed}-fold{self.number}" if self.fold.eval else "final"
         return run / "checkpoints" / name
+
+
+def jobs_of(folds: list[Fold], config: TrainConfig) -> list[Job]:
+    """Each seed's folds in time order. The final fit follows the first seed's, which it may be warm-started from."""
+    seeds = range(config.seed, config.seed + config.seeds)
+    jobs = [Job(seed, number, fold) for seed in seeds for number, fold in enumerate(folds)]
+    jobs.insert(len(folds), Job(config.seed, len(folds), final_fit(folds, config)))
+    return jobs
 
 
 class Progress(NamedTuple):

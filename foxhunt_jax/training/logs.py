@@ -25,7 +25,7 @@ Reporter = Callable[[Job, float, Log], None]  # is told the share of a job that 
 def train_rows(job: Job, log: Log) -> pd.DataFrame:
     leading = {"fold": job.number, "seed": job.seed, "steps": log["steps"]}
     table = pd.DataFrame(leading | dict(sorted(log.items())))
-    return table.astype({"steps": int, "skipped_updates": int})
+    return table.astype({name: int for name in ("steps", "skipped_updates") if name in table})
 
 
 def eval_rows(problem: Problem, job: Job, evaluation: Evaluation) -> pd.DataFrame:

@@ -16,21 +16,25 @@ from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import findings
 from foxhunt_jax.evaluation.analysis import Segment
+from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
 from foxhunt_jax.evaluation.study import Study
+from foxhunt_jax.market.alignment import panel_of
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import Exchange
 from foxhunt_jax.market.instrument import resolve_instrument
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.policy import Policy
 from foxhunt_jax.readers.joined.join import check_has_joined
 from foxhunt_jax.storage import backtests, checkpoints, folder
 from foxhunt_jax.storage.hours import calendar_from
 from foxhunt_jax.storage.migrations import runs as migrations
-from foxhunt_jax.training.checks import feature_leaks
+from foxhunt_jax.training.checks import feature_leaks, in_sample_note
 from foxhunt_jax.training.defaults import has_nothing_to_trade
 from foxhunt_jax.training.evaluate import backtest_of, check_finite_weights, trade_span
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
+from foxhunt_jax.training.portfolio.trained import TrainedPortfolio, open_trained
 from foxhunt_jax.training.problem import Problem, blank_state, count_updates, make_policy, make_problem
 
 if TYPE_CHECKING:
@@ -38,7 +42,7 @@ if TYPE_CHECKING:
 
 # What a policy's inputs and outputs mean depends on these, so they stay as they were in training.
 _FIXED_BY_TRAINING = (
-    *("forecast", "network", "dqn", "train", "experience.exposure_levels"),
+    *("forecast", "network", "dqn", "direct", "train", "experience.exposure_levels"),
     *("data.feature_columns", "data.forecast_column", "data.joined_columns"),
 )
 
@@ -50,7 +54,7 @@ class Run:
     """A run's folder: `Run("runs/es")`. Reading it executes nothing from it."""
 
     path: Path
-    study: Study | None = None  # there when the run was trained or resumed in this process
+    study: Study | PortfolioStudy | None = None  # there when the run was trained or resumed in this process
     extensions: Extensions = NO_EXTENSIONS  # its policy needs the features and the tower that it was trained with
 
     def __post_init__(self) -> None:
@@ -110,9 +114,21 @@ class Run:
             raise InputError(f"{self.path} is from a release that explained nothing. Run its train command again.")
         return findings.as_frame(json.loads((self.path / findings.FILE).read_text(encoding="utf-8"))["features"])
 
+    @property
+    def is_portfolio(self) -> bool:
+        """Whether it was trained on a `Panel`."""
+        return "portfolio" in self._manifest
+
+    @cached_property
+    def portfolio(self) -> TrainedPortfolio:
+        """The final fit of a run that `is_portfolio`."""
+        return open_trained(self.path)
+
     @cached_property
     def final_arrays(self) -> dict[str, np.ndarray]:
         """The checkpoint of the final fit."""
+        if self.is_portfolio:
+            raise InputError(f"{self.path} trades a portfolio. Use predict or backtest with all its instruments' bars.")
         arrays = checkpoints.load_latest(self.path / "checkpoints" / "final")
         if arrays is None or arrays["state-updates"] < count_updates(self.config):
             raise self._unfinished()
@@ -181,25 +197,35 @@ class Run:
         return problem
 
     def backtest(
-        self, bars: Bars, config: Config | None = None, *, backend: str = "auto", out: str | Path | None = None
-    ) -> Study:
+        self, bars: Bars | Panel, config: Config | None = None, *, backend: str = "auto", out: str | Path | None = None
+    ) -> Study | PortfolioStudy:
         """The final policy, frozen, on `bars`. `config` may change the run's costs and limits."""
         if out is not None:
             backtests.check_folder(out)
+        study: Study | PortfolioStudy
+        if self.is_portfolio:
+            panel = bars if isinstance(bars, Panel) else panel_of([bars])
+            study = self.portfolio.backtest(panel, self.checked(config), backend)
+        elif isinstance(bars, Panel):
+            raise InputError(f"{self.path} trades {self.config.instrument.symbol} alone. Give only its bars.")
+        else:
+            study = self._backtest_one(bars, config, backend)
+        return study if out is None else study.save(out)
+
+    def _backtest_one(self, bars: Bars, config: Config | None, backend: str) -> Study:
         problem = self.problem(bars, config, backend, least=2)
         span = range(problem.first_bar, len(bars))
         policy = self.policy(problem.config, problem.params.rules)
         _, choices = trade_span(problem, policy, span)
         backtest = backtest_of(problem, choices.asked, span)
-        study = Study(
+        return Study(
             [Segment(fold=0, seed=self.config.train.seed, backtest=backtest)],
             problem.config,
             data_hash=bars.digest(),
-            in_sample=self._in_sample_note(backtest.bars),
+            in_sample=in_sample_note(backtest.bars.time, self.data),
             features=problem.feature_set.own_names,
             feature_leaks=list(feature_leaks(problem)),
         )
-        return study if out is None else study.save(out)
 
     def plot(self) -> "Figure":
         """P&L by fold and seed, against the baselines."""
@@ -225,6 +251,8 @@ class Run:
             )
         if config.eval.mode != "frozen":
             raise InputError('A run\'s policy does not learn in a backtest. Leave eval.mode as "frozen".')
+        if self.is_portfolio:
+            return config
         instrument = resolve_instrument(self.config.instrument).overridden(config.instrument)
         return config.override({"instrument": instrument.model_dump()})
 
@@ -237,19 +265,6 @@ class Run:
                     f"{self.path} was trained with the extension {part} = {trained_with[part]}, and has been given "
                     f"{given[part]}. Open it in Python, as fx.Run(path, extensions=...), with the same ones."
                 )
-
-    def _in_sample_note(self, bars: Bars) -> str | None:
-        """Why these bars give no verdict. Those before training's give none, as the policy has seen their future."""
-        first = pd.Timestamp(self.data["first_timestamp"])
-        last = pd.Timestamp(self.data["last_timestamp"])
-        seen = int((bars.time[1:] <= last).sum())
-        if not seen:
-            return None
-        kind = "in sample" if bars.time[-1] >= first else "older than the policy's training"
-        return (
-            f"{seen:,} of these {len(bars):,} bars are {kind}: the policy was trained on {first:%Y-%m-%d %H:%M} to "
-            f"{last:%Y-%m-%d %H:%M} UTC. For a verdict, give only later bars."
-        )
 
     def _result(self, name: str) -> Path:
         if not (self.path / name).exists():

@@ -11,9 +11,12 @@ import jax
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.config import Config, as_config
+from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.analysis import Segment
 from foxhunt_jax.evaluation.study import Study
+from foxhunt_jax.market.alignment import panel_of
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.storage import folder
 from foxhunt_jax.training import logs, memory, sharding
 from foxhunt_jax.training.checks import check_features, check_read_with, check_unseen_by_search
@@ -21,16 +24,17 @@ from foxhunt_jax.training.defaults import choose_defaults
 from foxhunt_jax.training.evaluate import backtest_of
 from foxhunt_jax.training.explain import explain_job, gather_findings
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
-from foxhunt_jax.training.folds import final_fit, make_folds
-from foxhunt_jax.training.job import Job, Log, Progress, run_job
+from foxhunt_jax.training.folds import folds_of
+from foxhunt_jax.training.job import Job, Log, Progress, jobs_of, run_job
 from foxhunt_jax.training.logs import Reporter
+from foxhunt_jax.training.portfolio.walk_forward import train_portfolio
 from foxhunt_jax.training.problem import Problem, blank_state, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.sharding import Devices
 
 
 def train(
-    bars: Bars,
+    bars: Bars | Panel,
     config: Config | str | Path = "default",
     *,
     out: str | Path,
@@ -42,9 +46,15 @@ def train(
     """Walk-forward training, evaluation and report, into the folder `out`. The same call again resumes it.
 
     Seeds and folds are shared out over all devices and hosts, and each job's lanes over `devices_per_job`.
+    A `Panel` is trained as one portfolio, on one device, with `config` laid over the `portfolio` profile.
     """
     out = Path(out)
     config = as_config(config)
+    if isinstance(bars, Panel) or config.train.agent == "direct":
+        if extensions is not NO_EXTENSIONS or devices_per_job > 1 or jax.process_count() > 1:
+            raise InputError("A portfolio trains on one device, and with no extensions. Leave those options out.")
+        panel = bars if isinstance(bars, Panel) else panel_of([bars])
+        return Run(out, train_portfolio(panel, config, out, backend, progress))
     config, defaults = folder.with_defaults(out, config, choose_defaults(bars, config, extensions))
     check_read_with(bars, config)
     groups = sharding.device_groups(devices_per_job, config.learner.lanes)
@@ -72,14 +82,10 @@ def train(
 
 
 def plan_jobs(problem: Problem) -> list[Job]:
-    """Each seed's folds in time order. The final fit follows the first seed's, which it may be warm-started from."""
-    config = problem.config.train
-    folds = make_folds(len(problem.bars), problem.first_bar, problem.config.learner.rollout_bars, config)
-    check_unseen_by_search(problem, folds[0].eval.start)
-    seeds = range(config.seed, config.seed + config.seeds)
-    jobs = [Job(seed, number, fold) for seed in seeds for number, fold in enumerate(folds)]
-    jobs.insert(len(folds), Job(config.seed, len(folds), final_fit(folds, config)))
-    return jobs
+    config = problem.config
+    folds = folds_of(problem.bars, problem.first_bar, config.learner.rollout_bars, config.train)
+    check_unseen_by_search(config, problem.bars.time[folds[0].eval.start])
+    return jobs_of(folds, config.train)
 
 
 def _check_fits_in_memory(problem: Problem, jobs: list[Job]) -> None:

@@ -12,6 +12,8 @@ class PortfolioConfig(Section):
 
     target_volatility: Annotated[float, Field(ge=0.001, le=2)] = 0.10
     """The account's risk over a year, as a share of `experience.initial_capital`."""
+    correlation_shrinkage: Annotated[float, Field(ge=0.01, le=1)] = 0.4
+    """A policy's signals are divided by the correlation matrix, shrunk this far toward none. 1: they are left alone."""
     max_instrument_risk: Annotated[float, Field(gt=0, le=100)] = 0.35
     """The most risk in one instrument, as a share of the target. With few instruments the default rises to 1.5 / √count."""
     max_class_risk: Annotated[float, Field(gt=0, le=100)] = 0.9

@@ -19,6 +19,7 @@ SPAN = 750  # rows, of the exponential weights
 WINDOW = 2 * SPAN
 POWER_ITERATIONS = 3
 LEAST_VARIANCE = 0.05  # in any direction, since near twins are never quite a perfect hedge
+FEW_INSTRUMENTS = 10
 STALE_DAYS = np.timedelta64(30, "D")
 
 
@@ -48,6 +49,15 @@ class Correlation(NamedTuple):
 
     def take(self, index: Any) -> "Correlation":
         return Correlation(*(field[index] for field in self))
+
+
+def blend_variances(variance: Any, usual_variance: Any, instruments: Any) -> Any:
+    """The variance by which a row's signals are scaled to the target.
+
+    A lone instrument scaled row by row would be at full size however weak its signal. So the fewer the instruments,
+    the more a row is scaled by the signals' usual strength in place of its own.
+    """
+    return (instruments * variance + FEW_INSTRUMENTS * usual_variance) / (instruments + FEW_INSTRUMENTS)
 
 
 class RiskModel(NamedTuple):

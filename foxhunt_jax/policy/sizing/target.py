@@ -7,23 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.env.account.config import PortfolioConfig
-from foxhunt_jax.features.panel.risk import Correlation
+from foxhunt_jax.features.panel.risk import Correlation, blend_variances
 
 USUAL_ROWS = 256  # over which the signals' usual strength is measured
-FEW_INSTRUMENTS = 10
 ROOM_FOR_FEW = 1.5  # times the risk that each of a few uncorrelated parts needs to reach the target
 
 
 def to_target(signals: NDArray, is_live: NDArray[np.bool_], correlation: Correlation) -> NDArray[np.float64]:
-    """Scales each row of `signals` so that the whole has a risk of about 1. `correlation` has an estimate for each.
-
-    A lone instrument scaled row by row would be at full size however weak its signal. So the fewer the instruments,
-    the more a row is scaled by the signals' usual strength in place of its own.
-    """
+    """Scales each row of `signals` so that the whole has a risk of about 1. `correlation` has an estimate for each."""
     variance = correlation.variance(signals[:, None])[:, 0, 0]
     usual = pd.Series(variance).where(variance > 0).rolling(USUAL_ROWS, min_periods=1).mean().fillna(0).to_numpy()
-    count = is_live.sum(axis=1)
-    blended = (count * variance + FEW_INSTRUMENTS * usual) / (count + FEW_INSTRUMENTS)
+    blended = blend_variances(variance, usual, is_live.sum(axis=1))
     return signals / np.sqrt(np.maximum(blended, 1e-30))[:, None]
 
 

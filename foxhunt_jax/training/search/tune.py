@@ -17,7 +17,7 @@ from foxhunt_jax.training import memory
 from foxhunt_jax.training.checks import check_features, check_read_with
 from foxhunt_jax.training.defaults import choose_defaults
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
-from foxhunt_jax.training.folds import Fold, make_folds
+from foxhunt_jax.training.folds import Fold, folds_of
 from foxhunt_jax.training.logs import progress_bars
 from foxhunt_jax.training.problem import Problem, blank_state, make_problem
 from foxhunt_jax.training.search.journal import open_study, stored_trials
@@ -85,7 +85,7 @@ def first_fold(
     """The first fold of `train`, with its evaluation bars and all after them cut off."""
     check_read_with(bars, config)
     first_bar = make_problem(bars, config, backend, extensions).first_bar
-    fold = make_folds(len(bars), first_bar, config.learner.rollout_bars, config.train)[0]
+    fold = folds_of(bars, first_bar, config.learner.rollout_bars, config.train)[0]
     problem = make_problem(bars[: fold.validation.stop], config, backend, extensions)
     return problem, fold._replace(eval=range(0))
 

@@ -1,0 +1,76 @@
+"""The final policy of a finished portfolio run, and its backtest on other bars."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.account.ledger import book
+from foxhunt_jax.env.account.limits import check_supported
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
+from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
+from foxhunt_jax.features.panel.inputs import InputLayout
+from foxhunt_jax.market.panel import Panel, Specification
+from foxhunt_jax.policy.portfolio import Observations, PortfolioPolicy, SignalModel, observe_panel
+from foxhunt_jax.storage import folder
+from foxhunt_jax.training.checks import in_sample_note
+from foxhunt_jax.training.evaluate import check_finite_weights
+from foxhunt_jax.training.portfolio.job import make_learner, restore
+from foxhunt_jax.training.portfolio.walk_forward import leaks_of
+
+
+class TrainedPortfolio(NamedTuple):
+    path: Path
+    model: SignalModel
+    layout: InputLayout
+    features: list[str]
+    specifications: list[Specification]  # of the instruments that it was trained on; it can trade others too
+    data: dict  # the count, size, span and hash of the bars that it was trained on
+
+    def observe(self, panel: Panel, config: Config) -> Observations:
+        if panel.bar_seconds != self.data["bar_seconds"]:
+            raise InputError(
+                f"{self.path} was trained on bars of {self.data['bar_seconds']} s, and these are of "
+                f"{panel.bar_seconds} s. Give that size, or build it from shorter bars with data.resample."
+            )
+        check_supported(config.experience)
+        seen = observe_panel(panel, self.layout, config)
+        if not seen.risk.is_live[:-1].any():
+            raise InputError(
+                f"No instrument has more than the {config.portfolio.warmup_bars:,} bars that it needs to warm up. "
+                "Give the earlier bars too."
+            )
+        return seen
+
+    def backtest(self, panel: Panel, config: Config, backend: str) -> PortfolioStudy:
+        """On the rows after the training's, if there are any. The earlier ones then only warm the features up."""
+        seen = self.observe(panel, config)
+        first_live = int(seen.risk.is_live.any(axis=1).argmax())
+        last_trained = int(panel.time.searchsorted(self.data["last_timestamp"], side="right")) - 1
+        span = range(max(first_live, last_trained if last_trained < len(panel) - 1 else 0), len(panel))
+        requests = PortfolioPolicy(self.model, config).requests(seen, span)
+        bars = panel[span.start :]
+        account = book(bars, requests, config.experience, config.portfolio, prepare_backend(backend))
+        return PortfolioStudy(
+            panel,
+            [PortfolioSegment(0, config.train.seed, span, account)],
+            config,
+            data_hash=panel.digest(),
+            in_sample=in_sample_note(bars.time, self.data),
+            feature_leaks=leaks_of(panel, self.layout, config),
+        )
+
+
+def open_trained(path: Path) -> TrainedPortfolio:
+    manifest = folder.read_manifest(path)
+    learner = make_learner(Config.checked(manifest["config"]))
+    described = manifest["portfolio"]
+    progress = restore(learner, len(described["features"]), path / "checkpoints" / "final")
+    if progress is None or progress.updates < learner.updates:
+        raise InputError(f"{path} has not finished training. Run the same train command again to finish it.")
+    model = learner.model(progress.state)
+    check_finite_weights(model)
+    specifications = [Specification(**each) for each in described["instruments"]]
+    layout = InputLayout(**described["inputs"])
+    return TrainedPortfolio(path, model, layout, described["features"], specifications, manifest["data"])
