@@ -18,23 +18,36 @@ STAMPS = {"open": "at each bar's open", "close": "at each bar's close, moved to 
 
 
 def show(report: "Report", console: Console) -> None:
-    console.print(_facts(report))
+    show_facts(_facts(report), console)
     if report.rolls or report.contracts[0].contract:
         console.print()
         console.print(_contracts(report))
-    for warning in report.warnings:
-        console.print(Text.assemble(("warning ", "yellow"), _printable(warning)), soft_wrap=True)
+    show_warnings(report.warnings, console)
 
 
-def _facts(report: "Report") -> Table:
+def show_facts(facts: dict[str, str], console: Console) -> None:
+    """Those that are not empty."""
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in facts.items():
+        if fact:
+            table.add_row(name, printable(fact))
+    console.print(table)
+
+
+def show_warnings(warnings: list[str], console: Console) -> None:
+    for warning in warnings:
+        console.print(Text.assemble(("warning ", "yellow"), printable(warning)), soft_wrap=True)
+
+
+def _facts(report: "Report") -> dict[str, str]:
     days = counted(report.trading_days, "trading day")
-    facts = {
+    return {
         "files": _files(report),
         "layout": ", ".join(report.vendors),
         "instrument": report.instrument or "unknown",
         "rows": f"{report.rows:,}",
         "dropped": ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items()) or "none",
-        "bars": f"{report.bars:,} of {_bar_size(report.bar_seconds)}, over {days}",
+        "bars": f"{report.bars:,} of {bar_size(report.bar_seconds)}, over {days}",
         "first": f"{report.first_timestamp}, closing at {report.first_close}",
         "last": f"{report.last_timestamp}, closing at {report.last_close}",
         "zone": report.timezone or "unknown",
@@ -44,11 +57,6 @@ def _facts(report: "Report") -> Table:
         "columns": ", ".join(report.columns),
         "joined": "\n".join(f"{each.files}: {each.read_as}\n  {', '.join(each.columns)}" for each in report.joined),
     }
-    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
-    for name, fact in facts.items():
-        if fact:
-            table.add_row(name, _printable(fact))
-    return table
 
 
 def _files(report: "Report") -> str:
@@ -62,7 +70,7 @@ def _contracts(report: "Report") -> Table:
     table = Table("contract", "from", *numbers, box=None, pad_edge=False)
     for place, stretch in enumerate(report.contracts):
         gap = f"{stretch.gap:+g}" if place else ""
-        table.add_row(_printable(stretch.contract or "unnamed"), stretch.first_timestamp, f"{stretch.bars:,}", gap)
+        table.add_row(printable(stretch.contract or "unnamed"), stretch.first_timestamp, f"{stretch.bars:,}", gap)
     return table
 
 
@@ -73,10 +81,10 @@ def _gaps(report: "Report") -> str:
     return "\n".join([f"{report.gaps:,}, the longest:", *longest])
 
 
-def _bar_size(seconds: int) -> str:
+def bar_size(seconds: int) -> str:
     unit = next(unit for unit, length in UNITS.items() if seconds % length == 0)
     return f"{seconds // UNITS[unit]} {unit}"
 
 
-def _printable(words: str) -> Text:
+def printable(words: str) -> Text:
     return Text("".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in words))

@@ -101,6 +101,13 @@ PRESETS = {
     "ZB": _preset(1000, 1 / 32),
     "6E": _preset(125_000, 0.00005),
 }
+ASSET_CLASSES = {
+    **dict.fromkeys(["ES", "MES", "NQ", "MNQ", "YM", "MYM", "RTY", "M2K"], "Equity"),
+    **dict.fromkeys(["CL", "MCL"], "OilGas"),
+    **dict.fromkeys(["GC", "MGC"], "Metals"),
+    **dict.fromkeys(["ZN", "ZB"], "Bond"),
+    "6E": "FX",
+}
 
 
 def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None) -> Instrument:

@@ -46,11 +46,23 @@ class Sides(NamedTuple):
 
 def tradable_sides(bars: Bars, state: LiquidityState = _NO_EARLIER_BARS) -> tuple[Sides, LiquidityState]:
     """The sides of each bar, and the state after the last, from which later bars go on as if given with these."""
-    has_volume = state.has_volume or bool((bars.volume > 0).any())
-    is_empty = (bars.volume == 0) & has_volume
-    locked = np.zeros(len(bars), np.int8)
     days = bars.trading_day.astype("M8[D]", copy=False).view(np.int64)
-    after = _find_locks(tuple(state[1:]), days, bars.high, bars.low, bars.close, is_empty, locked)
+    return sides_of(days, bars.high, bars.low, bars.close, bars.volume, state)
+
+
+def sides_of(
+    days: NDArray,
+    high: NDArray,
+    low: NDArray,
+    close: NDArray,
+    volume: NDArray,
+    state: LiquidityState = _NO_EARLIER_BARS,
+) -> tuple[Sides, LiquidityState]:
+    """`tradable_sides`, of prices in any whole unit."""
+    has_volume = state.has_volume or bool((volume > 0).any())
+    is_empty = (volume == 0) & has_volume
+    locked = np.zeros(len(days), np.int8)
+    after = _find_locks(tuple(state[1:]), days, high, low, close, is_empty, locked)
     sides = Sides(can_buy=~is_empty & (locked <= 0), can_sell=~is_empty & (locked >= 0))
     return sides, LiquidityState(has_volume, *after)
 

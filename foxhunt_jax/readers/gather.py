@@ -58,18 +58,34 @@ def gather(
     `known_step` is the bar size of a live feed, which may send too few bars to show it.
     """
     parts, journal = _read_parts(source, config)
+    rows, root, step = merge_parts(parts, journal, symbol, config, known_step)
+    return rows, root, step, journal
+
+
+def merge_parts(
+    parts: list[pd.DataFrame],
+    journal: Journal,
+    symbol: str | None,
+    config: DataConfig,
+    known_step: int | None = None,
+    has_ranges: bool = True,
+) -> tuple[pd.DataFrame, str | None, int]:
+    """What `gather` makes of the rows of each of the journal's files.
+
+    A placeholder is known by its lack of a range, so none is sought among bars that have only a close.
+    """
     step = _bar_size(parts, journal, known_step)
     parts = [_at_opens(part, file, step) for part, file in zip(parts, journal.sources, strict=True)]
     parts = _named_by_file(parts, journal, symbol)
     rows, root = _of_one_root(_join(parts), symbol, journal)
-    unpriced = placeholders(rows)
+    unpriced = placeholders(rows) if has_ranges else np.empty(0, np.intp)
     if len(unpriced):
         rows = journal.kept(rows, rows.drop(rows.index[unpriced]), WITH_PLACEHOLDERS)
     checks.check_ranges(rows, journal.where)
     compared = [*PRICES, "volume", *(EXTRA + name for name in config.file_columns)]
     rows = journal.kept(rows, checks.in_order(rows, compared, journal.where), "repeated")
     checks.check_numbered_contracts(rows, journal.where)
-    return rows, root, step, journal
+    return rows, root, step
 
 
 def _read_parts(source: Any, config: DataConfig) -> tuple[list[pd.DataFrame], Journal]:

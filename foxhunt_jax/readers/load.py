@@ -30,7 +30,7 @@ def load_bars(source: Any, instrument: AnyInstrument = None, *, config: DataConf
     `instrument` may be left out if the file has symbols. `keys` are those of `DataConfig`, and override `config`.
     """
     config = data_config(config, keys)
-    series = read_series(source, _instrument_config(instrument), config, to_trade=True)
+    series = read_series(source, instrument_config(instrument), config, to_trade=True)
     return to_bars(series, config)
 
 
@@ -68,7 +68,7 @@ def inspect_bars(
 
     `others` are sources to join, as a list or by name. Joining does need the zone.
     """
-    wanted = _instrument_config(instrument)
+    wanted = instrument_config(instrument)
     config = data_config(config, keys)
     series = read_series(source, wanted, config, to_trade=False)
     report = describe(series)
@@ -98,7 +98,7 @@ def data_config(config: DataConfig | None, keys: dict[str, Any]) -> DataConfig:
     return DataConfig.checked((config or DataConfig()).model_dump() | given)
 
 
-def _instrument_config(instrument: AnyInstrument) -> InstrumentConfig:
+def instrument_config(instrument: AnyInstrument) -> InstrumentConfig:
     if isinstance(instrument, dict):
         return InstrumentConfig.checked(instrument)
     if isinstance(instrument, Instrument | InstrumentConfig):

@@ -28,6 +28,10 @@ from foxhunt_jax.readers.times.daily import name_days, name_midnights
 UNFINISHED = "may be unfinished: the rows end before it does"  # ends a warning that live trading looks for
 
 
+class NoBarsError(InputError):
+    """None is between `start` and `end`, which a portfolio allows of some of its instruments."""
+
+
 @within_memory()
 def read_series(
     source: Any, wanted: InstrumentConfig, config: DataConfig, *, to_trade: bool, known_step: int | None = None
@@ -35,8 +39,8 @@ def read_series(
     """`to_trade` insists on a zone, an instrument and no hidden rolls; without it, their lack is a warning."""
     rows, root, step, journal = gather(source, wanted.symbol, config, known_step)
     instrument = _instrument(wanted, root, journal, to_trade)
-    zones = _time_zones(wanted, config, journal, to_trade)
-    return _continuous(rows, root, instrument, step, zones, journal, config, to_trade)
+    zones = time_zones(wanted, config, journal, to_trade)
+    return continuous_series(rows, root, instrument, step, zones, journal, config, to_trade)
 
 
 @within_memory()
@@ -44,9 +48,9 @@ def read_untraded_series(source: Any, wanted: InstrumentConfig, config: DataConf
     """A market that is only watched. It needs a zone and no hidden rolls, but no instrument and no grid of ticks."""
     rows, root, step, journal = gather(source, wanted.symbol, config)
     instrument = _preset_that_fits(root or preset_in_name(journal.sources[0].name), rows)
-    zones = _time_zones(wanted, config, journal, to_trade=True)
+    zones = time_zones(wanted, config, journal, to_trade=True)
     root = instrument.symbol if instrument else root
-    return _continuous(rows, root, instrument, step, zones, journal, config, to_trade=True)
+    return continuous_series(rows, root, instrument, step, zones, journal, config, to_trade=True)
 
 
 def _preset_that_fits(root: str | None, rows: pd.DataFrame) -> Instrument | None:
@@ -57,7 +61,7 @@ def _preset_that_fits(root: str | None, rows: pd.DataFrame) -> Instrument | None
     return instrument if checks.is_on_grid(rows, instrument.tick_size) else None
 
 
-def _continuous(
+def continuous_series(
     rows: pd.DataFrame,
     root: str | None,
     instrument: Instrument | None,
@@ -67,8 +71,9 @@ def _continuous(
     config: DataConfig,
     to_trade: bool,
 ) -> ContinuousSeries:
+    """Gathered rows, checked, rolled, cut and resampled."""
     if step == DAY:
-        zones = _for_daily_bars(zones, rows, config, journal)
+        zones = for_daily_bars(zones, rows, config, journal)
     rows = with_columns(rows, day=zones.exchange.day(rows["time"].to_numpy()))
     series = ContinuousSeries(
         rows=rows,
@@ -97,7 +102,7 @@ def _instrument(wanted: InstrumentConfig, root: str | None, journal: Journal, to
         return None
 
 
-def _time_zones(wanted: InstrumentConfig, config: DataConfig, journal: Journal, to_trade: bool) -> TimeZones:
+def time_zones(wanted: InstrumentConfig, config: DataConfig, journal: Journal, to_trade: bool) -> TimeZones:
     exchange = Exchange(wanted.timezone or CME["timezone"], wanted.day_start or CME["day_start"])
     if all(file.is_dates for file in journal.sources):
         return TimeZones(clock.DATES, "UTC", is_zoned=True)
@@ -109,7 +114,7 @@ def _time_zones(wanted: InstrumentConfig, config: DataConfig, journal: Journal, 
     return TimeZones(exchange._replace(zone="UTC"), "UTC", is_zoned=False)
 
 
-def _for_daily_bars(zones: TimeZones, rows: pd.DataFrame, config: DataConfig, journal: Journal) -> TimeZones:
+def for_daily_bars(zones: TimeZones, rows: pd.DataFrame, config: DataConfig, journal: Journal) -> TimeZones:
     """`zones`, with trading days that fit the times of day at which the daily bars are stamped."""
     if not any(file.has_clock for file in journal.sources):
         return zones
@@ -134,7 +139,7 @@ def _checked_front_rows(series: ContinuousSeries, config: DataConfig) -> pd.Data
     journal = series.journal
     front = roll(series.rows, series.is_adjusted, journal.where)
     front = journal.kept(series.rows, front, "of contracts other than the front one")
-    rows = journal.kept(front, _between(front, config, series.calendar, journal), "outside start and end")
+    rows = journal.kept(front, rows_between(front, config, series.calendar, journal), "outside start and end")
     if UNADJUSTED in rows and rows[UNADJUSTED].isna().all():
         rows = rows.drop(columns=UNADJUSTED)
     rows, widened = checks.widen_ranges(rows, series.step >= DAY, journal.where)
@@ -154,7 +159,7 @@ def _check_spikes(series: ContinuousSeries, front: pd.DataFrame, kept: pd.DataFr
         series.journal.warnings.append(f"{problem} It was kept, by data.spikes.")
 
 
-def _between(rows: pd.DataFrame, config: DataConfig, zones: TimeZones, journal: Journal) -> pd.DataFrame:
+def rows_between(rows: pd.DataFrame, config: DataConfig, zones: TimeZones, journal: Journal) -> pd.DataFrame:
     """Cut after the contracts are chosen, so that the first day kept still follows the day before it."""
     if not config.start and not config.end:
         return rows
@@ -165,7 +170,7 @@ def _between(rows: pd.DataFrame, config: DataConfig, zones: TimeZones, journal: 
     first = np.searchsorted(time, clock.instant(config.start, zones.user_zone)) if config.start else 0
     last = np.searchsorted(time, clock.instant(end, zones.user_zone), side="right") if end else len(time)
     if first >= last:
-        raise InputError(
+        raise NoBarsError(
             f"{journal.files}: no bar is between --start and --end. "
             f"The bars run from {zones.iso(time[0])} to {zones.iso(time[-1])}."
         )

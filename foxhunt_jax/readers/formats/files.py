@@ -70,11 +70,15 @@ def _parts(source: Any) -> list[Any]:
     return parts
 
 
+def data_files_in(folder: Path) -> list[Path]:
+    names = [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
+    return [folder / name for name in _data_files(str(folder), names)]
+
+
 def _path_tables(path: Path, decimal: str | None) -> Iterator[Table]:
     if path.is_dir():
-        names = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
-        for name in _data_files(str(path), names):
-            yield from _path_tables(path / name, decimal)
+        for file in data_files_in(path):
+            yield from _path_tables(file, decimal)
         return
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")

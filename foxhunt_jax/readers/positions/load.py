@@ -123,12 +123,12 @@ def _at_the_market(names: tuple[str, ...], request: NDArray | LazyRequests, bars
 
 def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     _check_root(table, bars.instrument.symbol)
-    names, side = _strategy_columns(table)
+    names, side = strategy_columns(table)
     used = {*names, side}
-    record = [name for name in _candidate_columns(table) if name not in used]
-    is_used = _used_rows(table, names)
-    orders = [_read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
-    contracts = partial(_read_contracts, table, is_used, side, record)
+    record = [name for name in candidate_columns(table) if name not in used]
+    is_used = used_rows(table, names)
+    orders = [read_choices(table, name, *options) for name, options in ORDER_COLUMNS.items()]
+    contracts = partial(read_contracts, table, is_used, side, record)
 
     def is_open(row: int) -> bool:
         return any(contracts(name)[row] for name in names)
@@ -149,7 +149,7 @@ def _from_table(table: Table, bars: Bars, config: DataConfig) -> Positions:
     )
 
 
-def _used_rows(table: Table, names: list[str]) -> NDArray[np.bool_]:
+def used_rows(table: Table, names: list[str]) -> NDArray[np.bool_]:
     """The rows that have a time or a position."""
     is_used = ~np.isnan(read_numbers(table, names[0]))
     for name in [*names[1:], *time_columns(table)]:
@@ -159,7 +159,7 @@ def _used_rows(table: Table, names: list[str]) -> NDArray[np.bool_]:
     return is_used
 
 
-def _read_contracts(
+def read_contracts(
     table: Table, is_used: NDArray[np.bool_], side: str | None, record: list[str], name: str
 ) -> NDArray[np.integer]:
     """A row for each of the table's, and last a 0 for the bars before the first."""
@@ -181,14 +181,14 @@ def _check_root(table: Table, root: str) -> None:
         table.refuse_any(name, is_other, f"but the bars are of {root}. Keep only the positions in {root}.")
 
 
-def _candidate_columns(table: Table) -> list[str]:
+def candidate_columns(table: Table) -> list[str]:
     stamps = time_columns(table)
     return [name for name in table.names if plain(name) not in NOT_STRATEGIES and name not in stamps]
 
 
-def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
+def strategy_columns(table: Table) -> tuple[list[str], str | None]:
     """The columns of positions, and the one that gives their side, if any."""
-    names = _candidate_columns(table)
+    names = candidate_columns(table)
     for name in names:
         if near := difflib.get_close_matches(plain(name), ORDER_COLUMNS, cutoff=0.7):
             raise InputError(f"{table.source}: the column {name!r} is nearly {near[0]}. Name it order_type or urgency.")
@@ -211,7 +211,7 @@ def _strategy_columns(table: Table) -> tuple[list[str], str | None]:
     return [name for name in names if name != side], side
 
 
-def _read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:
+def read_choices(table: Table, alias: str, choices: tuple[str, ...], default: int) -> NDArray[np.int8]:
     """A row for each of the table's, and last the default for the bars before the first."""
     name = table.find(alias)
     if name is None:

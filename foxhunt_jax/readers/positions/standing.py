@@ -10,6 +10,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.clock import DAY, SECOND, Exchange, Times, distinct_times
 from foxhunt_jax.market.config import DataConfig, Stamp
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.readers.formats.table import Table
 from foxhunt_jax.readers.times.stamps import read_stamps, time_columns
 from foxhunt_jax.readers.times.zones import to_utc
@@ -36,23 +37,23 @@ def standing_rows(
     is_unstamped_frame = not time_columns(table) and table.first_line is None
     if is_unstamped_frame and len(rows) == len(is_used) == len(bars):
         return rows
-    time = _read_times(table, is_used, bars, config)
+    time = read_times(table, is_used, bars, config)
     order = np.argsort(time, kind="stable")
     rows = rows[order]
     time = time[order]
-    _check_ties(table, columns, rows, time)
-    stamps = _bar_stamps(bars, config.positions_stamp)
+    check_ties(table, columns, rows, time)
+    stamps = bar_stamps(bars, config.positions_stamp)
     if _are_stamped_after_their_days(bars):
         time, stamps = _by_date(time, bars)
-    _check_overlap(table, time, stamps, bars)
-    bars_left = _overlong_tail(time, stamps)
+    check_overlap(table, time, stamps, bars)
+    bars_left = overlong_tail(time, stamps)
     if bars_left and is_open(rows[-1]):
-        raise _has_just_ended(table.place(rows[-1]), bars_left, bars)
+        raise has_just_ended(table.place(rows[-1]), bars_left, bars)
     latest = np.searchsorted(time, stamps, side="right") - 1
     return np.append(rows, -1)[latest]
 
 
-def _check_ties(table: Table, columns: Iterable[NDArray], rows: NDArray[np.intp], time: Times) -> None:
+def check_ties(table: Table, columns: Iterable[NDArray], rows: NDArray[np.intp], time: Times) -> None:
     ties = np.flatnonzero(np.diff(time) == 0)
     differs = np.zeros(len(ties), bool)
     for column in columns:
@@ -65,7 +66,7 @@ def _check_ties(table: Table, columns: Iterable[NDArray], rows: NDArray[np.intp]
         )
 
 
-def _check_overlap(table: Table, time: Times, stamps: Times, bars: Bars) -> None:
+def check_overlap(table: Table, time: Times, stamps: Times, bars: Bars | Panel) -> None:
     if time[0] > stamps[-1] or time[-1] < stamps[0]:
         span = " to ".join(str(pd.Timestamp(moment, tz="UTC")) for moment in time[[0, -1]])
         raise InputError(
@@ -74,7 +75,7 @@ def _check_overlap(table: Table, time: Times, stamps: Times, bars: Bars) -> None
         )
 
 
-def _has_just_ended(place: str, bars_left: int, bars: Bars) -> InputError:
+def has_just_ended(place: str, bars_left: int, bars: Bars | Panel) -> InputError:
     return InputError(
         f"{place}: the last row would leave a position open for {bars_left:,} of the {len(bars):,} "
         "bars, far longer than any row before it stood, so the file has probably just ended. End the bars there "
@@ -83,7 +84,7 @@ def _has_just_ended(place: str, bars_left: int, bars: Bars) -> InputError:
     )
 
 
-def _overlong_tail(time: Times, stamps: Times) -> int:
+def overlong_tail(time: Times, stamps: Times) -> int:
     """For how many bars the last row stands, if that is far longer than the rows before it did; else 0."""
     time = distinct_times(time)
     starts = np.searchsorted(stamps, time)
@@ -113,11 +114,11 @@ def _by_date(time: Times, bars: Bars) -> tuple[Times, Times]:
     return np.maximum.accumulate(moved), midnights
 
 
-def _day_numbers(bars: Bars) -> Times:
+def _day_numbers(bars: Bars | Panel) -> Times:
     return bars.trading_day.astype("M8[D]").view(np.int64)
 
 
-def _read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars, config: DataConfig) -> Times:
+def read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars | Panel, config: DataConfig) -> Times:
     stamps = read_stamps(table, is_used, config.date_order)
     wall = stamps.time[is_used]
     rows = np.flatnonzero(is_used)
@@ -139,8 +140,8 @@ def _read_times(table: Table, is_used: NDArray[np.bool_], bars: Bars, config: Da
     return to_utc(table, wall, zone, rows, contracts=np.zeros(len(rows), np.int32))
 
 
-def _check_days_are_known(table: Table, bars: Bars) -> None:
-    if bars.are_days_in_doubt:
+def _check_days_are_known(table: Table, bars: Bars | Panel) -> None:
+    if isinstance(bars, Bars) and bars.are_days_in_doubt:
         raise InputError(
             f"{table.source}: the positions have dates, and the daily bars are stamped in the evening, with "
             'no weekends to show of which day they are. Set data.stamp to "close" if each is of the day that '
@@ -148,7 +149,7 @@ def _check_days_are_known(table: Table, bars: Bars) -> None:
         )
 
 
-def _opens_of_days(days: Times, bars: Bars) -> Times:
+def _opens_of_days(days: Times, bars: Bars | Panel) -> Times:
     """Against daily bars a date names a trading day, whenever that opens."""
     opens = bars.time.asi8
     named = _dates_of_stamps(bars) if _are_dates_of_stamps(days, bars) else _day_numbers(bars)
@@ -158,7 +159,7 @@ def _opens_of_days(days: Times, bars: Bars) -> Times:
     return opens[at] + (days - named[at]) * np.where(is_outside, DAY, 1)
 
 
-def _dates_of_stamps(bars: Bars) -> Times:
+def _dates_of_stamps(bars: Bars | Panel) -> Times:
     """The day before for a bar that opens in the evening, and the day after for one stamped at its closing midnight."""
     days = _day_numbers(bars)
     opens = bars.time.asi8
@@ -169,7 +170,7 @@ def _dates_of_stamps(bars: Bars) -> Times:
     return days
 
 
-def _are_dates_of_stamps(days: Times, bars: Bars) -> bool:
+def _are_dates_of_stamps(days: Times, bars: Bars | Panel) -> bool:
     """Whether the dates were cut from the bars' stamps, as Sundays in place of Fridays show."""
     of_stamps = _dates_of_stamps(bars)
     named = _day_numbers(bars)
@@ -177,7 +178,7 @@ def _are_dates_of_stamps(days: Times, bars: Bars) -> bool:
     return bool(np.isin(inside, of_stamps).sum() > np.isin(inside, named).sum())
 
 
-def _bar_stamps(bars: Bars, stamp: Stamp) -> Times:
+def bar_stamps(bars: Bars | Panel, stamp: Stamp) -> Times:
     opens = bars.time.asi8
     if stamp == "open" or bars.bar_seconds * SECOND >= DAY:
         return opens

@@ -1,0 +1,1 @@
+"""Bars, specifications, exchange rates and positions of many instruments."""

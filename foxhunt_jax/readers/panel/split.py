@@ -1,0 +1,200 @@
+"""Files and frames to the rows of each instrument."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.alignment import check_size
+from foxhunt_jax.market.config import DataConfig
+from foxhunt_jax.market.panel import CARRY
+from foxhunt_jax.market.rows import EXTRA, PRICES, with_columns
+from foxhunt_jax.readers import vendors
+from foxhunt_jax.readers.contracts import contracts_in_names, parse_symbol, preset_in_name
+from foxhunt_jax.readers.formats.files import DATA_SUFFIXES, UNPACKERS, read_tables
+from foxhunt_jax.readers.formats.numbers import read_numbers
+from foxhunt_jax.readers.formats.table import Table, plain
+from foxhunt_jax.readers.panel.columns import read_keys, rows_by_code
+from foxhunt_jax.readers.rows import Source, read_rows
+
+RANGE_PRICES = PRICES[:3]  # which a bar with only a close lacks
+
+
+class InstrumentRows(NamedTuple):
+    """One instrument's share of one file."""
+
+    rows: pd.DataFrame  # as `read_rows` gives them
+    file: Source
+    has_opens: bool
+
+
+class Naming(NamedTuple):
+    """What helps to tell a row's instrument. Symbols are in capitals."""
+
+    listed: Collection[str]  # in the instruments file
+    wanted: str | None  # the only one to read
+
+
+def bar_tables(source: Any, config: DataConfig, other_files: list[Any]) -> Iterator[tuple[str | None, Table]]:
+    """Each table, with its key if `source` is a dict. A folder of bars may also hold the `other_files`."""
+    if isinstance(source, Mapping):
+        for key, value in source.items():
+            for table in read_tables(value, config.decimal):
+                name = f"the DataFrame of {key}" if table.source == "the DataFrame" else table.source
+                yield str(key).strip().upper(), dataclasses.replace(table, source=name)
+        return
+    skipped = {Path(file).expanduser().resolve() for file in other_files if isinstance(file, str | os.PathLike)}
+    for table in read_tables(source, config.decimal):
+        if Path(table.source).resolve() not in skipped:
+            yield None, table
+
+
+def split_by_instrument(
+    tables: Iterator[tuple[str | None, Table]], naming: Naming, config: DataConfig
+) -> dict[str, list[InstrumentRows]]:
+    shares: dict[str, list[InstrumentRows]] = {}
+    for key, table in tables:
+        for symbol, share in _split_table(table, key, naming, config):
+            shares.setdefault(symbol, []).append(share)
+        check_size(len(shares))
+    return shares
+
+
+def has_only_closes(table: Table) -> bool:
+    return not any(table.find(*vendors.PRICES[role]) for role in RANGE_PRICES)
+
+
+def symbol_in_name(path: str, naming: Naming) -> str | None:
+    """The instrument that a file is named for, as in GOLD.csv, GOLD_daily.csv or ESH24.txt."""
+    stem = file_stem(path)
+    if stem in naming.listed:
+        return stem
+    words = [symbol for symbol in naming.listed if re.search(rf"(?<![A-Z\d]){re.escape(symbol)}(?![A-Z\d])", stem)]
+    if words:
+        return max(words, key=len)
+    [contract] = contracts_in_names([path], None)
+    return parse_symbol(contract, 0).root if contract else preset_in_name(path)
+
+
+def file_stem(path: str) -> str:
+    name = PurePath(path)
+    while name.suffix.lower() in {*DATA_SUFFIXES, *UNPACKERS}:
+        name = name.with_suffix("")
+    return name.name.strip().upper()
+
+
+def root_of(text: str, listed: Collection[str]) -> str:
+    """A listed symbol is taken whole, though it may read as a contract. Any other may be one, such as ESH24."""
+    return text if text in listed else parse_symbol(text, 0).root
+
+
+def _split_table(table: Table, key: str | None, naming: Naming, config: DataConfig) -> list[tuple[str, InstrumentRows]]:
+    table = dataclasses.replace(table, decimal=table.decimal or config.decimal)
+    filled, has_open = _with_all_prices(_with_carry(table))
+    rows, file = read_rows(filled, config)
+    rows = _without_level_columns(rows, config)
+    codes, symbols = _symbols(table, rows, key, naming)
+    is_named = np.array([bool(symbol) for symbol in symbols])[codes]
+    groups = rows_by_code(codes, is_named)
+    check_size(len(groups))
+    shares = []
+    for code, places in groups.items():
+        if naming.wanted in (None, symbols[code]):
+            own = _with_own_labels(rows.iloc[places], symbols[code])
+            shares.append((symbols[code], InstrumentRows(own, file, _has_opens(table, own, has_open))))
+    return shares
+
+
+def _with_carry(table: Table) -> Table:
+    """Carry is read as numbers under its own name, however it is spelled."""
+    name = table.find(CARRY)
+    if name is None:
+        return table
+    carry = pa.array(read_numbers(table, name), from_pandas=True)
+    return dataclasses.replace(table, cells=table.cells.set_column(table.names.index(name), CARRY, carry))
+
+
+def _with_all_prices(table: Table) -> tuple[Table, NDArray[np.bool_]]:
+    """The close stands in for the other prices of a row that has none of them. Also, which rows had their own."""
+    close_name = table.find(*vendors.PRICES["close"])
+    if close_name is None:
+        raise InputError(f"{table.source} has no close column among {table.names[:12]}. Name them date,symbol,close.")
+    cells = table.cells
+    if has_only_closes(table):
+        for role in RANGE_PRICES:
+            cells = cells.append_column(role, cells[close_name])
+        return dataclasses.replace(table, cells=cells), np.zeros(len(cells), bool)
+    names = [name for role in RANGE_PRICES if (name := table.find(*vendors.PRICES[role]))]
+    has_open = np.logical_or.reduce([cells[name].is_valid().to_numpy() for name in names])
+    if (cells[close_name].is_valid().to_numpy() & ~has_open).any():
+        close = read_numbers(table, close_name)
+        for name in names:
+            filled = np.where(has_open, read_numbers(table, name), close)
+            cells = cells.set_column(table.names.index(name), name, pa.array(filled, from_pandas=True))
+    return dataclasses.replace(table, cells=cells), has_open
+
+
+def _has_opens(table: Table, rows: pd.DataFrame, has_open: NDArray[np.bool_]) -> bool:
+    own = has_open[rows.index]
+    if own.any() and not own.all():
+        raise InputError(
+            f"{table.place(rows.index[own.argmin()])}: the row has only a close, but others of its instrument have an "
+            "open, a high and a low. Fill them in, or keep only the closes of that instrument."
+        )
+    return bool(own.any())
+
+
+def _without_level_columns(rows: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+    """The unadjusted close has a meaning of its own, so it is no column of the panel unless a key names it."""
+    extras = [name.removeprefix(EXTRA) for name in rows.columns if name.startswith(EXTRA)]
+    unwanted = [name for name in extras if plain(name) in vendors.UNADJUSTED and name not in config.file_columns]
+    return rows.drop(columns=[EXTRA + name for name in unwanted])
+
+
+def _symbols(table: Table, rows: pd.DataFrame, key: str | None, naming: Naming) -> tuple[NDArray[np.intp], list[str]]:
+    """A code for each of `rows`, and the instrument of each code; "" for a spread or an option."""
+    name = table.find(*vendors.SYMBOL) or table.find(*vendors.CONTRACT)
+    in_name = symbol_in_name(table.source, naming)
+    if key or name is None:
+        return np.zeros(len(rows), np.intp), [key or in_name or _sole_symbol(table, naming)]
+    codes, texts = read_keys(table, name)
+    codes = codes[rows.index]
+    roots = [root_of(text, naming.listed) for text in texts]
+    is_outright = np.array([text in naming.listed or parse_symbol(text, 0).is_outright for text in texts])
+    is_unnamed = (np.array([not root for root in roots]) & is_outright)[codes]
+    is_beside_contracts = plain(name) in vendors.CONTRACT and in_name in naming.listed
+    if is_unnamed.all() or is_beside_contracts:
+        return np.zeros(len(rows), np.intp), [in_name or _sole_symbol(table, naming)]
+    if is_unnamed.any():
+        table.refuse(name, rows.index[is_unnamed.argmax()], "which names no instrument. Correct the row or delete it.")
+    symbols, merged = np.unique(roots, return_inverse=True)
+    return merged[codes], symbols.tolist()
+
+
+def _sole_symbol(table: Table, naming: Naming) -> str:
+    """Of bars that say nothing of their instrument."""
+    if naming.wanted:
+        return naming.wanted
+    if len(naming.listed) == 1:
+        return next(iter(naming.listed))
+    if table.source == "the DataFrame":
+        raise InputError("The DataFrame names no instrument. Add a symbol column, or give a dict of frames by symbol.")
+    return file_stem(table.source)
+
+
+def _with_own_labels(rows: pd.DataFrame, symbol: str) -> pd.DataFrame:
+    """Only this instrument's labels. Its bare symbol is taken out of them, lest it be read as a contract."""
+    labels = rows["label"].array
+    codes, used = pd.factorize(labels.codes)
+    cells = [label.partition("\t") for label in labels.categories[used].tolist()]
+    texts = [("" if named.upper() == symbol else named) + tab + rest for named, tab, rest in cells]
+    merged, categories = pd.factorize(pd.Index(texts))
+    return with_columns(rows, label=pd.Categorical.from_codes(merged[codes], categories, validate=False))
