@@ -10,9 +10,8 @@ import numpy as np
 from chex import Array
 from numpy.typing import NDArray
 
-from foxhunt_jax.env.config import MAX_CONTRACTS
-from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.panel import UNITS, Panel
+from foxhunt_jax.market.panel import Panel
+from foxhunt_kernels.numba_cache import compiled
 
 MAX_BAR_UNITS = 2**53  # up to here a float64 holds every whole number, so a conversion starts from the exact amount
 MOST_TRADED = 5  # the worst bar rolls, reverses and is liquidated, which trades its position five times
@@ -46,8 +45,22 @@ class Valuation(NamedTuple):
 
 
 def converted(ticks: Any, tick: Any, traded: Any, cost: Any, rate: Any) -> Any:
-    """Exact in the instrument's currency, and then rounded once to $0.0001. Numba compiles it for scalars too."""
+    """Exact in the instrument's currency, and then rounded once to $0.0001."""
     return np.rint((ticks * tick - traded * cost) * rate)
+
+
+_converted_scalars = compiled(converted)
+
+
+@compiled
+def add_converted(
+    pnl: NDArray, rows: NDArray, ticks: NDArray, tick: NDArray, traded: NDArray, cost: int, rate: NDArray
+) -> None:
+    """Adds the P&L of one instrument's bars to their `rows` of `pnl`. It, `ticks` and `traded` have lanes."""
+    for bar, row in enumerate(rows):
+        for lane in range(pnl.shape[1]):
+            amount = _converted_scalars(ticks[bar, lane], float(tick[bar]), traded[bar, lane], float(cost), rate[bar])
+            pnl[row, lane] += np.int64(amount)
 
 
 def read_bars(panel: Panel) -> tuple[PanelBars, Valuation]:
@@ -72,18 +85,7 @@ def has_later_bar(panel: Panel) -> NDArray[np.bool_]:
     return (np.arange(len(panel))[:, None] < last_row) & panel.has_bar.any(axis=0)
 
 
-def check_sizes(panel: Panel, bars: PanelBars, valuation: Valuation, largest: NDArray[np.int64]) -> None:
-    """Refuses positions of up to `largest` contracts, `[instruments]`, if their money might not be exact."""
-    moves = ((np.abs(bars.gap) + np.abs(bars.body)) * valuation.tick).max(axis=0)
-    for each, contracts, move in zip(panel.specifications, largest.tolist(), moves.tolist(), strict=True):
-        if contracts > MAX_CONTRACTS:
-            raise InputError(
-                f"A position in {each.symbol} passes {MAX_CONTRACTS:,} contracts, the limit. Give positions in "
-                "contracts, not dollars, or cap them with experience.max_position."
-            )
-        if contracts * (move + MOST_TRADED * each.cost_units) > MAX_BAR_UNITS:
-            raise InputError(
-                f"With {contracts:,} contracts, one bar of {each.symbol} could pass the limit of "
-                f"{MAX_BAR_UNITS // UNITS:,} {each.currency} up to which money is exact. Trade fewer contracts, "
-                "or check its prices, multiplier and costs."
-            )
+def most_exact_contracts(bars: PanelBars, valuation: Valuation) -> NDArray[np.int64]:
+    """`[instruments]`, the largest position whose money is exact in every bar."""
+    largest_move = ((np.abs(bars.gap) + np.abs(bars.body)) * valuation.tick).max(axis=0)
+    return MAX_BAR_UNITS // np.maximum(largest_move + MOST_TRADED * valuation.cost, 1)

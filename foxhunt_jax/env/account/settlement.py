@@ -13,47 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.env.account import limits
-from foxhunt_jax.env.account.bars import PanelBars, Valuation, has_later_bar, read_bars
-from foxhunt_jax.env.account.config import PortfolioConfig
+from foxhunt_jax.env.account.bars import PanelBars
 from foxhunt_jax.env.account.limits import Standing, fresh_standing, previous
-from foxhunt_jax.env.account.margin import contract_margin_usd, cut_requests
+from foxhunt_jax.env.account.margin import cut_requests
 from foxhunt_jax.env.account.position import (
-    COUNTER,
     Holding,
-    PositionLimits,
     PositionOutcome,
     flat_holdings,
     padded,
-    position_limits,
     replay_in_digits,
     step_position,
 )
-from foxhunt_jax.env.config import ExperienceConfig
-from foxhunt_jax.env.money import to_units
-from foxhunt_jax.env.rules import Rules, make_rules
-from foxhunt_jax.market.panel import Panel
+from foxhunt_jax.env.account.terms import AccountTerms
 
 WINDOWS = (32, 512, 8192)  # rows; a GPU compiles a kernel for each
 MAX_WINDOW_CELLS = 2**17  # the arrays of a larger window would leave the cache
-
-
-class AccountTerms(NamedTuple):
-    """All that is the same for any requests."""
-
-    bars: PanelBars
-    valuation: Valuation
-    margin_usd: NDArray[np.float64] | None  # [rows, instruments], of one contract
-    has_later_bar: NDArray[np.bool_]  # [rows, instruments]
-    last_bar_row: NDArray[np.int64]  # [rows, instruments]; the row itself before the first bar
-    starts_day: NDArray[np.bool_]  # [rows]
-    liquidates_at_once: bool
-    rules: Rules
-    position_limits: PositionLimits
-    backend: str
-
-    @property
-    def capital(self) -> int:
-        return int(to_units(self.rules.initial_capital))
 
 
 class WorkingOrders(NamedTuple):
@@ -75,23 +49,6 @@ class Entries(NamedTuple):
     was_cut: NDArray[np.bool_]  # the orders that work in this row
     is_halted: NDArray[np.bool_]
     is_breached: NDArray[np.bool_]
-
-
-def account_terms(panel: Panel, experience: ExperienceConfig, portfolio: PortfolioConfig, backend: str) -> AccountTerms:
-    bars, valuation = read_bars(panel)
-    last_bar_row = limits.latest_index(panel.has_bar)
-    return AccountTerms(
-        bars=bars,
-        valuation=valuation,
-        margin_usd=contract_margin_usd(panel, portfolio),
-        has_later_bar=has_later_bar(panel),
-        last_bar_row=np.where(last_bar_row == limits.NO_ROW, np.arange(len(panel))[:, None], last_bar_row),
-        starts_day=np.append(True, panel.trading_day[1:] != panel.trading_day[:-1]),
-        liquidates_at_once=limits.liquidates_at_once(panel),
-        rules=make_rules(COUNTER, experience),
-        position_limits=position_limits(experience),
-        backend=backend,
-    )
 
 
 def settle(terms: AccountTerms, requests: NDArray[np.integer]) -> Entries:
@@ -167,10 +124,9 @@ def _review(
     pnl = valuation.dollar_units(outcome.ticks, outcome.traded)
     equity = start.equity + pnl.sum(axis=1).cumsum()
     last_equity = previous(equity, start.equity)
-    checks_in_bar = terms.liquidates_at_once and terms.rules.has_floor
 
     marked = equity
-    if checks_in_bar:  # before any liquidation, which the check itself may cause
+    if terms.checks_floor_in_bar:  # before any liquidation, which the check itself may cause
         liquidated = np.abs(outcome.position - outcome.holding.position)
         marked = last_equity + valuation.dollar_units(outcome.ticks, outcome.traded - liquidated).sum(axis=1)
     row_numbers = np.arange(rows.start, rows.stop)
@@ -178,7 +134,7 @@ def _review(
 
     must_close = previous(standings.is_closing, start.is_closing)
     liquidates = np.zeros(wanted.shape, bool)
-    if checks_in_bar:
+    if terms.checks_floor_in_bar:
         at_open = last_equity + valuation.dollar_units(outcome.ticks_at_open, outcome.rolled).sum(axis=1)
         last_peak = previous(standings.peak, start.peak)
         must_close |= np.logical_or.accumulate(limits.is_under_floor(at_open, last_peak, terms.rules))
@@ -186,8 +142,10 @@ def _review(
         can_close = np.where(outcome.position > 0, terms.bars.can_sell[rows], terms.bars.can_buy[rows])
         liquidates = standings.is_closing[:, None] & can_close & (outcome.position != 0)
 
-    # An instrument that had no bar during a halt still owes its exit.
-    is_halted = previous(standings.last_halted_row, start.last_halted_row)[:, None] >= terms.last_bar_row[placed]
+    must_exit = np.broadcast_to(must_close[:, None], wanted.shape)
+    if terms.last_bar_row is not None:  # an instrument that had no bar during a halt still owes its exit
+        last_halted_row = previous(standings.last_halted_row, start.last_halted_row)
+        must_exit = must_exit | (last_halted_row[:, None] >= terms.last_bar_row[placed])
     wanted = wanted * ~start.is_stopped
     held = previous(outcome.holding.position, holding.position)
     margin_usd = None if terms.margin_usd is None else terms.margin_usd[placed]
@@ -204,4 +162,4 @@ def _review(
         is_halted=standings.is_halted & ~was_halted,
         is_breached=standings.is_closing & ~previous(standings.is_closing, start.is_closing),
     )
-    return WorkingOrders(request, must_close[:, None] | is_halted, liquidates), entries, standings
+    return WorkingOrders(request, must_exit, liquidates), entries, standings
