@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from foxhunt_jax.evaluation.comparison.compare import compare as compare
     from foxhunt_jax.evaluation.sweep import sweep as sweep
     from foxhunt_jax.market.bars import Bars as Bars
+    from foxhunt_jax.market.panel import Panel as Panel
     from foxhunt_jax.market.synthetic import named_market as named_market
+    from foxhunt_jax.market.synthetic_portfolio import synthetic_portfolio as synthetic_portfolio
     from foxhunt_jax.readers.joined.join import join as join
     from foxhunt_jax.readers.joined.other import Other as Other
     from foxhunt_jax.readers.load import inspect_bars as inspect_bars
     from foxhunt_jax.readers.load import load_bars as load_bars
+    from foxhunt_jax.readers.panel.load import load_panel as load_panel
+    from foxhunt_jax.readers.panel.report import inspect_panel as inspect_panel
     from foxhunt_jax.training.demo import demo as demo
     from foxhunt_jax.training.extensions import Extensions as Extensions
     from foxhunt_jax.training.run import Run as Run
@@ -36,6 +40,7 @@ _LOCATIONS = {
     "Extensions": "training.extensions:Extensions",
     "InputError": "errors:InputError",
     "Other": "readers.joined.other:Other",
+    "Panel": "market.panel:Panel",
     "Policy": "deploy.live_policy:LivePolicy",
     "Run": "training.run:Run",
     "backtest": "evaluation.backtest:backtest",
@@ -45,12 +50,15 @@ _LOCATIONS = {
     "export": "deploy.export:export",
     "folds": "training.windows:folds",
     "inspect_bars": "readers.load:inspect_bars",
+    "inspect_panel": "readers.panel.report:inspect_panel",
     "join": "readers.joined.join:join",
     "join_hosts": "training.sharding:join_hosts",
     "load_bars": "readers.load:load_bars",
+    "load_panel": "readers.panel.load:load_panel",
     "named_market": "market.synthetic:named_market",
     "predict": "deploy.predict:predict",
     "sweep": "evaluation.sweep:sweep",
+    "synthetic_portfolio": "market.synthetic_portfolio:synthetic_portfolio",
     "train": "training.walk_forward:train",
     "tune": "training.search.tune:tune",
 }

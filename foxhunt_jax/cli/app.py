@@ -6,13 +6,15 @@ import json
 import logging
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import foxhunt_jax as fx
 from foxhunt_jax.cli import compare, deploy, tune
+from foxhunt_jax.cli.bars import InputFiles, is_panel, read_bars, read_for_run, read_for_training, read_panel
 from foxhunt_jax.cli.options import (
     AsJson,
     Backend,
@@ -21,10 +23,12 @@ from foxhunt_jax.cli.options import (
     End,
     Files,
     Instrument,
+    Instruments,
     Out,
     Processes,
     ProcessId,
     Profile,
+    Rates,
     Settings,
     Start,
     Timezone,
@@ -32,12 +36,11 @@ from foxhunt_jax.cli.options import (
     config_of,
     make_config,
     parse_others,
-    read_bars,
 )
 from foxhunt_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from foxhunt_jax.evaluation.study import Study
+    from foxhunt_jax.evaluation.study import Reported
 
 BAD_INPUT_STATUS = 2
 INTERRUPTED_STATUS = 130  # after Ctrl-C
@@ -51,7 +54,7 @@ app = typer.Typer(
 )
 
 
-def _show_study(study: "Study | None", out: Path) -> None:
+def _show_study(study: "Reported | None", out: Path) -> None:
     from rich.console import Console
 
     from foxhunt_jax.cli import summary_view
@@ -72,6 +75,8 @@ def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
 def inspect(
     files: Files,
     others: With = None,
+    instruments: Instruments = None,
+    rates: Rates = None,
     as_json: AsJson = False,
     profile: Profile = None,
     settings: Settings = None,
@@ -83,14 +88,21 @@ def inspect(
     """Show what was read from the bars, and what is wrong with them."""
     from rich.console import Console
 
-    from foxhunt_jax.cli import inspect_view
+    from foxhunt_jax.cli import inspect_view, panel_view
 
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    report = fx.inspect_bars(files, config.instrument, config=config.data, others=parse_others(others))
+    report: Any
+    show: Callable[[Any, Console], None]
+    if is_panel(InputFiles(files, others, instruments, rates), config):
+        report = fx.inspect_panel(files, instruments, rates, config=config.data, instrument=config.instrument)
+        show = panel_view.show
+    else:
+        report = fx.inspect_bars(files, config.instrument, config=config.data, others=parse_others(others))
+        show = inspect_view.show
     if as_json:
         typer.echo(json.dumps(report.to_dict(), indent=2))
     else:
-        inspect_view.show(report, Console())
+        show(report, Console())
 
 
 @app.command()
@@ -98,6 +110,8 @@ def train(
     files: Files,
     out: Out,
     others: With = None,
+    instruments: Instruments = None,
+    rates: Rates = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -114,7 +128,7 @@ def train(
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
     if (coordinator, processes, process_id) != (None, None, None):
         fx.join_hosts(coordinator or "auto", processes, process_id)
-    bars = read_bars(files, config, others)
+    bars = read_for_training(InputFiles(files, others, instruments, rates), config)
     run = fx.train(bars, config, out=out, backend=backend, devices_per_job=devices_per_job)
     if run.study is not None:  # only the first host has it
         _show_study(run.study, out)
@@ -127,6 +141,8 @@ def backtest(
     positions: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own positions to trade.")] = None,
     run: Annotated[Path | None, typer.Option(metavar="DIR", help="A run whose final policy is to trade.")] = None,
     others: With = None,
+    instruments: Instruments = None,
+    rates: Rates = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -136,34 +152,56 @@ def backtest(
     backend: Backend = "auto",
 ) -> None:
     """Trade a file of positions, or a run's policy, and write the report."""
+    from foxhunt_jax.config import as_config
+
     if (positions is None) == (run is None):
         raise InputError("A backtest needs either --positions FILE or --run DIR. Give one of them.")
+    given = InputFiles(files, others, instruments, rates)
+    study: Reported
     if run is None:
         if others:
             raise InputError("--with gives features to a run's policy, and --positions reads none. Leave it out.")
         config = make_config(profile or "plain", settings, instrument, timezone, start, end)
-        bars = read_bars(files, config.override({"data.joined_columns": ()}))  # a run's config may name some
-        study = _trade_positions(bars, positions, config, backend, out)
+        if is_panel(given, config):
+            config = as_config(config, "plain")  # its margin is read with the instruments
+            study = _trade_portfolio(read_panel(given, config), positions, config, backend, out)
+        else:
+            bars = read_bars(given, config.override({"data.joined_columns": ()}))  # a run's config may name some
+            study = _trade_positions(bars, positions, config, backend, out)
     else:
         trained = fx.Run(run)
         config = make_config(config_of(trained, profile), settings, instrument, timezone, start, end)
-        study = trained.backtest(read_bars(files, config, others, run), config, backend=backend, out=out)
+        study = trained.backtest(read_for_run(given, config, trained), config, backend=backend, out=out)
     _show_study(study, out)
 
 
-def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", backend: str, out: Path) -> "Study":
-    from foxhunt_jax.evaluation import wording
+def _trade_positions(bars: "fx.Bars", file: Path | None, config: "fx.Config", backend: str, out: Path) -> "Reported":
     from foxhunt_jax.evaluation.terms import given_positions
 
     given = given_positions(file, bars, config)
     if len(given.names) == 1:
         return fx.backtest(bars, given, config, backend=backend, out=out).study
     best = fx.best_of(bars, given, config, backend=backend, out=out)
-    typer.echo(
-        f"The best of {len(given.names):,} strategies is {best.winner!r}, and {out / 'sweep.csv'} has them all.\n"
-        f"The probability that picking the best overfits is {wording.percent(best.overfitting_probability)}.\n"
-    )
+    _show_winner(best.winner, len(given.names), best.overfitting_probability, out)
     return best.backtest.study
+
+
+def _trade_portfolio(panel: "fx.Panel", file: Path | None, config: "fx.Config", backend: str, out: Path) -> "Reported":
+    from foxhunt_jax.evaluation.portfolio.backtest import backtest_panel
+
+    result = backtest_panel(panel, file, config, backend=backend, out=out)
+    if result.table is not None:
+        _show_winner(result.winner, len(result.table), result.overfitting_probability, out)
+    return result.study
+
+
+def _show_winner(name: str, strategies: int, overfitting_probability: float, out: Path) -> None:
+    from foxhunt_jax.evaluation import wording
+
+    typer.echo(
+        f"The best of {strategies:,} strategies is {name!r}, and {out / 'sweep.csv'} has them all.\n"
+        f"The probability that picking the best overfits is {wording.percent(overfitting_probability)}.\n"
+    )
 
 
 app.command()(compare.compare)

@@ -10,7 +10,6 @@ from foxhunt_jax.errors import InputError
 
 if TYPE_CHECKING:
     from foxhunt_jax.config import Config
-    from foxhunt_jax.market.bars import Bars
     from foxhunt_jax.readers.joined.other import Other
     from foxhunt_jax.training.run import Run
 
@@ -18,7 +17,7 @@ Files = Annotated[list[Path], Argument(metavar="BARS...", help="Files or folders
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
 Profile = Annotated[
     str | None,
-    Option("--config", metavar="PROFILE|FILE.toml", help="default, smoketest, production, plain, or a file."),
+    Option("--config", metavar="PROFILE|FILE.toml", help="default, smoketest, production, plain, portfolio or a file."),
 ]
 Settings = Annotated[list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Changes a key. Repeatable.")]
 Instrument = Annotated[str | None, Option(help="The root symbol, such as ES, if the file does not say.")]
@@ -32,6 +31,12 @@ With = Annotated[
         metavar="FILE[,KEY=VALUE...]",
         help="Another market's bars or a slower series, joined as features as of each close. Repeatable.",
     ),
+]
+Instruments = Annotated[
+    Path | None, Option(metavar="FILE", help="A portfolio's specifications: class, currency, multiplier and costs.")
+]
+Rates = Annotated[
+    Path | None, Option("--fx", metavar="FILE", help="A portfolio's exchange rates: date, currency, usd.")
 ]
 Backend = Annotated[str, Option(help="auto, triton, pallas, numba or xla.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -80,17 +85,3 @@ def parse_others(others: list[str] | None) -> list["Other"]:
     from foxhunt_jax.readers.joined.other import parse_other
 
     return [parse_other(text) for text in others or ()]
-
-
-def read_bars(files: list[Path], config: "Config", others: list[str] | None = None, run: Path | None = None) -> "Bars":
-    """With the files of --with joined. `run` is the one whose config this is, if any."""
-    from foxhunt_jax.readers.joined.join import check_fits_config, join_all
-    from foxhunt_jax.readers.load import load_bars
-
-    to_join = parse_others(others)
-    bars, joined = join_all(load_bars(files, config.instrument, config=config.data), to_join)
-    if run or config.data.joined_columns:
-        check_fits_config(bars.columns, [each.file for each in joined], config.data, str(run or "The config"))
-    for warning in bars.warnings:
-        echo(f"Note: {warning}", err=True)
-    return bars

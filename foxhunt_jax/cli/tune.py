@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import foxhunt_jax as fx
+from foxhunt_jax.cli.bars import InputFiles, read_for_training
 from foxhunt_jax.cli.options import (
     Backend,
     End,
     Files,
     Instrument,
+    Instruments,
     Out,
     Profile,
+    Rates,
     Settings,
     Start,
     Timezone,
     With,
     make_config,
-    read_bars,
 )
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ def tune(
     out: Out,
     trials: Annotated[int, typer.Option(metavar="N", help="How many trials the search is to hold in the end.")],
     others: With = None,
+    instruments: Instruments = None,
+    rates: Rates = None,
     profile: Profile = None,
     settings: Settings = None,
     instrument: Instrument = None,
@@ -39,7 +43,7 @@ def tune(
 ) -> None:
     """Search hyperparameters on validation bars, and write best.toml. The same command resumes."""
     config = make_config(profile or "default", settings, instrument, timezone, start, end)
-    bars = read_bars(files, config, others)
+    bars = read_for_training(InputFiles(files, others, instruments, rates), config)
     search = fx.tune(bars, config, trials=trials, out=out, backend=backend)
     typer.echo(_describe(search))
 
