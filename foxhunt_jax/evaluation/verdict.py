@@ -22,6 +22,11 @@ HURDLES = {
         "paying a spread of {:.1f} ticks, which is more than the slippage covers",
         "Prices that bounce between bid and ask look like reversion. If you know the spread, set eval.spread_ticks.",
     ),
+    "spreads": (
+        "paying the spreads that the bars show, which are wider than those charged in {:.0f} of the instruments",
+        "Prices that bounce between bid and ask look like reversion. If the half spreads are right, set "
+        "eval.spread_ticks to 0.",
+    ),
     "volume": (
         "when no fill takes more than {:.1%} of its bar's volume",
         "Trade fewer contracts, or in busier hours; eval.max_volume_share sets the share.",

@@ -6,8 +6,9 @@ import pytest
 
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.evaluation.portfolio import null
+from foxhunt_jax.evaluation.portfolio.hurdles import cut_to_depth
 from foxhunt_jax.evaluation.portfolio.leaks import column_leaks
-from foxhunt_jax.evaluation.portfolio.replays import a_bar_late, cut_to_depth
+from foxhunt_jax.evaluation.portfolio.replays import a_bar_late
 from foxhunt_jax.market.synthetic_portfolio import synthetic_portfolio
 from foxhunt_jax.readers.panel.load import load_panel
 from tests.evaluation.portfolios import CONFIG, FILES, PANEL, random_requests, sized, study_of, trend
@@ -113,6 +114,50 @@ def test_an_edge_must_survive_the_volume():
     thin = dataclasses.replace(PANEL, volume=np.where(PANEL.has_bar, 5, np.nan).astype(np.float32))
 
     assert "when no fill takes more than 10.0% of its bar's volume" in failed(study_of(thin, trend(thin)))
+
+
+def with_opens(opens, close):
+    """Two instruments with no holidays and no rolls, in dollars a contract. Trading them is free."""
+    panel = PANEL.select(PANEL.symbols[:2])
+    opens, close = (np.rint(10_000 * price).astype(np.int64) for price in (opens, close))
+    wick = np.random.default_rng(0).integers(0, 500_000, (2, *close.shape))
+    yes = np.ones(close.shape, bool)
+    return dataclasses.replace(
+        panel,
+        specifications=tuple(dataclasses.replace(each, commission=0, half_spread=0) for each in panel.specifications),
+        **{"open": opens, "close": close, "has_opens": yes[0], "rate": 1.0 * yes, "notional": 1e5 * yes},
+        **{"high": np.maximum(opens, close) + wick[0], "low": np.minimum(opens, close) - wick[1]},
+        **{"has_bar": yes, "can_buy": yes, "can_sell": yes, "is_roll": ~yes},
+    )
+
+
+def test_the_bounce_between_bid_and_ask_is_no_edge():
+    rng = np.random.default_rng(0)
+    side = rng.choice([-1, 1], (len(PANEL), 2))
+    close = rng.normal(0, 30, side.shape).cumsum(axis=0) + 150 * side
+    panel = with_opens(np.vstack([close[:1], close[:-1]]), close)
+    middle = panel.close - 1_500_000 * side
+    high, low = np.maximum(panel.open, middle + 1_500_000), np.minimum(panel.open, middle - 1_500_000)
+    panel = dataclasses.replace(panel, high=high, low=low)
+    requests = -side.astype(np.int32)
+
+    assert "wider than those charged in 2 of the instruments" in failed(study_of(panel, requests))
+    assert failed(study_of(panel, requests, config=CONFIG.override({"eval.spread_ticks": 0}))) == ""
+
+
+def test_a_profit_from_unmarked_rolls_is_no_edge():
+    rng = np.random.default_rng(0)
+    row = np.arange(len(PANEL))[:, None]
+    gaps = np.where(row % 21 == 20, 500, 0) + rng.normal(0, 5, (len(PANEL), 2))
+    body = rng.normal(0, 100, gaps.shape)
+    close = (gaps + body).cumsum(axis=0)
+    panel = with_opens(close - body, close)
+    requests = np.tile(row % 21 == 18, 2).astype(np.int32)
+    adjusted = dataclasses.replace(panel, read_with=panel.read_with.model_copy(update={"rolls": "none"}))
+    config = CONFIG.override({"eval.significance": 0.1})
+
+    assert "in which an unmarked roll could hide" in failed(study_of(panel, requests, config=config))
+    assert failed(study_of(adjusted, requests, config=config)) == ""
 
 
 def test_an_account_that_breaks_its_drawdown_limit_has_no_edge_and_one_that_keeps_it_may():

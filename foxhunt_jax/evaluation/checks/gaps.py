@@ -58,11 +58,16 @@ def _may_hide_rolls(bars: Bars) -> NDArray[np.bool_]:
     """By bar. A contract's name, or a list of rolls, is believed only for as long as one contract can lead."""
     if bars.is_adjusted:
         return np.zeros(len(bars), bool)
-    days = pd.Series(bars.trading_day).groupby(np.cumsum(bars.is_roll))
-    is_too_long = (days.transform("last") - days.transform("first") > LONGEST_FRONT).to_numpy()
+    is_too_long = is_too_long_for_a_contract(bars.trading_day, bars.is_roll)
     if isinstance(bars.read_with.rolls, tuple):
         return is_too_long
     return is_too_long | bars.contract.isna()
+
+
+def is_too_long_for_a_contract(trading_day: NDArray[np.datetime64], is_roll: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """By bar, of the stretch between two rolls that it lies in."""
+    days = pd.Series(trading_day).groupby(np.cumsum(is_roll))
+    return (days.transform("last") - days.transform("first") > LONGEST_FRONT).to_numpy()
 
 
 def made_in_gaps(tracks: Sequence[TrackRecord]) -> GapGains:
@@ -106,8 +111,13 @@ def _best_gap_between_rolls(account: AccountHistory, gains: NDArray) -> NDArray:
     season = SEASONS.get(account.terms.instrument.symbol)
     is_quarterly = season is not None and len(season.months) == 4
     days = DAYS_BETWEEN_QUARTERLY_ROLLS if is_quarterly else DAYS_BETWEEN_ROLLS
-    period = account.step_days.astype("M8[D]").astype(np.int64) // days
-    by_step = gains.max(axis=0).clip(min=0)
+    return best_in_each_period(gains.max(axis=0), account.step_days, days)
+
+
+def best_in_each_period(gains: NDArray, trading_day: NDArray[np.datetime64], days: int) -> NDArray:
+    """The largest gain in every so many days, with 0 for all the others."""
+    period = trading_day.astype("M8[D]").astype(np.int64) // days
+    by_step = gains.clip(min=0)
     best_steps = pd.Series(by_step).groupby(period).idxmax().to_numpy()
     picked = np.zeros_like(by_step)
     picked[best_steps] = by_step[best_steps]

@@ -24,8 +24,8 @@ from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
 class Hurdle(NamedTuple):
     """The seeds' mean P&L in a harsher market, put to the same tests as the real one."""
 
-    name: str  # "spread", "volume" or "gaps"
-    size: float  # ticks of spread, or the share of a bar's volume; NaN for the gaps
+    name: str  # "spread", "volume" or "gaps"; a portfolio has "spreads"
+    size: float  # ticks of spread, instruments with wider spreads, or the share of a bar's volume; NaN for the gaps
     pnl_usd: float
     pnl_interval_usd: tuple[float, float]
     profit_confidence: float

@@ -1,11 +1,11 @@
 """The spread between bid and ask, as far as the bars show it."""
 
+from typing import Protocol
+
 import bidask
 import numpy as np
 import scipy
 from numpy.typing import NDArray
-
-from foxhunt_jax.market.bars import Bars
 
 PARTS = 20  # that the bars are cut into, for a standard error
 LEAST_BARS, MOST_BARS = 5 * PARTS, 100_000
@@ -15,7 +15,20 @@ LEAST_ALTERNATION = 0.75  # a random walk has 0.5, and a market that reverts wit
 LOG_TICK = 1e-7  # the estimator takes logarithms, and prices may be negative, so a tick becomes this much of one
 
 
-def shown_spread(bars: Bars, at: NDArray[np.intp], covered: float) -> float:
+class BarPrices(Protocol):
+    """One instrument's, in ticks."""
+
+    @property
+    def open(self) -> NDArray: ...
+    @property
+    def high(self) -> NDArray: ...
+    @property
+    def low(self) -> NDArray: ...
+    @property
+    def close(self) -> NDArray: ...
+
+
+def shown_spread(bars: BarPrices, at: NDArray[np.intp], covered: float) -> float:
     """In ticks, over the bars `at`, none of them the first. NaN unless it is clearly wider than `covered`.
 
     This is EDGE (Ardia, Guidotti and Kroencke, 2024), which reads the spread from prices that bounce.
@@ -32,7 +45,7 @@ def shown_spread(bars: Bars, at: NDArray[np.intp], covered: float) -> float:
     return float(np.sqrt(squares.mean())) if least > covered**2 else np.nan
 
 
-def alternating_jump(bars: Bars) -> float:
+def alternating_jump(bars: BarPrices) -> float:
     """The size, in ticks, of the largest moves if they go up and down by turns; else NaN.
 
     When buyers or sellers come in runs, prints stay on one side for several bars. EDGE then sees little bounce, but
@@ -46,7 +59,7 @@ def alternating_jump(bars: Bars) -> float:
     return np.nan
 
 
-def _squared_spread(bars: Bars, at: NDArray[np.intp]) -> float:
+def _squared_spread(bars: BarPrices, at: NDArray[np.intp]) -> float:
     """Signed, so that its mean is unbiased. Each bar is set after the one before it, and apart from all others.
 
     EDGE adds two halves, the bounce of the opens and that of the closes, and gives 0 where a bar opens at the last

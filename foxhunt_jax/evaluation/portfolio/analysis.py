@@ -16,9 +16,10 @@ from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack
 from foxhunt_jax.evaluation.portfolio.figures import breakdown, portfolio_figures, regression
+from foxhunt_jax.evaluation.portfolio.hurdles import portfolio_hurdles
 from foxhunt_jax.evaluation.portfolio.leaks import position_leaks
 from foxhunt_jax.evaluation.portfolio.null import portfolio_null
-from foxhunt_jax.evaluation.portfolio.replays import portfolio_baselines, portfolio_stress, volume_hurdle
+from foxhunt_jax.evaluation.portfolio.replays import portfolio_baselines, portfolio_stress
 from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.statistics import sharpe
 from foxhunt_jax.evaluation.wording import LABELS, counted, number, percent
@@ -99,7 +100,7 @@ class PortfolioAnalysis(Assessment):
         return portfolio_figures(track, self.config)
 
     def _find_hurdles(self) -> Iterator[Hurdle]:
-        return volume_hurdle(self.tracks, self.null, self.config)
+        return portfolio_hurdles(self.panel, self.tracks, self.null, self.config)
 
     def _leaks_in_positions(self) -> Iterator[str]:
         return position_leaks(self.panel, self.tracks, self.features, self.config.eval.vouched_columns)
@@ -121,6 +122,8 @@ class PortfolioAnalysis(Assessment):
             yield f"Its volatility was {percent(realised)} a year, against a target of {percent(target)}."
         if figures["margin_cuts"]:
             yield f"The margin was not enough for the orders at {counted(figures['margin_cuts'], 'close')}."
+        if self.config.eval.spread_ticks not in ("auto", 0):
+            yield "A portfolio has no one tick, so eval.spread_ticks only says to trust each instrument's half spread."
         higher = {name: ratio for name, ratio in self.baseline_sharpes.items() if ratio > figures["sharpe"] > 0}
         if higher:
             best = max(higher, key=higher.__getitem__)

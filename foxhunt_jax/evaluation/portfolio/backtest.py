@@ -113,9 +113,7 @@ def backtest_panel(
     return result
 
 
-def _candidates(
-    panel: Panel, names: list[str], requests: NDArray[np.int32], config: Config, backend: str
-) -> Candidates:
+def _candidates(panel: Panel, names: list[str], requests: NDArray, config: Config, backend: str) -> Candidates:
     first = first_request(requests.any(axis=(0, 2)))
     pnl = pnl_of_many(panel, requests, config.experience, config.portfolio, backend)
     strategies = pd.Index(names, name="strategy")

@@ -21,8 +21,7 @@ from foxhunt_jax.market.panel import UNITS, Panel
 # order can earn that move. So a value must explain this much of its variance to be called a leak.
 NEXT_CLOSE_IN_ONE = 0.45
 NEXT_CLOSE_IN_ALL = 0.1
-# Beside the next bar, stale prices and the hours of the closes let a value in one of many markets know a little more.
-NEXT_OPEN_IN_ALL = 0.01
+NEXT_BAR_IN_ALL = 0.01  # where bars have opens; as for one market, since a bounce predicts nearly this much
 EXACT = 1 - 1e-7  # a correlation that only rounding keeps from 1
 
 
@@ -91,7 +90,7 @@ def _leak_in(markets: Markets, values: NDArray[np.float64], subject: str, tried:
     panel = markets.panel
     levels = {column: values[path.bars, column] for column, path in markets.paths.items()}
     if len(levels) > 1:
-        least = NEXT_OPEN_IN_ALL if panel.has_opens.all() else NEXT_CLOSE_IN_ALL
+        least = NEXT_BAR_IN_ALL if panel.has_opens.all() else NEXT_CLOSE_IN_ALL
         if leak := _clearest_of(pooled_leaks(markets.pool, list(levels.values()), tried), least):
             return describe(subject, leak)
     for column, level in levels.items():
@@ -120,10 +119,9 @@ def _back_adjusted_in(markets: Markets, values: NDArray[np.float64]) -> str | No
         traded = panel.notional[rows, column] / multiplier
         if len(rows) < LEAST_ROWS or _follows(level, traded):
             continue
-        is_adjusted_forwards = np.isclose(level[0] - adjusted[0], [0, traded[0] - adjusted[0]], atol=1e-6).any()
-        has_rolls = panel.is_roll[rows, column].any()
-        if is_adjusted_forwards or np.isclose(level[0], 0):
+        if np.isclose(level[0], [0, adjusted[0], traded[0]]).any():
             continue
+        has_rolls = panel.is_roll[rows, column].any()
         if _follows(level, adjusted) or (has_rolls and _follows(level, adjusted - traded)):
             return panel.symbols[column]
     return None

@@ -43,7 +43,9 @@ def _beyond_the_baselines(study: PortfolioAnalysis) -> Iterator[Html]:
     fit = summary["regression"]
     rows = [_baseline_row("Strategy", summary["total_pnl_usd"], summary["sharpe"], "")]
     for name, pnl in summary["baselines"].items():
-        rows.append(_baseline_row(LABELS[name][0], pnl, summary["baseline_sharpes"][name], number(fit["betas"][name])))
+        rows.append(
+            _baseline_row(LABELS[name][0], pnl, summary["baseline_sharpes"][name], number(fit["betas"][name], "z.2f"))
+        )
     note = (
         "Each is sized to portfolio.target_volatility, and pays the same costs under the same limits. The betas and "
         "what follows them are of one regression of the daily P&L on all the baselines, which overlap."

@@ -1,19 +1,14 @@
 """What the ledger makes of other orders on the same bars: the baselines', and the strategy's in a harsher market."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import numpy as jnp
 from numpy.typing import NDArray
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import pnl_of_many
-from foxhunt_jax.env.market import ANY_SIZE
-from foxhunt_jax.evaluation.checks.hurdles import Hurdle, make_hurdle
-from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack, dollars_by_day
 from foxhunt_jax.evaluation.record.track import mean_by_day
@@ -22,7 +17,7 @@ from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.sizing.baselines import baseline_requests
 
 
-def _replay(panel: Panel, requests: NDArray[np.int32], config: Config, backend: str) -> pd.DataFrame:
+def replay_by_day(panel: Panel, requests: NDArray[np.int32], config: Config, backend: str) -> pd.DataFrame:
     """Each trading day's P&L, with a column for each of `[strategies, rows, instruments]`."""
     pnl = pnl_of_many(panel, requests, config.experience, config.portfolio, backend)
     return dollars_by_day(pnl.T, panel.trading_day)
@@ -32,7 +27,7 @@ def portfolio_baselines(panel: Panel, track: PortfolioTrack, config: Config) -> 
     """Each trading day's P&L, with a column for each baseline. Like the strategy, they start afresh in each fold."""
     requests = baseline_requests(panel, config, [account.span for account in track.accounts])
     folds = zip(track.accounts, zip(*requests.values(), strict=True), strict=True)
-    pnl = track.by_day(_replay(each.book.panel, np.stack(orders), config, each.backend) for each, orders in folds)
+    pnl = track.by_day(replay_by_day(each.book.panel, np.stack(orders), config, each.backend) for each, orders in folds)
     return pnl.set_axis(list(requests), axis=1)
 
 
@@ -41,11 +36,11 @@ def portfolio_stress(tracks: Sequence[PortfolioTrack], config: Config) -> Stress
 
     def with_doubled_costs(account: PortfolioAccount) -> pd.Series:
         book = account.book
-        return _replay(_doubled_costs(book.panel), book.requests[None], config, book.backend)[0]
+        return replay_by_day(_doubled_costs(book.panel), book.requests[None], config, book.backend)[0]
 
     def with_late_fills(account: PortfolioAccount) -> pd.Series:
         book = account.book
-        return _replay(book.panel, a_bar_late(book.requests, book.panel.has_bar)[None], config, book.backend)[0]
+        return replay_by_day(book.panel, a_bar_late(book.requests, book.panel.has_bar)[None], config, book.backend)[0]
 
     contracts = np.mean([track.trades["contracts_traded"].sum() for track in tracks])
     costs = np.mean([track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks])
@@ -73,37 +68,3 @@ def a_bar_late(requests: NDArray[np.int32], has_bar: NDArray[np.bool_]) -> NDArr
     last_bar = np.maximum.accumulate(np.where(has_bar, np.arange(len(has_bar))[:, None], 0), axis=0)
     in_the_row_before = np.vstack([np.zeros_like(requests[:1]), requests[:-1]])
     return np.take_along_axis(in_the_row_before, last_bar, axis=0)
-
-
-def volume_hurdle(tracks: Sequence[PortfolioTrack], null: NullDistribution, config: Config) -> Iterator[Hurdle]:
-    """Only if it changes the P&L."""
-    share = config.eval.max_volume_share
-
-    def within_the_volume(account: PortfolioAccount) -> pd.Series:
-        book = account.book
-        requests = cut_to_depth(book.requests, _depth(book.panel, share))
-        return _replay(book.panel, requests[None], config, book.backend)[0]
-
-    accounts = (account for track in tracks for account in track.accounts)
-    if any((np.abs(each.book.position - each.carried) > _depth(each.book.panel, share)).any() for each in accounts):
-        yield make_hurdle("volume", share, mean_by_day(tracks, within_the_volume), null.daily_pnl, config.eval)
-
-
-def _depth(panel: Panel, share: float) -> NDArray[np.int32]:
-    """The most contracts that a fill may take in each row. An unknown volume sets no limit."""
-    volume = np.where((panel.volume > 0).any(axis=0), panel.volume.astype(np.float64), np.nan)
-    depth = np.fmin(share * volume + 1e-9, ANY_SIZE)
-    return np.where(panel.has_bar, depth, 0).astype(np.int32)
-
-
-def cut_to_depth(requests: NDArray[np.int32], depth: NDArray[np.int32]) -> NDArray[np.int32]:
-    """What a bar cannot fill is asked for again in the next."""
-    next_depth = jnp.roll(depth, -1, axis=0)
-    _, cut = jax.lax.scan(_move_toward, np.zeros_like(requests[0]), (jnp.asarray(requests), next_depth))
-    return np.asarray(cut)
-
-
-def _move_toward(position: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-    request, depth = row
-    position = position + jnp.clip(request - position, -depth, depth)
-    return position, position
