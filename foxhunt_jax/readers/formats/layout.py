@@ -72,7 +72,8 @@ def is_row(cells: Cells, first_row: Cells) -> bool:
     if is_stamp(when) or re.fullmatch(r"\d[-\d/.,:+ T]*", when):
         return True
     is_summary = any(plain(cell).startswith(("total", "sum", "average")) for cell in cells[:2])
-    has_enough_values = _count_values(cells) >= max(1, _count_values(first_row) - 1)
+    fewest_values = _count_values(first_row) - 1 if _has_stamp(first_row) else 1  # a list may leave cells blank
+    has_enough_values = _count_values(cells) >= max(1, fewest_values)
     return len(cells) == len(first_row) and has_enough_values and not is_summary
 
 

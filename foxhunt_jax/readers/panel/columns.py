@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError
@@ -37,7 +38,7 @@ def read_texts(table: Table, name: str) -> NDArray[np.object_]:
 def read_keys(table: Table, name: str) -> tuple[NDArray[np.intp], list[str]]:
     """Each row's code, and the text of each code in capitals. One code stands for all spellings of its text."""
     codes, texts = distinct_texts(table.cells[name])
-    keys, merged = np.unique([text.upper() for text in texts], return_inverse=True)
+    merged, keys = pd.factorize(pd.Index([text.upper() for text in texts]))
     return merged[codes], keys.tolist()
 
 

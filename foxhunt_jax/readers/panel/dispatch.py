@@ -19,7 +19,8 @@ from foxhunt_jax.readers.contracts import parse_symbol
 from foxhunt_jax.readers.formats.files import data_files_in, read_tables
 from foxhunt_jax.readers.formats.table import Table, arrow_table, distinct_texts, plain
 from foxhunt_jax.readers.formats.text import text_table
-from foxhunt_jax.readers.panel.split import Naming, has_only_closes, symbol_in_name
+from foxhunt_jax.readers.panel.split import has_only_closes
+from foxhunt_jax.readers.panel.symbols import symbol_in_name
 
 SAMPLES = 64  # spread evenly through a long text file
 SAMPLE_BYTES = 2**14
@@ -52,7 +53,7 @@ def is_panel_source(files: Any, config: ReadingConfig) -> bool:
             if config.instrument.symbol:
                 return False
             in_rows |= _roots(table, vendors.CONTRACT) or _roots(table, vendors.SYMBOL)
-            in_names |= {symbol_in_name(table.source, Naming((), None)) or ""} - {""}
+            in_names |= {symbol_in_name(table.source, ()) or ""} - {""}
             if len(in_rows) > 1:
                 return True
     except (InputError, OSError, pa.ArrowException):

@@ -1,5 +1,6 @@
 """A table of exchange rates: the dollars for one of each currency, by date."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,8 @@ def read_rates(source: Any, config: DataConfig) -> dict[str, ExchangeRates]:
     rates = {}
     for code, rows in rows_by_code(codes, is_used).items():
         currency = currencies[code]
-        if not currency:
-            table.refuse(currency_column, rows[0], "but the row has a rate. Fill it in or delete the row.")
+        if not re.fullmatch("[A-Z]{3}", currency):
+            table.refuse(currency_column, rows[0], "which is not a currency's code, such as EUR. Correct the row.")
         rows = _in_order(table, rows, known_at, dollars)
         _check_rates(table, rate_column, currency, rows, dollars[rows])
         rates[currency] = ExchangeRates(table.source, known_at[rows], dollars[rows])
@@ -65,6 +66,7 @@ def _known_at(table: Table, is_used: NDArray[np.bool_], codes: NDArray[np.intp],
 
 
 def _are_local_midnights(time: Times, zone: str | None) -> bool:
+    """Such stamps are only dates, written with an offset."""
     return zone is not None and not (wall_times(time, zone) % DAY).any()
 
 

@@ -19,7 +19,8 @@ from foxhunt_jax.readers.panel.doubts import doubts
 from foxhunt_jax.readers.panel.fx import read_rates
 from foxhunt_jax.readers.panel.series import read_history
 from foxhunt_jax.readers.panel.specifications import InstrumentsFile, Listing, read_instruments, resolve_listings
-from foxhunt_jax.readers.panel.split import InstrumentRows, Naming, bar_tables, split_by_instrument
+from foxhunt_jax.readers.panel.split import InstrumentRows, bar_tables, split_by_instrument
+from foxhunt_jax.readers.panel.symbols import Naming
 from foxhunt_jax.readers.series import NoBarsError
 
 Shares = dict[str, list[InstrumentRows]]  # by symbol
@@ -137,7 +138,7 @@ def _check_columns_have_numbers(histories: list[InstrumentHistory], config: Data
 def _file_notes(shares: Shares) -> list[str]:
     """Once for each file, however many instruments it holds."""
     files = {id(share.file): share.file for own in shares.values() for share in own}
-    notes = []
+    notes: list[str] = []
     for file in files.values():
         notes += file.notes
         notes += [f"{file.name}: dropped {count:,} rows {reason}" for reason, count in file.dropped.items() if count]

@@ -17,7 +17,7 @@ from foxhunt_jax.readers.formats.numbers import read_numbers
 from foxhunt_jax.readers.formats.table import Table, plain
 from foxhunt_jax.readers.load import data_config
 from foxhunt_jax.readers.panel.columns import read_keys, read_one_table, rows_by_code
-from foxhunt_jax.readers.panel.split import root_of
+from foxhunt_jax.readers.panel.symbols import root_of
 from foxhunt_jax.readers.positions import load as single
 from foxhunt_jax.readers.positions import standing
 from foxhunt_jax.readers.positions.whole_numbers import NOT_WHOLE
@@ -41,6 +41,7 @@ class StatedPositions(NamedTuple):
     column: int  # the instrument's, in the panel
     rows: NDArray[np.intp]
     contracts: NDArray[np.integer]  # [strategies, all of the table's rows and then a 0]
+    can_request: Flags  # the panel's rows at whose close a new position may be requested
 
 
 @within_memory()
@@ -126,7 +127,7 @@ def _from_long_table(table: Table, panel: Panel, config: DataConfig) -> PanelPos
     is_used = single.used_rows(table, names)
     contracts = np.stack([single.read_contracts(table, is_used, side, record, name) for name in names])
     groups = rows_by_code(_instrument_of_rows(table, is_used, panel), is_used)
-    stated = [StatedPositions(column, rows, contracts) for column, rows in groups.items()]
+    stated = [StatedPositions(column, rows, contracts, panel.has_bar[:, column]) for column, rows in groups.items()]
     time = _times(table, is_used, panel, config)
     return PanelPositions([name.strip() for name in names], _standing(table, stated, time, panel, config))
 
@@ -144,18 +145,23 @@ def _instrument_of_rows(table: Table, is_used: Flags, panel: Panel) -> NDArray[n
 
 
 def _from_wide_table(table: Table, panel: Panel, config: DataConfig) -> PanelPositions:
-    """A cell may be blank where its instrument has no bar, as in a long table that was pivoted."""
+    """A cell may be blank where its instrument has no bar, as in a long table that was pivoted.
+
+    A table with just the panel's rows means what the same array does, on an instrument's holidays too.
+    """
     names = _symbol_columns(table, panel)
     is_used = single.used_rows(table, list(names.values()))
     time = _times(table, is_used, panel, config)
     stamps = standing.bar_stamps(panel, config.positions_stamp)
     panel_row = np.searchsorted(stamps, time).clip(max=len(panel) - 1)
+    is_lined_up = np.array_equal(time[is_used], stamps)
     stated = []
     for column, name in names.items():
         has_bar = (stamps[panel_row] == time) & panel.has_bar[panel_row, column]
         is_given = is_used & (has_bar | ~np.isnan(read_numbers(table, name)))
         contracts = single.read_contracts(table, is_given, None, [], name)
-        stated.append(StatedPositions(column, np.flatnonzero(is_given), contracts[None]))
+        can_request = panel.has_bar[:, column] | is_lined_up
+        stated.append(StatedPositions(column, np.flatnonzero(is_given), contracts[None], can_request))
     return PanelPositions(["position"], _standing(table, stated, time, panel, config))
 
 
@@ -194,10 +200,10 @@ def _standing(
 ) -> NDArray[np.int32]:
     stamps = standing.bar_stamps(panel, config.positions_stamp)
     requests = np.zeros((len(stated[0].contracts), *panel.has_bar.shape), np.int32)
-    for column, unordered, contracts in stated:
+    for column, unordered, contracts, can_request in stated:
         rows = unordered[np.argsort(time[unordered], kind="stable")]
         standing.check_ties(table, contracts, rows, time[rows])
-        last_bar = np.maximum.accumulate(np.where(panel.has_bar[:, column], stamps, np.iinfo(np.int64).min))
+        last_bar = np.maximum.accumulate(np.where(can_request, stamps, np.iinfo(np.int64).min))
         latest = np.searchsorted(time[rows], last_bar, side="right") - 1
         requests[:, :, column] = contracts[:, np.append(rows, -1)[latest]]
     _check_has_not_ended(table, np.concatenate([each.rows for each in stated]), time, stamps, requests, panel)

@@ -41,7 +41,11 @@ def read_history(
     series = continuous_series(rows, root, listing.grid, step, zones, journal, config, to_trade=True)
     if listing.grid is None:
         return _off_grid(series, specification)
-    return history_of(to_bars(series, config), specification)
+    history = history_of(to_bars(series, config), specification)
+    if config.rolls == "none" and UNADJUSTED not in series.rows:
+        unknown = np.full(len(series.rows), np.nan)
+        return dataclasses.replace(history, notional=unknown, warnings=(*history.warnings, NO_LEVEL))
+    return history
 
 
 def _numbered(shares: list[InstrumentRows], symbol: str) -> tuple[list[pd.DataFrame], Journal]:

@@ -2,9 +2,8 @@
 
 import dataclasses
 import os
-import re
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +17,11 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.panel import CARRY
 from foxhunt_jax.market.rows import EXTRA, PRICES, with_columns
 from foxhunt_jax.readers import vendors
-from foxhunt_jax.readers.contracts import contracts_in_names, parse_symbol, preset_in_name
-from foxhunt_jax.readers.formats.files import DATA_SUFFIXES, UNPACKERS, read_tables
+from foxhunt_jax.readers.formats.files import read_tables
 from foxhunt_jax.readers.formats.numbers import read_numbers
 from foxhunt_jax.readers.formats.table import Table, plain
-from foxhunt_jax.readers.panel.columns import read_keys, rows_by_code
+from foxhunt_jax.readers.panel.columns import rows_by_code
+from foxhunt_jax.readers.panel.symbols import UNNAMED, Naming, sole_symbol, symbols_of_rows
 from foxhunt_jax.readers.rows import Source, read_rows
 
 RANGE_PRICES = PRICES[:3]  # which a bar with only a close lacks
@@ -34,13 +33,6 @@ class InstrumentRows(NamedTuple):
     rows: pd.DataFrame  # as `read_rows` gives them
     file: Source
     has_opens: bool
-
-
-class Naming(NamedTuple):
-    """What helps to tell a row's instrument. Symbols are in capitals."""
-
-    listed: Collection[str]  # in the instruments file
-    wanted: str | None  # the only one to read
 
 
 def bar_tables(source: Any, config: DataConfig, other_files: list[Any]) -> Iterator[tuple[str | None, Table]]:
@@ -65,35 +57,13 @@ def split_by_instrument(
         for symbol, share in _split_table(table, key, naming, config):
             shares.setdefault(symbol, []).append(share)
         check_size(len(shares))
-    return shares
+    if UNNAMED in shares:
+        return {sole_symbol(shares[UNNAMED][0].file.name, len(shares) > 1, naming): shares[UNNAMED]}
+    return {symbol: own for symbol, own in shares.items() if naming.wanted in (None, symbol)}
 
 
 def has_only_closes(table: Table) -> bool:
     return not any(table.find(*vendors.PRICES[role]) for role in RANGE_PRICES)
-
-
-def symbol_in_name(path: str, naming: Naming) -> str | None:
-    """The instrument that a file is named for, as in GOLD.csv, GOLD_daily.csv or ESH24.txt."""
-    stem = file_stem(path)
-    if stem in naming.listed:
-        return stem
-    words = [symbol for symbol in naming.listed if re.search(rf"(?<![A-Z\d]){re.escape(symbol)}(?![A-Z\d])", stem)]
-    if words:
-        return max(words, key=len)
-    [contract] = contracts_in_names([path], None)
-    return parse_symbol(contract, 0).root if contract else preset_in_name(path)
-
-
-def file_stem(path: str) -> str:
-    name = PurePath(path)
-    while name.suffix.lower() in {*DATA_SUFFIXES, *UNPACKERS}:
-        name = name.with_suffix("")
-    return name.name.strip().upper()
-
-
-def root_of(text: str, listed: Collection[str]) -> str:
-    """A listed symbol is taken whole, though it may read as a contract. Any other may be one, such as ESH24."""
-    return text if text in listed else parse_symbol(text, 0).root
 
 
 def _split_table(table: Table, key: str | None, naming: Naming, config: DataConfig) -> list[tuple[str, InstrumentRows]]:
@@ -101,15 +71,14 @@ def _split_table(table: Table, key: str | None, naming: Naming, config: DataConf
     filled, has_open = _with_all_prices(_with_carry(table))
     rows, file = read_rows(filled, config)
     rows = _without_level_columns(rows, config)
-    codes, symbols = _symbols(table, rows, key, naming)
+    codes, symbols = symbols_of_rows(table, rows.index.to_numpy(), key, naming)
     is_named = np.array([bool(symbol) for symbol in symbols])[codes]
     groups = rows_by_code(codes, is_named)
     check_size(len(groups))
     shares = []
     for code, places in groups.items():
-        if naming.wanted in (None, symbols[code]):
-            own = _with_own_labels(rows.iloc[places], symbols[code])
-            shares.append((symbols[code], InstrumentRows(own, file, _has_opens(table, own, has_open))))
+        own = _with_own_labels(rows.iloc[places], symbols[code])
+        shares.append((symbols[code], InstrumentRows(own, file, _has_opens(table, own, has_open))))
     return shares
 
 
@@ -128,14 +97,14 @@ def _with_all_prices(table: Table) -> tuple[Table, NDArray[np.bool_]]:
     if close_name is None:
         raise InputError(f"{table.source} has no close column among {table.names[:12]}. Name them date,symbol,close.")
     cells = table.cells
+    close = read_numbers(table, close_name)
     if has_only_closes(table):
         for role in RANGE_PRICES:
-            cells = cells.append_column(role, cells[close_name])
+            cells = cells.append_column(role, pa.array(close))
         return dataclasses.replace(table, cells=cells), np.zeros(len(cells), bool)
     names = [name for role in RANGE_PRICES if (name := table.find(*vendors.PRICES[role]))]
     has_open = np.logical_or.reduce([cells[name].is_valid().to_numpy() for name in names])
     if (cells[close_name].is_valid().to_numpy() & ~has_open).any():
-        close = read_numbers(table, close_name)
         for name in names:
             filled = np.where(has_open, read_numbers(table, name), close)
             cells = cells.set_column(table.names.index(name), name, pa.array(filled, from_pandas=True))
@@ -157,37 +126,6 @@ def _without_level_columns(rows: pd.DataFrame, config: DataConfig) -> pd.DataFra
     extras = [name.removeprefix(EXTRA) for name in rows.columns if name.startswith(EXTRA)]
     unwanted = [name for name in extras if plain(name) in vendors.UNADJUSTED and name not in config.file_columns]
     return rows.drop(columns=[EXTRA + name for name in unwanted])
-
-
-def _symbols(table: Table, rows: pd.DataFrame, key: str | None, naming: Naming) -> tuple[NDArray[np.intp], list[str]]:
-    """A code for each of `rows`, and the instrument of each code; "" for a spread or an option."""
-    name = table.find(*vendors.SYMBOL) or table.find(*vendors.CONTRACT)
-    in_name = symbol_in_name(table.source, naming)
-    if key or name is None:
-        return np.zeros(len(rows), np.intp), [key or in_name or _sole_symbol(table, naming)]
-    codes, texts = read_keys(table, name)
-    codes = codes[rows.index]
-    roots = [root_of(text, naming.listed) for text in texts]
-    is_outright = np.array([text in naming.listed or parse_symbol(text, 0).is_outright for text in texts])
-    is_unnamed = (np.array([not root for root in roots]) & is_outright)[codes]
-    is_beside_contracts = plain(name) in vendors.CONTRACT and in_name in naming.listed
-    if is_unnamed.all() or is_beside_contracts:
-        return np.zeros(len(rows), np.intp), [in_name or _sole_symbol(table, naming)]
-    if is_unnamed.any():
-        table.refuse(name, rows.index[is_unnamed.argmax()], "which names no instrument. Correct the row or delete it.")
-    symbols, merged = np.unique(roots, return_inverse=True)
-    return merged[codes], symbols.tolist()
-
-
-def _sole_symbol(table: Table, naming: Naming) -> str:
-    """Of bars that say nothing of their instrument."""
-    if naming.wanted:
-        return naming.wanted
-    if len(naming.listed) == 1:
-        return next(iter(naming.listed))
-    if table.source == "the DataFrame":
-        raise InputError("The DataFrame names no instrument. Add a symbol column, or give a dict of frames by symbol.")
-    return file_stem(table.source)
 
 
 def _with_own_labels(rows: pd.DataFrame, symbol: str) -> pd.DataFrame:
