@@ -36,7 +36,7 @@ class Variants(NamedTuple):
 
 def vary(terms: Terms, config: Config, grid: Grid) -> Variants:
     """Each value is checked as it would be in the config."""
-    values = [_listed(key, each) for key, each in grid.items()]
+    values = [listed_values(key, each, KEYS) for key, each in grid.items()]
     varied = []
     for combination in itertools.product(*values):
         variant = config.override(dict(zip(grid, combination, strict=True)))
@@ -44,9 +44,10 @@ def vary(terms: Terms, config: Config, grid: Grid) -> Variants:
     return Variants(values, varied)
 
 
-def _listed(key: str, values: Iterable[Any]) -> list[Any]:
-    if key not in KEYS:
-        raise InputError(f"A sweep cannot vary {key}. The nearest key that it can vary is {nearest(key, KEYS)}.")
+def listed_values(key: str, values: Iterable[Any], keys: tuple[str, ...]) -> list[Any]:
+    """`keys` are those that can be varied."""
+    if key not in keys:
+        raise InputError(f"A sweep cannot vary {key}. The nearest key that it can vary is {nearest(key, keys)}.")
     is_a_list = isinstance(values, Iterable) and not isinstance(values, str)
     listed = list(values) if is_a_list else []
     if not listed:

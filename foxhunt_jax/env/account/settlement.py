@@ -66,16 +66,14 @@ def settle(terms: AccountTerms, requests: NDArray[np.integer]) -> Entries:
     while start < row_count:
         length = _window_length(pace, row_count, instruments)
         rows = slice(start, min(start + length, row_count))
-        orders = WorkingOrders(*(field[rows] for field in guess))
+        orders = jax.tree.map(itemgetter(rows), guess)
         outcome = _replay(terms, rows, length, holding, orders)
         amended, booked, standings = _review(terms, rows, holding, standing, wanted[rows], outcome)
 
         restarts = standings.is_closing & ~booked.closing_position.any(axis=1)
         settled = min(_count_unchanged(orders, amended), _count_before(restarts) + 1)
-        for field, new in zip(guess, amended, strict=True):
-            field[rows] = new
-        for field, new in zip(entries, booked, strict=True):
-            field[start : start + settled] = new[:settled]
+        _write(guess, start, amended)
+        _write(entries, start, booked)  # the rows that are not settled yet will be written again
         if settled:
             holding = Holding(*(field[settled - 1] for field in outcome.holding))
             standing = standings.at(settled - 1)
@@ -84,6 +82,11 @@ def settle(terms: AccountTerms, requests: NDArray[np.integer]) -> Entries:
         start += settled
         pace = (pace + settled) / 2
     return entries
+
+
+def _write(arrays: tuple[NDArray, ...], start: int, windows: tuple[NDArray, ...]) -> None:
+    for array, window in zip(arrays, windows, strict=True):
+        array[start : start + len(window)] = window
 
 
 def _blank_entries(rows: int, instruments: int) -> Entries:

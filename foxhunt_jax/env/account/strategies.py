@@ -86,7 +86,7 @@ def _without_limits(terms: AccountTerms, requests: NDArray[np.integer]) -> tuple
 
     pnl = np.zeros((row_count, lanes), np.int64)
     trades = np.zeros(lanes, np.int64)
-    for instrument in np.flatnonzero(bar_counts):
+    for instrument in np.flatnonzero(bar_counts).tolist():
         own_requests = by_instrument[first_slots[instrument] :][: bar_counts[instrument]]
         trades += _add_instrument(terms, instrument, own_requests, pnl)
 

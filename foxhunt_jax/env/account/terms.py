@@ -1,5 +1,6 @@
 """The terms on which an account trades a panel, and the checks on what it is asked to trade."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig
 from foxhunt_jax.env.money import to_units
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.market.panel import Panel
 
 
@@ -35,6 +37,13 @@ class AccountTerms(NamedTuple):
     @property
     def capital(self) -> int:
         return int(to_units(self.rules.initial_capital))
+
+
+def with_costs_and_margin(panel: Panel, config: InstrumentConfig) -> Panel:
+    """With the commission and the margin that `config` gives, if any, laid over those of every instrument."""
+    given = config.model_dump(include={"commission", "margin_pct"}, exclude_none=True)
+    specifications = tuple(dataclasses.replace(each, **given) for each in panel.specifications)
+    return dataclasses.replace(panel, specifications=specifications)
 
 
 def account_terms(
