@@ -18,6 +18,7 @@ OTHER_CLASS = "Other"
 MOST_UNITS = 2**53  # a float holds every whole number up to this
 # Decimal prices often gain exactly half a unit, and the noise in a float's last bit would then decide the rounding.
 ROUNDS_UP_FROM = 0.4871
+MOST_NOISE = 0.005  # units
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class InstrumentHistory:
 
 def gains_in_units(price: NDArray[Any], first_close: float, value: float, symbol: str) -> NDArray[np.int64]:
     """What one long contract has gained at each price. `value` is the money that a price change of 1 makes."""
-    units = (price.astype(np.float64) - first_close) * round(value * UNITS, 6)
+    units_per_point = round(value * UNITS, 6)
+    units = _change(price.astype(np.float64), float(first_close), units_per_point) * units_per_point
     if np.abs(units).max() >= MOST_UNITS:
         raise InputError(
             f"One contract of {symbol} gains or loses more than {MOST_UNITS // UNITS:,} of its currency, the limit. "
@@ -61,6 +63,16 @@ def gains_in_units(price: NDArray[Any], first_close: float, value: float, symbol
         )
     whole = np.floor(units)
     return whole.astype(np.int64) + (units - whole >= ROUNDS_UP_FROM)
+
+
+def _change(price: NDArray[np.float64], first_close: float, units_per_point: float) -> NDArray[np.float64]:
+    """At a level so high that a float's last bit is worth money, only the decimals that it can hold are kept."""
+    change = price - first_close
+    last_bit = np.spacing(np.maximum(np.abs(price), abs(first_close)))
+    is_noisy = last_bit * units_per_point > MOST_NOISE
+    last_decimal = 10 ** np.ceil(np.log10(4 * last_bit[is_noisy]))
+    change[is_noisy] = np.rint(change[is_noisy] / last_decimal) * last_decimal
+    return change
 
 
 def specification_of(instrument: Instrument) -> Specification:

@@ -44,7 +44,7 @@ class Contract(NamedTuple):
 
 
 def identify(rows: pd.DataFrame) -> tuple[np.ndarray, list[Contract]]:
-    """A code for each row, and the contract of each code. A short year needs a date, so a code is a label on a day."""
+    """A code for each row, and each code's contract. A short year needs a date, so a code is a label in a month."""
     labels = rows["label"].array
     if len(labels.categories) == 1:
         only = parse_label(labels.categories[0], 0)
@@ -54,7 +54,9 @@ def identify(rows: pd.DataFrame) -> tuple[np.ndarray, list[Contract]]:
     codes, pairs = pd.factorize(day * len(labels.categories) + labels.codes)
     days, label_codes = np.divmod(pairs, len(labels.categories))
     months = days.astype("M8[D]").astype("M8[M]").astype(int) + 1970 * 12
-    return codes, list(map(parse_label, labels.categories[label_codes].tolist(), months.tolist()))
+    merged, pairs = pd.factorize(months * len(labels.categories) + label_codes)
+    months, label_codes = np.divmod(pairs, len(labels.categories))
+    return merged[codes], list(map(parse_label, labels.categories[label_codes].tolist(), months.tolist()))
 
 
 @functools.lru_cache(maxsize=2**14)

@@ -265,3 +265,12 @@ def test_real_daily_closes_load_with_few_warnings():
     assert panel.has_bar.sum() == 389_044
     assert np.isfinite((panel.rate * panel.notional)[panel.has_bar]).all()
     assert len(panel.warnings) <= 4
+
+
+def test_a_constant_far_above_the_price_changes_nothing():
+    yen = closes([0.0067015, 0.0067125, 0.0066995])
+    instrument = {"multiplier": 12_500_000}
+
+    for constant in (0, 1e6):
+        panel = load_panel(yen.assign(close=yen["close"] + constant), instrument=instrument)
+        assert panel.close[:, 0].tolist() == [0, 1_375_000, -250_000]
