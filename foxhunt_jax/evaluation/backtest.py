@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from foxhunt_jax.env.orders import Order
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Segment
+from foxhunt_jax.evaluation.portfolio.backtest import PortfolioBacktest, backtest_panel
 from foxhunt_jax.evaluation.record.replay import replay_outcomes
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.trades import trade_log
@@ -21,6 +22,7 @@ from foxhunt_jax.evaluation.study import Candidates, Study
 from foxhunt_jax.evaluation.terms import Terms, given_positions, in_int32, make_terms
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.order_types import ORDER_TYPES, URGENCIES
+from foxhunt_jax.market.panel import Panel
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -58,19 +60,36 @@ class BacktestResult(AccountHistory):
         return wording.as_table(self.summary).to_html(header=False)
 
 
+@overload
 def backtest(
-    bars: Bars,
+    bars: Bars, positions: Any, config: Config | str | Path = ..., *, backend: str = ..., out: str | Path | None = ...
+) -> BacktestResult: ...
+
+
+@overload
+def backtest(
+    bars: Panel, positions: Any, config: Config | str | Path = ..., *, backend: str = ..., out: str | Path | None = ...
+) -> PortfolioBacktest: ...
+
+
+def backtest(
+    bars: Bars | Panel,
     positions: Any,
     config: Config | str | Path = "plain",
     *,
     backend: str = "auto",
     out: str | Path | None = None,
-) -> BacktestResult:
+) -> BacktestResult | PortfolioBacktest:
     """Trades `positions`, the contracts requested at each bar's close.
 
     They are a file, a frame, a series or an array; or a function from a frame of bars to a number for each bar.
     With `out`, the report and its files are written to that folder.
+
+    For a `Panel` they are rows of date, symbol and position, a table with a column for each symbol, or an array of
+    `[rows, instruments]`. Of several strategies, the result is that of the best, judged as the best of that many.
     """
+    if isinstance(bars, Panel):
+        return backtest_panel(bars, positions, config, backend=backend, out=out)
     config = as_config(config, "plain")
     terms = make_terms(bars, config, backend)
     given = given_positions(positions, bars, config)

@@ -7,12 +7,14 @@ import pandas as pd
 
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.evaluation.backtest import BacktestResult, backtest
+from foxhunt_jax.evaluation.portfolio.backtest import PortfolioBacktest, backtest_panel
 from foxhunt_jax.evaluation.significance import overfitting_probability
 from foxhunt_jax.evaluation.study import Candidates
-from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep
+from foxhunt_jax.evaluation.sweep import daily_pnl_table, results_table, run_sweep, sweep
 from foxhunt_jax.evaluation.terms import given_positions
 from foxhunt_jax.evaluation.variants import NO_GRID
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 
 
 class BestOfResult(NamedTuple):
@@ -22,14 +24,14 @@ class BestOfResult(NamedTuple):
     """That of `sweep`, with each strategy's deflated Sharpe ratio."""
     winner: str
     """The name of the strategy with the highest P&L."""
-    backtest: BacktestResult
+    backtest: BacktestResult | PortfolioBacktest
     """The winner's. Its verdict counts every strategy as a trial."""
     overfitting_probability: float
     """How often the best on half of the days is no better than the median on the rest."""
 
 
 def best_of(
-    bars: Bars,
+    bars: Bars | Panel,
     positions: Any,
     config: Config | str | Path = "plain",
     *,
@@ -37,6 +39,8 @@ def best_of(
     out: str | Path | None = None,
 ) -> BestOfResult:
     """Sweeps the columns of `positions` and backtests the best. `out` gets its report, and the table as sweep.csv."""
+    if isinstance(bars, Panel):
+        return _best_portfolio(bars, positions, config, backend, out)
     config = as_config(config, "plain")
     given = given_positions(positions, bars, config)
     config = config.override({"eval.trials": max(config.eval.trials, len(given.names))})
@@ -55,3 +59,15 @@ def best_of(
         backtest=result,
         overfitting_probability=overfitting_probability(candidates.daily_pnl),
     )
+
+
+def _best_portfolio(
+    panel: Panel, positions: Any, config: Config | str | Path, backend: str, out: str | Path | None
+) -> BestOfResult:
+    """A backtest of a panel picks the best itself, but keeps no table of a lone strategy."""
+    result = backtest_panel(panel, positions, config, backend=backend, out=out)
+    table = result.table
+    if table is None:
+        table = sweep(panel, positions, config, backend=backend)
+        table["deflated_sharpe"] = result.study.figures["deflated_sharpe"]
+    return BestOfResult(table, result.winner, result, result.overfitting_probability)

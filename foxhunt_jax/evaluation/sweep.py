@@ -15,10 +15,12 @@ from foxhunt_jax.env.market import make_steps
 from foxhunt_jax.env.orders import Order
 from foxhunt_jax.env.rules import stack_rules
 from foxhunt_jax.evaluation import statistics
+from foxhunt_jax.evaluation.portfolio.sweep import sweep_panel, sweep_panel_daily_pnl
 from foxhunt_jax.evaluation.record.lanes import LaneResults, lanes_per_batch, trade_lanes
 from foxhunt_jax.evaluation.terms import Terms, given_positions, make_terms
 from foxhunt_jax.evaluation.variants import NO_GRID, Grid, Variants, vary
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.readers.positions.load import Positions
 
 
@@ -29,20 +31,35 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
+    bars: Bars | Panel,
+    positions: Any,
+    config: Config | str | Path = "plain",
+    *,
+    over: Grid = NO_GRID,
+    backend: str = "auto",
 ) -> pd.DataFrame:
     """Trades each column of `positions`, `[bars, strategies]`, and gives a row of results for each.
 
     `over` maps keys of the rule to lists of values. Each column is then traded under every combination of them.
+    For a `Panel`, an array of positions is `[strategies, rows, instruments]`.
     """
+    if isinstance(bars, Panel):
+        return sweep_panel(bars, positions, config, over, backend)
     config = as_config(config, "plain")
     return results_table(run_sweep(bars, positions, config, over, backend), config.eval.min_days)
 
 
 def sweep_daily_pnl(
-    bars: Bars, positions: Any, config: Config | str | Path = "plain", *, over: Grid = NO_GRID, backend: str = "auto"
+    bars: Bars | Panel,
+    positions: Any,
+    config: Config | str | Path = "plain",
+    *,
+    over: Grid = NO_GRID,
+    backend: str = "auto",
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
+    if isinstance(bars, Panel):
+        return sweep_panel_daily_pnl(bars, positions, config, over, backend)
     config = as_config(config, "plain")
     return daily_pnl_table(run_sweep(bars, positions, config, over, backend), bars)
 
