@@ -65,10 +65,21 @@ def _show_study(study: "Reported | None", out: Path) -> None:
 
 
 @app.command()
-def demo(out: Out = Path("runs/demo"), backend: Backend = "auto") -> None:
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder for the results: runs/demo, or runs/demo-portfolio.")
+    ] = None,
+    portfolio: Annotated[bool, typer.Option("--portfolio", help="Trade many daily futures in one account.")] = False,
+    backend: Backend = "auto",
+) -> None:
     """Run the whole job on a built-in synthetic market."""
     typer.echo("Training on synthetic bars with a planted edge, far larger than any market's.", err=True)
-    _show_study(fx.demo(out, backend=backend).study, out)
+    run = fx.demo(out, portfolio=portfolio, backend=backend)
+    _show_study(run.study, run.path)
+    if portfolio:
+        bars, rates = (str(run.path / name) for name in ("bars.csv", "fx.csv"))
+        command = shlex.join(["foxhunt", "predict", bars, "--fx", rates, "--run", str(run.path)])
+        typer.echo(f"Beside it are bars.csv, instruments.csv and fx.csv. For the next orders:\n  {command}")
 
 
 @app.command()
