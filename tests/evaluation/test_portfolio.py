@@ -9,6 +9,7 @@ from rich.console import Console
 
 from foxhunt_jax.cli.summary_view import show
 from foxhunt_jax.evaluation.comparison.compare import compare
+from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings
 from foxhunt_jax.evaluation.portfolio.backtest import backtest_panel
 from foxhunt_jax.evaluation.portfolio.figures import regression
 from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
@@ -94,6 +95,19 @@ def test_the_regression_finds_the_alpha_and_the_betas_that_were_put_in(study):
     assert fit["alpha_t_statistic"] == pytest.approx(20, rel=0.15)
     assert fit["residual_sharpe"] == pytest.approx(0.2 * np.sqrt(252), rel=0.15)
     assert np.isnan(regression(baselines["long"].to_numpy(), baselines, track)["alpha_t_statistic"])
+
+
+def test_seeds_are_averaged_and_a_runs_findings_are_shown(study, tmp_path):
+    flat = study_of(PANEL, np.zeros(PANEL.close.shape, np.int32), folds=3)
+    segments = [*study.segments, *(segment._replace(seed=1) for segment in flat.segments)]
+    found = FeatureFinding("trend_64", 1000, -0.5, 0.5, np.nan, "with it", [(-1, -0.5), (1, 0.5)])
+    findings = Findings([FoldFindings(0, 0, [found], True, False)], None, {})
+
+    both = PortfolioStudy(PANEL, segments, CONFIG, folds=study.folds, findings=findings).save(tmp_path)
+
+    assert both.summary["total_pnl_usd"] == pytest.approx(study.summary["total_pnl_usd"] / 2)
+    assert both.null.totals == pytest.approx(study.null.totals / 2)
+    assert "Position by trend_64" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_book_must_be_of_its_span(study):

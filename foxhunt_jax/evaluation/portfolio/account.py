@@ -123,19 +123,28 @@ def dollars_by_day(units: NDArray[np.int64], trading_day: NDArray[np.datetime64]
     return pd.DataFrame(units).groupby(trading_day).sum() / UNITS_PER_DOLLAR
 
 
+def real_days_a_year(days: NDArray[np.datetime64]) -> float:
+    """Counted against weekdays, so that a few days do not depend on whether they hold a weekend."""
+    first, last = days[[0, -1]].astype("M8[D]")
+    weekdays = np.busday_count(first, last + np.timedelta64(1, "D"))
+    return WEEKDAYS_A_YEAR * len(days) / max(weekdays, 1)
+
+
+def days_a_year(days: NDArray[np.datetime64]) -> float:
+    """For ratios. Markets keep different holidays, so together they have more days, and that must not raise one."""
+    return min(real_days_a_year(days), TRADING_DAYS)
+
+
 class PortfolioTrack(Track[PortfolioAccount]):
     """Positions are sized on the initial capital, so nothing compounds: returns and drawdowns are shares of it."""
 
-    @cached_property
+    @property
     def real_days_a_year(self) -> float:
-        """Counted against weekdays, so that a few days do not depend on whether they hold a weekend."""
-        first, last = self.days[[0, -1]].astype("M8[D]")
-        return WEEKDAYS_A_YEAR * len(self.days) / max(np.busday_count(first, last + np.timedelta64(1, "D")), 1)
+        return real_days_a_year(self.days)
 
     @property
     def days_a_year(self) -> float:
-        """Markets keep different holidays, so their calendars' union has more days. That must not raise a ratio."""
-        return min(self.real_days_a_year, TRADING_DAYS)
+        return days_a_year(self.days)
 
     @cached_property
     def daily_returns(self) -> NDArray[np.float64]:

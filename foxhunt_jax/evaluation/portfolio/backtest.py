@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.config import Config, as_config
-from foxhunt_jax.env.account.ledger import book, pnl_of_many
+from foxhunt_jax.env.account.ledger import book
+from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.evaluation import wording
-from foxhunt_jax.evaluation.portfolio.account import dollars_by_day, first_request
 from foxhunt_jax.evaluation.portfolio.study import PortfolioSegment, PortfolioStudy
+from foxhunt_jax.evaluation.portfolio.sweep import sweep_panel, sweep_panel_daily_pnl
 from foxhunt_jax.evaluation.significance import overfitting_probability
 from foxhunt_jax.evaluation.study import Candidates
 from foxhunt_jax.market.panel import Panel
@@ -100,9 +101,10 @@ def backtest_panel(
     its files are written to that folder.
     """
     config = as_config(config, "plain")
+    panel = with_costs_and_margin(panel, config.instrument)
     names, requests = load_panel_positions(positions, panel)
     config = config.override({"eval.trials": max(config.eval.trials, len(names))})
-    candidates = _candidates(panel, list(names), requests, config, backend) if len(names) > 1 else None
+    candidates = _candidates(panel, names, requests, config, backend) if len(names) > 1 else None
     best = 0 if candidates is None else int(candidates.results["total_pnl_usd"].argmax())
 
     booked = book(panel, requests[best], config.experience, config.portfolio, backend)
@@ -114,8 +116,7 @@ def backtest_panel(
 
 
 def _candidates(panel: Panel, names: list[str], requests: NDArray, config: Config, backend: str) -> Candidates:
-    first = first_request(requests.any(axis=(0, 2)))
-    pnl = pnl_of_many(panel, requests, config.experience, config.portfolio, backend)
     strategies = pd.Index(names, name="strategy")
-    daily_pnl = dollars_by_day(pnl.T[first:], panel.trading_day[first:]).set_axis(strategies, axis=1)
-    return Candidates(pd.DataFrame({"total_pnl_usd": daily_pnl.sum().round(4)}), daily_pnl)
+    results = sweep_panel(panel, requests, config, backend=backend)
+    daily_pnl = sweep_panel_daily_pnl(panel, requests, config, backend=backend)
+    return Candidates(results.set_axis(strategies), daily_pnl.set_axis(strategies, axis=1))

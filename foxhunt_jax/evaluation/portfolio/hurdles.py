@@ -14,6 +14,7 @@ from jax import numpy as jnp
 from numpy.typing import NDArray
 
 from foxhunt_jax.config import Config
+from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import ANY_SIZE
 from foxhunt_jax.evaluation.checks.gaps import DAYS_BETWEEN_ROLLS, best_in_each_period, is_too_long_for_a_contract
 from foxhunt_jax.evaluation.checks.hurdles import Hurdle, make_hurdle
@@ -86,14 +87,14 @@ def _widest_spread(panel: Panel, column: np.intp, has_fill: NDArray[np.bool_], c
 
 
 def _possible_roll_gaps(panel: Panel) -> NDArray[np.float64]:
-    """In dollars a contract, the gaps of each unadjusted instrument, wherever it goes too long with no roll."""
+    """In dollars a contract, the gaps of each unadjusted instrument that has no roll, or goes too long without."""
     may_hide_rolls = np.zeros(panel.has_bar.shape, bool)
     if panel.read_with.rolls != "none":
         for column in np.flatnonzero(panel.has_opens):
             rows = np.flatnonzero(panel.has_bar[:, column] & np.isfinite(panel.notional[:, column]))
-            may_hide_rolls[rows, column] = is_too_long_for_a_contract(
-                panel.trading_day[rows], panel.is_roll[rows, column]
-            )
+            is_roll = panel.is_roll[rows, column]
+            has_no_roll = panel.read_with.rolls is None and not is_roll.any()
+            may_hide_rolls[rows, column] = has_no_roll | is_too_long_for_a_contract(panel.trading_day[rows], is_roll)
     return np.where(may_hide_rolls, panel.in_dollars(gap(panel)), 0)
 
 
@@ -120,7 +121,8 @@ def _made_in_gaps(tracks: Sequence[PortfolioTrack], gaps_usd: NDArray[np.float64
 
 def _within_the_volume(account: PortfolioAccount, config: Config) -> pd.Series:
     book = account.book
-    requests = cut_to_depth(book.requests, _depth(book.panel, config.eval.max_volume_share))
+    wanted = book.requests.astype(np.int64).clip(-MAX_CONTRACTS, MAX_CONTRACTS).astype(np.int32)
+    requests = cut_to_depth(wanted, _depth(book.panel, config.eval.max_volume_share))
     return replay_by_day(book.panel, requests[None], config, book.backend)[0]
 
 

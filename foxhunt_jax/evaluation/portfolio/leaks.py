@@ -25,7 +25,7 @@ NEXT_BAR_IN_ALL = 0.01  # where bars have opens; as for one market, since a boun
 EXACT = 1 - 1e-7  # a correlation that only rounding keeps from 1
 
 
-class Markets(NamedTuple):
+class PanelPaths(NamedTuple):
     """The instruments of a panel that have enough bars to test."""
 
     panel: Panel
@@ -33,14 +33,14 @@ class Markets(NamedTuple):
     pool: Pool
 
 
-def markets_of(panel: Panel) -> Markets:
+def markets_of(panel: Panel) -> PanelPaths:
     rows = {column: np.flatnonzero(has_bar) for column, has_bar in enumerate(panel.has_bar.T)}
     paths = {
         column: path_through(bars, panel.time, panel.trading_day, panel.close[:, column], panel.volume[:, column])
         for column, bars in rows.items()
         if len(bars) > LEAST_ROWS
     }
-    return Markets(panel, paths, Pool(list(paths.values())))
+    return PanelPaths(panel, paths, Pool(list(paths.values())))
 
 
 def column_leaks(panel: Panel, names: Sequence[str], vouched: Sequence[str]) -> list[str]:
@@ -85,17 +85,20 @@ def position_leaks(
         yield f"{finding} {cure}"
 
 
-def _leak_in(markets: Markets, values: NDArray[np.float64], subject: str, tried: int) -> str | None:
-    """`tried` is how many columns are being tested together. Each instrument is one more try."""
+def _leak_in(markets: PanelPaths, values: NDArray[np.float64], subject: str, tried: int) -> str | None:
+    """`tried` is how many columns are being tested together."""
     panel = markets.panel
     levels = {column: values[path.bars, column] for column, path in markets.paths.items()}
     if len(levels) > 1:
         least = NEXT_BAR_IN_ALL if panel.has_opens.all() else NEXT_CLOSE_IN_ALL
         if leak := _clearest_of(pooled_leaks(markets.pool, list(levels.values()), tried), least):
             return describe(subject, leak)
+    # The tests' smallest chances are too small on real prices, which shows among dozens of instruments. So each
+    # counts as more than one try. A leak that they all share is left to the pooled test.
+    tries = tried * len(levels) ** 2
     for column, level in levels.items():
         least = 0 if panel.has_opens[column] else NEXT_CLOSE_IN_ONE
-        if leak := _clearest_of(every_leak(markets.paths[column], level, tried * len(levels)), least):
+        if leak := _clearest_of(every_leak(markets.paths[column], level, tries), least):
             return describe(f"{subject}, in {panel.symbols[column]},", leak)
     return None
 
@@ -104,7 +107,7 @@ def _clearest_of(leaks: Iterable[Leak], least_of_next_bar: float) -> Leak | None
     return clearest(leak for leak in leaks if leak.bars_ahead > 1 or leak.excess > least_of_next_bar)
 
 
-def _back_adjusted_in(markets: Markets, values: NDArray[np.float64]) -> str | None:
+def _back_adjusted_in(markets: PanelPaths, values: NDArray[np.float64]) -> str | None:
     """The first symbol whose values rise and fall with its adjusted price, through its rolls, or with the adjustment.
 
     No test of statistics can see this leak, which is one constant for the whole history. A series that starts at 0 or

@@ -1,5 +1,7 @@
 """A portfolio's analysis as the user gets it: saved to a folder, or shown in a notebook."""
 
+import numpy as np
+
 from foxhunt_jax.evaluation.portfolio.analysis import PortfolioAnalysis, PortfolioSegment
 from foxhunt_jax.evaluation.study import Reported, hash_of_orders
 from foxhunt_jax.storage import files
@@ -24,4 +26,4 @@ class PortfolioStudy(PortfolioAnalysis, Reported):
 
     def _hash_of_strategy(self) -> str:
         book = self.segments[0].book
-        return hash_of_orders(book.panel.time, book.requests.T, self.config.experience)
+        return hash_of_orders(book.panel.time, book.requests.T.astype(np.int64), self.config.experience)
