@@ -95,17 +95,32 @@ def _forecast_noise(params: Params, stretch: Stretch, steps: Transition, move: A
     return weight * unexpected_move(steps.position_before, steps.position, is_limit, stretch.steps, move)
 
 
-def holding_charge(position: Array, deviation: Array, rules: Rules, config: LearnerConfig) -> Array:
+def _with_market_costs(steps: Transition, market: MarketData, stretch: Stretch) -> Transition:
+    """The rules hold one cost for all bars, so costs that vary are taken off the rewards here, on the same fills."""
+    if market.costs is None:
+        return steps
+    rolled = 2 * jnp.abs(steps.position_before) * stretch.steps.is_roll
+    liquidated = jnp.abs(steps.position) * (stretch.steps.is_last | steps.terminated)
+    contracts = jnp.abs(steps.filled_contracts) + rolled + liquidated
+    costs = market.costs[_bar_indices(stretch.first, len(steps.reward))]
+    return steps._replace(reward=steps.reward - contracts * costs)
+
+
+def holding_charge(
+    position: Array, deviation: Array, rules: Rules, config: LearnerConfig, cost: Array | None = None
+) -> Array:
     """In dollars. With the noise gone from the rewards, a position that earns nothing would otherwise cost nothing.
 
     Discounting would even pay for putting off its exit, so it also bears the interest on the cost of that exit.
+    That `cost`, of one contract, is the rules' unless it is given.
     """
+    cost = market_order_cost(rules) if cost is None else cost
     risk = deviation * money.approximate_dollars(rules.tick_value) * position**2 / rules.max_position
-    interest = (1 - config.discount) * market_order_cost(rules) * jnp.abs(position)
+    interest = (1 - config.discount) * cost * jnp.abs(position)
     return config.risk_charge * risk + jnp.where(config.risk_charge > 0, interest, 0)
 
 
-def _cost_relief(params: Params, steps: Transition, move: Array, schedule: Schedule) -> Array:
+def _cost_relief(params: Params, steps: Transition, move: Array, cost: Array, schedule: Schedule) -> Array:
     """A policy that pays full costs from its first random steps learns to stay flat before it finds a small edge.
 
     Every order type gets a market order's costs back, so that the refund does not change which of them is cheapest.
@@ -114,7 +129,7 @@ def _cost_relief(params: Params, steps: Transition, move: Array, schedule: Sched
     """
     config = params.agent.learner
     share = jnp.maximum(1 - schedule.progress / config.cost_ramp, 0)
-    refund = market_order_cost(params.rules) * jnp.abs(steps.filled_contracts)
+    refund = cost * jnp.abs(steps.filled_contracts)
     usual_move = money.approximate_dollars(params.rules.tick_value) * jnp.sqrt(jnp.mean(move**2))
     rent = config.early_rent * usual_move * jnp.abs(steps.position)
     return share * (refund - rent)
@@ -125,11 +140,15 @@ def _shaped_rewards(
 ) -> Array:
     """The learner's rewards, before the clamp."""
     rules = params.rules
-    move, deviation = jnp.unstack(market.expected[_bar_indices(stretch.first, len(steps.reward))], axis=-1)
+    indices = _bar_indices(stretch.first, len(steps.reward))
+    move, deviation = jnp.unstack(market.expected[indices], axis=-1)
+    cost = market_order_cost(rules)
+    if market.costs is not None:
+        cost += market.costs[indices]
     noise = _forecast_noise(params, stretch, steps, move, schedule)
     shaped = steps.reward - money.approximate_dollars(rules.tick_value) * noise
-    shaped -= holding_charge(jnp.float32(steps.position), deviation, rules, params.agent.learner)
-    shaped += _cost_relief(params, steps, move, schedule)
+    shaped -= holding_charge(jnp.float32(steps.position), deviation, rules, params.agent.learner, cost)
+    shaped += _cost_relief(params, steps, move, cost, schedule)
     shaped -= carried.inventory.beta * (steps.position / rules.max_position) ** 2
     if params.reward_term is not None:
         shaped += jax.vmap(jax.vmap(params.reward_term.dollars))(steps, stretch.steps)
@@ -162,6 +181,7 @@ def update(
     bars = len(stretch.steps.open)
     act_key, learn_key = jax.random.split(key)
     portfolios, steps = agent.explore(learner, carried.portfolios, market, stretch, rules, schedule, act_key, backend)
+    steps = _with_market_costs(steps, market, stretch)
 
     # The scale follows the realised rewards, since those are what an online learner will meet past the boundary.
     clamp, clamp_by_step = update_clamp(carried.clamp, steps.reward, agent.normalizer, backend)

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     first: Array  # i32[], the first training bar
     last: Array  # i32[], the last
     updates: Array  # i32[], in all
+    series_ends: Array | None = None  # i32[series], the last bar of each, where several lie end to end
 
 
 class Episodes(NamedTuple):
@@ -65,13 +66,25 @@ def past_boundary(params: Params, carried: CarriedState) -> CarriedState:
     return cross_boundary(carried, fresh_carried(params, carried.scaler))
 
 
+def _draw_series(key: PRNGKey, plan: Plan, count: int) -> tuple[Array, Array]:
+    """The first and last bars of `count` series, each drawn in proportion to its length."""
+    if plan.series_ends is None:
+        return plan.first, plan.last
+    bars = jax.random.randint(jax.random.fold_in(key, 1), (count,), plan.first, plan.last + 1)
+    series = jnp.searchsorted(plan.series_ends, bars)
+    series_starts = jnp.append(plan.first, plan.series_ends[:-1] + 1)
+    return series_starts[series], plan.series_ends[series]
+
+
 def _draw_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:
-    """Whole episodes at random training bars, as long as the bars allow."""
-    rollouts = jnp.minimum(config.episode_bars, plan.last - plan.first) // config.rollout_bars
-    latest_start = plan.last - rollouts * config.rollout_bars
+    """Whole episodes at random training bars, as long as the bars allow. None crosses from one series to the next."""
     stretches = config.lanes // config.lanes_per_stretch
-    starts = jax.random.randint(key, (stretches,), plan.first, latest_start + 1)
-    return Episodes(bar=starts.repeat(config.lanes_per_stretch), rollouts_left=jnp.full(config.lanes, rollouts))
+    first, last = _draw_series(key, plan, stretches)
+    rollouts = jnp.minimum(config.episode_bars, last - first) // config.rollout_bars
+    latest_start = last - rollouts * config.rollout_bars
+    starts = jax.random.randint(key, (stretches,), first, latest_start + 1)
+    by_stretch = Episodes(bar=starts, rollouts_left=jnp.full(stretches, rollouts))
+    return jax.tree.map(lambda field: field.repeat(config.lanes_per_stretch), by_stretch)
 
 
 def _first_episodes(key: PRNGKey, plan: Plan, config: LearnerConfig) -> Episodes:

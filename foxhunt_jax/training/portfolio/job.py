@@ -11,6 +11,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training.evaluate import check_finite_weights
 from foxhunt_jax.training.job import Job, Log
+from foxhunt_jax.training.portfolio.lanes import LaneLearner
 from foxhunt_jax.training.portfolio.learners import DirectLearner, PanelLearner, PanelTrainer
 
 
@@ -26,7 +27,7 @@ class PanelProgress(NamedTuple):
 
 
 def make_learner(config: Config) -> PanelLearner:
-    return DirectLearner(config)
+    return DirectLearner(config) if config.train.agent == "direct" else LaneLearner(config)
 
 
 def restore(learner: PanelLearner, features: int, folder: Path) -> PanelProgress | None:
