@@ -7,38 +7,53 @@ never has a trial that a crash left running, and a round that is run again comes
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, Trial, TrialState
 
-from foxhunt_jax.agents.update import Params
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training.problem import Problem, make_params
-from foxhunt_jax.training.search.space import distributions, trial_config
+from foxhunt_jax.training.search.space import trial_config
 from foxhunt_jax.training.search.swarm import SwarmSampler
-from foxhunt_jax.training.search.trials import TrialData, daily_pnl, validation_updates
 
 logger = logging.getLogger(__name__)
 
 
+class TrialRunner(Protocol):
+    """Trains a search's trials and trades its validation bars, for one instrument or for a portfolio."""
+
+    @property
+    def config(self) -> Config:
+        """That the search begins from."""
+
+    @property
+    def space(self) -> dict[str, BaseDistribution]: ...
+
+    @property
+    def validations(self) -> int:
+        """In each trial."""
+
+    def params_of(self, config: Config) -> Any:
+        """A pytree. Trials whose trees have one structure are trained together."""
+
+    def daily_pnl(self, trials: Sequence[Any]) -> Iterator[np.ndarray]:
+        """At each validation, `[trials, validation days]` in dollars. A trial that has diverged has NaN."""
+
+
 def run_round(
-    problem: Problem,
-    data: TrialData,
-    numbers: range,
-    width: int,
-    stored: Mapping[int, FrozenTrial],
-    report: Callable[[float], None],
+    runner: TrialRunner, numbers: range, stored: Mapping[int, FrozenTrial], report: Callable[[float], None]
 ) -> list[FrozenTrial]:
     """The trials with these numbers. `report` is told how many trials' worth of training each step adds."""
-    study = _scratch_study(problem.config, numbers.start, stored)
-    space = distributions(problem.config)
+    study = _scratch_study(runner, numbers.start, stored)
+    space = runner.space
     trials = [study.ask(space) for _ in numbers]
-    for group in _group_by_program(trials, problem):
-        _train(problem, data, group, width, report)
+    for group in _group_by_program(trials, runner):
+        _train(runner, group, report)
     return [_finish(study, trial) for trial in trials]
 
 
@@ -51,27 +66,28 @@ def _sampler(config: Config, first: int) -> optuna.samplers.BaseSampler:
     return optuna.samplers.RandomSampler(seed)
 
 
-def _pruner(config: Config) -> optuna.pruners.BasePruner:
+def _pruner(config: Config, validations: int) -> optuna.pruners.BasePruner:
     if not config.tune.prune:
         return optuna.pruners.NopPruner()
-    halfway = math.ceil(len(validation_updates(config)) / 2)
+    halfway = math.ceil(validations / 2)
     return optuna.pruners.MedianPruner(config.tune.startup_trials, n_warmup_steps=halfway)
 
 
-def _scratch_study(config: Config, first: int, stored: Mapping[int, FrozenTrial]) -> optuna.Study:
+def _scratch_study(runner: TrialRunner, first: int, stored: Mapping[int, FrozenTrial]) -> optuna.Study:
     """It holds the trials before the number `first`."""
-    study = optuna.create_study(direction="maximize", sampler=_sampler(config, first), pruner=_pruner(config))
+    pruner = _pruner(runner.config, runner.validations)
+    study = optuna.create_study(direction="maximize", sampler=_sampler(runner.config, first), pruner=pruner)
     unfinished = optuna.trial.create_trial(state=TrialState.FAIL)  # holds the place of another worker's trial
     study.add_trials(stored.get(number, unfinished) for number in range(first))
     return study
 
 
-def _group_by_program(trials: Sequence[Trial], problem: Problem) -> list[dict[Trial, Params]]:
+def _group_by_program(trials: Sequence[Trial], runner: TrialRunner) -> list[dict[Trial, Any]]:
     """Groups trials that differ only in traced values. One whose values do not go together is in no group."""
-    groups: dict[object, dict[Trial, Params]] = defaultdict(dict)
+    groups: dict[object, dict[Trial, Any]] = defaultdict(dict)
     for trial in trials:
         try:
-            params = make_params(trial_config(problem.config, trial.params), problem.extensions)
+            params = runner.params_of(trial_config(runner.config, trial.params))
         except InputError as error:
             trial.set_user_attr("failure", str(error))
         else:
@@ -79,13 +95,11 @@ def _group_by_program(trials: Sequence[Trial], problem: Problem) -> list[dict[Tr
     return list(groups.values())
 
 
-def _train(
-    problem: Problem, data: TrialData, trials: dict[Trial, Params], width: int, report: Callable[[float], None]
-) -> None:
+def _train(runner: TrialRunner, trials: dict[Trial, Any], report: Callable[[float], None]) -> None:
     """A trial that has stopped goes on training beside the others, but its results are no longer read."""
-    validations = len(validation_updates(problem.config))
+    validations = runner.validations
     running = set(trials)
-    for step, pnl in enumerate(daily_pnl(problem, data, list(trials.values()), width), 1):
+    for step, pnl in enumerate(runner.daily_pnl(list(trials.values())), 1):
         for trial, days in zip(trials, pnl, strict=True):
             if trial in running and not _record(trial, days, step, is_last=step == validations):
                 running.remove(trial)

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.training.search.config import Dimension
+from foxhunt_jax.training.search.config import Dimension, TuneConfig
 
 TABLES = ("experience", "network", "learner", "normalizer", "regime", "inventory")  # and the agent's own
 # These decide which bars are traded, or with how much. Trials that differed in them could not be compared.
@@ -21,12 +21,27 @@ FIXED = (
     "experience.max_position",
     "experience.exposure_levels",
     "experience.trading_hours",
+    "portfolio.target_volatility",
+    "portfolio.warmup_bars",
+)
+DIRECT_SPACE = (
+    Dimension(key="direct.weight_decay", low=0.1, high=10, log=True),
+    Dimension(key="direct.learning_rate", low=1e-3, high=3e-2, log=True),
+    Dimension(key="portfolio.correlation_shrinkage", low=0.1, high=1),
+    Dimension(key="portfolio.cost_aversion", low=0.5, high=20, log=True),
 )
 
 
-def distributions(config: Config) -> dict[str, BaseDistribution]:
+def with_default_space(config: Config) -> Config:
+    """The direct learner reads hardly a key of the usual default, which every config.toml spells out."""
+    if config.train.agent != "direct" or config.tune.space != TuneConfig().space:
+        return config
+    return config.override({"tune.space": [dimension.model_dump(exclude_defaults=True) for dimension in DIRECT_SPACE]})
+
+
+def distributions(config: Config, is_portfolio: bool = False) -> dict[str, BaseDistribution]:
     """By dotted key. A space that reaches past what the config allows is refused."""
-    keys = [_dotted_key(dimension, config) for dimension in config.tune.space]
+    keys = [_dotted_key(dimension, config, is_portfolio) for dimension in config.tune.space]
     for key in keys:
         if keys.count(key) > 1:
             raise InputError(f"tune.space has {key} twice. Keep one.")
@@ -45,13 +60,16 @@ def trial_config(config: Config, values: Mapping[str, Any]) -> Config:
     return config
 
 
-def _dotted_key(dimension: Dimension, config: Config) -> str:
+def _dotted_key(dimension: Dimension, config: Config, is_portfolio: bool) -> str:
     agent = config.train.agent
+    tables = ["experience"] if agent == "direct" else list(TABLES)
+    if is_portfolio:
+        tables.append("portfolio")
     key = f"{agent}.learning_rate" if dimension.key == "learning_rate" else dimension.key
     table, dot, _ = key.partition(".")
-    if key in FIXED or not dot or table not in (*TABLES, agent):
+    if key in FIXED or not dot or table not in (*tables, agent):
         raise InputError(
-            f"tune.space cannot vary {key}. Give a key of {', '.join(TABLES)} or {agent}, "
+            f"tune.space cannot vary {key}. Give a key of {', '.join(tables)} or {agent}, "
             "other than those that choose the bars or size the account."
         )
     return key

@@ -1,13 +1,15 @@
 """Training a search's trials on the first fold, alone or side by side, and trading its validation bars."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from chex import Array
+from optuna.distributions import BaseDistribution
 
 import foxhunt_kernels as kernels
 from foxhunt_jax.agents.agent import MarketData
@@ -25,7 +27,8 @@ from foxhunt_jax.training.evaluate import check_finite_inputs, new_ledger, steps
 from foxhunt_jax.training.fit import Plan, TrainState, init_state, train_until
 from foxhunt_jax.training.folds import Fold
 from foxhunt_jax.training.job import MOST_SKIPPED_UPDATES, milestones
-from foxhunt_jax.training.problem import Problem, begin, make_market, make_plan
+from foxhunt_jax.training.problem import Problem, begin, make_market, make_params, make_plan
+from foxhunt_jax.training.search.space import distributions
 
 # Trials share their episodes and their count of updates, so the market is gathered once and the loop has one bound.
 _BY_TRIAL = TrainState(learner=0, forecast=None, carried=0, episodes=None, updates=None)  # type: ignore[arg-type]
@@ -51,6 +54,38 @@ class Validation(NamedTuple):
 
 
 Advance = Callable[[TrainState, TrialData, Array], tuple[TrainState, Validation]]  # trains to a count of updates
+
+
+@dataclass(frozen=True, eq=False)
+class InstrumentTrials:
+    """The `TrialRunner` of one instrument."""
+
+    problem: Problem
+    fold: Fold
+    length: int  # of all the bars
+    width: int  # trials side by side
+
+    @property
+    def config(self) -> Config:
+        return self.problem.config
+
+    @property
+    def space(self) -> dict[str, BaseDistribution]:
+        return distributions(self.config)
+
+    @property
+    def validations(self) -> int:
+        return len(validation_updates(self.config))
+
+    def params_of(self, config: Config) -> Params:
+        return make_params(config, self.problem.extensions)
+
+    def daily_pnl(self, trials: Sequence[Params]) -> Iterator[np.ndarray]:
+        return daily_pnl(self.problem, self._data, trials, self.width)
+
+    @cached_property
+    def _data(self) -> TrialData:
+        return make_trial_data(self.problem, self.fold, self.length)
 
 
 def make_trial_data(problem: Problem, fold: Fold, length: int) -> TrialData:

@@ -9,9 +9,11 @@ import filelock
 import jax
 import optuna
 
+from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.bars import Bars
+from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.storage import files, folder
 from foxhunt_jax.training import memory
 from foxhunt_jax.training.checks import check_features, check_read_with
@@ -21,17 +23,19 @@ from foxhunt_jax.training.folds import Fold, folds_of
 from foxhunt_jax.training.logs import progress_bars
 from foxhunt_jax.training.problem import Problem, blank_state, make_problem
 from foxhunt_jax.training.search.journal import open_study, stored_trials
+from foxhunt_jax.training.search.portfolio import make_portfolio_trials
 from foxhunt_jax.training.search.result import Search
-from foxhunt_jax.training.search.rounds import run_round
+from foxhunt_jax.training.search.rounds import TrialRunner, run_round
 from foxhunt_jax.training.search.space import distributions
-from foxhunt_jax.training.search.trials import make_trial_data
+from foxhunt_jax.training.search.trials import InstrumentTrials
+from foxhunt_jax.training.windows import as_panel
 
 GPU_WIDTH = 16  # trials side by side
 MOST_TRIALS = 100_000
 
 
 def tune(
-    bars: Bars,
+    bars: Bars | Panel,
     config: Config | str | Path = "default",
     *,
     trials: int,
@@ -48,32 +52,55 @@ def tune(
         raise InputError(f"A search cannot have {trials:,} trials. Ask for at least 1 and at most {MOST_TRIALS:,}.")
     out = Path(out)
     config = as_config(config)
+    if isinstance(bars, Panel) or config.train.agent == "direct":
+        return _tune_portfolio(as_panel(bars, extensions), config, trials, out, backend, progress)
     config, defaults = folder.with_defaults(out, config, choose_defaults(bars, config, extensions))
     problem, fold = first_fold(bars, config, backend, extensions)
     width = min(_trials_side_by_side(problem.config), trials)
     _check_can_search(problem, width)
     backend = problem.backend if width == 1 else "xla"
     folder.join(out, problem.bars, problem.config, "tune", extensions.record, defaults)
-    folder.note_machine(out, backend)
+    with memory.within_memory(problem.params.agent, width):
+        runner = InstrumentTrials(problem, fold, len(bars), width)
+        return _search(runner, _rounds(trials, width), out, fold.times(problem.bars), backend, progress)
 
-    with _quiet_optuna(), memory.within_memory(problem.params.agent, width), progress_bars(progress) as display:
+
+def _tune_portfolio(panel: Panel, config: Config, trials: int, out: Path, backend: str, progress: bool) -> Search:
+    if config.tune.side_by_side not in ("auto", 1):
+        raise InputError(
+            "A portfolio's trials train one at a time. Leave tune.side_by_side out, and start more workers."
+        )
+    backend = prepare_backend(backend)
+    runner = make_portfolio_trials(panel, config, backend)
+    known = runner.seen.panel
+    folder.join(out, known, runner.config, "tune")
+    return _search(runner, _rounds(trials, width=1), out, runner.fold.times(known), backend, progress)
+
+
+def _rounds(trials: int, width: int) -> list[range]:
+    return [range(first, min(first + width, trials)) for first in range(0, trials, width)]
+
+
+def _search(
+    runner: TrialRunner, rounds: list[range], out: Path, windows: dict[str, str], backend: str, progress: bool
+) -> Search:
+    """Runs the rounds that the folder `out` lacks, and writes its results."""
+    folder.note_machine(out, backend)
+    with _quiet_optuna(), progress_bars(progress) as display:
         study = open_study(out)
-        task = display.add_task(f"Search on {backend}", total=trials)
-        data = make_trial_data(problem, fold, len(bars))
+        task = display.add_task(f"Search on {backend}", total=rounds[-1].stop)
 
         def run_if_missing(numbers: range) -> None:
             stored = stored_trials(study)
             if any(number not in stored for number in numbers):
-                finished = run_round(problem, data, numbers, width, stored, partial(display.advance, task))
+                finished = run_round(runner, numbers, stored, partial(display.advance, task))
                 study.add_trials(trial for trial in finished if trial.number not in stored)
             display.update(task, completed=len(stored_trials(study)))
 
-        rounds = [range(first, min(first + width, trials)) for first in range(0, trials, width)]
         _share_with_other_workers(rounds, out, run_if_missing)
 
     with files.lock(out / ".lock"):
-        windows = fold.times(problem.bars)
-        search = Search(out, problem.config, stored=stored_trials(study), windows=windows, backend=backend)
+        search = Search(out, runner.config, stored=stored_trials(study), windows=windows, backend=backend)
         search.save()
         folder.drop_drafts(out)
     return search
