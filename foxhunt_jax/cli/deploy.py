@@ -13,7 +13,9 @@ from foxhunt_jax.cli.options import (
     End,
     Files,
     Instrument,
+    Instruments,
     Profile,
+    Rates,
     Settings,
     Start,
     Timezone,
@@ -28,10 +30,13 @@ def predict(
     files: Files,
     run: Annotated[Path, Option(metavar="DIR", help="The run whose final policy is to trade.")],
     others: With = None,
+    instruments: Instruments = None,
+    rates: Rates = None,
     as_json: AsJson = False,
     state: Annotated[Path | None, Option(metavar="FILE", help="Carries the account between calls.")] = None,
     fresh: Annotated[bool, Option("--fresh", help="Open a new account flat at the last bar.")] = False,
     position: Annotated[int | None, Option(help="The broker's position at the last bar's close.")] = None,
+    held: Annotated[Path | None, Option(metavar="FILE", help="A portfolio's positions then: symbol, position.")] = None,
     fill_price: Annotated[float | None, Option(help="The average price of its fills since the last call.")] = None,
     equity: Annotated[float | None, Option(metavar="USD", help="The broker's equity at the last bar's close.")] = None,
     resume: Annotated[bool, Option("--resume", help="Let a liquidated account trade again.")] = False,
@@ -50,9 +55,10 @@ def predict(
     end: End = None,
     backend: Backend = "auto",
 ) -> None:
-    """Give the order for the next bar. Nothing is sent to a broker."""
+    """Give the order for the next bar, in each instrument of a portfolio. Nothing is sent to a broker."""
     from foxhunt_jax.backend import prepare_backend
     from foxhunt_jax.deploy.order import LIQUIDATED, STAYS_FLAT
+    from foxhunt_jax.deploy.portfolio.orders import PortfolioOrders
 
     prepare_backend(backend)  # every back end gives the same order, so this only refuses one that is missing
     trained = fx.Run(run)
@@ -72,9 +78,15 @@ def predict(
         allow_gap=allow_gap,
         accept=accept or (),
         max_age=max_age,
+        instruments=instruments,
+        fx=rates,
+        held=held,
     )
     _warn_if_no_edge(trained)
-    if as_json and order.reason == LIQUIDATED:
+    if isinstance(order, PortfolioOrders):
+        for note in order.notes:
+            echo(f"Note: {note}", err=True)
+    elif as_json and order.reason == LIQUIDATED:
         echo(f"Note: {STAYS_FLAT}", err=True)
     echo(json.dumps(order.to_dict(), indent=2) if as_json else str(order))
 
@@ -84,7 +96,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
     memory_output: Annotated[bool, Option("--memory-output", help="Also output the forecast's next memory.")] = False,
 ) -> None:
-    """Write a run's final policy as ONNX, with the feature scaling and the hold mask inside."""
+    """Write a run's final policy as ONNX. A portfolio's gives signals, and the sizing is not inside it."""
     echo(f"The model is {fx.export(run, out, memory_output=memory_output)}")
     _warn_if_no_edge(fx.Run(run))
 

@@ -32,6 +32,8 @@ from foxhunt_jax.storage.files import write_text
 from foxhunt_jax.storage.migrations.checkpoints import former_arrays, former_forecast
 from foxhunt_jax.storage.migrations.state_files import FORMAT, READABLE_FORMATS, Fingerprints, Json, digest, upgrade
 
+PORTFOLIO = "portfolio"  # a key that only the body of a portfolio's state has
+
 
 class StateFile(NamedTuple):
     """A file whose checksum is right, in whichever format it was written."""
@@ -68,10 +70,14 @@ def write(path: Path, deployment: Deployment, account: LiveAccount) -> None:
         "ordered_contract": account.ordered_contract,
         "held_contract": account.held_contract,
     }
+    write_body(path, body)
+
+
+def write_body(path: Path, body: Json) -> None:
     write_text(path, json.dumps({"format": FORMAT, "sha256": digest(body), "state": body}))
 
 
-def read(path: Path) -> StateFile:
+def read(path: Path, is_portfolio: bool = False) -> StateFile:
     cure = "Restore a copy, or start a new state with the broker's position."
     try:
         file = json.loads(path.read_text(encoding="utf-8"))
@@ -85,6 +91,8 @@ def read(path: Path) -> StateFile:
         raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Use the one that wrote it.")
     if not is_whole:
         raise InputError(f"{path} has been changed since it was written. {cure}")
+    if (PORTFOLIO in file["state"]) != is_portfolio:
+        raise InputError(f"{path} is the state of another run. Give that run, or another --state.")
     return StateFile(path, version, file["state"])
 
 

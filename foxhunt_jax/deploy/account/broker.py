@@ -92,17 +92,21 @@ def _price_span(call: Reconciliation) -> tuple[int, int]:
 
 
 def _check_equity(account: LiveAccount, equity: float) -> None:
-    """Too little can only make the account flat. Too much would lift its size, and set a peak that it never had."""
     is_opening = account.steps == 0
+    check_possible_equity(equity, is_opening)
+    start = account.reconciliation.start
+    if not (is_opening or start.stopped or account.booked.ledger.stopped):
+        check_near_the_books(equity, equity_of(account.booked.ledger), to_dollars(start.portfolio.account.max_equity))
+
+
+def check_possible_equity(equity: float, is_opening: bool) -> None:
     is_possible = abs(equity) <= MAX_CAPITAL and (equity > 0 or not is_opening)
     if not is_possible:
         raise InputError(f"The equity cannot be {equity}. Give the account's value in dollars, open trades included.")
 
-    start = account.reconciliation.start
-    if is_opening or start.stopped or account.booked.ledger.stopped:
-        return
-    peak = to_dollars(start.portfolio.account.max_equity)
-    booked = equity_of(account.booked.ledger)
+
+def check_near_the_books(equity: float, booked: float, peak: float) -> None:
+    """Too little can only make the account flat. Too much would lift its size, and set a peak that it never had."""
     if equity > 2 * max(peak, booked):
         raise InputError(
             f"An equity of {dollars_and_cents(equity)} is far above the {dollars_and_cents(booked)} in the books. "

@@ -23,9 +23,9 @@ def panel_for(run: Run, bars: Any, instruments: Any, fx: Any, config: Config) ->
     return load_panel(bars, instruments, fx, config=config.data, instrument=config.instrument)
 
 
-def check_no_panel_files(run: Run, instruments: Any, fx: Any) -> None:
+def check_no_panel_files(run: Run, instruments: Any, fx: Any, held: Any = None) -> None:
     """For a run that trades one instrument."""
-    for option, file in {"--instruments": instruments, "--fx": fx}.items():
+    for option, file in {"--instruments": instruments, "--fx": fx, "--held": held}.items():
         if file is not None:
             symbol = run.config.instrument.symbol
             raise InputError(f"{option} is for a portfolio, and {run.path} trades {symbol} alone. Leave it out.")

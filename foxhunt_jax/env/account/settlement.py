@@ -51,18 +51,34 @@ class Entries(NamedTuple):
     is_breached: NDArray[np.bool_]
 
 
+class AccountAtClose(NamedTuple):
+    """All that an account carries from one row to the next."""
+
+    holding: Holding
+    standing: Standing
+
+
 def settle(terms: AccountTerms, requests: NDArray[np.integer]) -> Entries:
     """The entries of every row. In the first, the account is flat and nothing happens."""
+    flat = AccountAtClose(flat_holdings(requests.shape[1]), fresh_standing(terms.capital))
+    entries, _ = settle_from(terms, requests, 0, flat)
+    return entries
+
+
+def settle_from(
+    terms: AccountTerms, requests: NDArray[np.integer], first: int, account: AccountAtClose
+) -> tuple[Entries, AccountAtClose]:
+    """From the `account` at the close of row `first`, to that at the last row of `requests`. The bars may go on."""
     row_count, instruments = requests.shape
     cap = int(terms.position_limits.max_position)
     capped = np.clip(requests.astype(np.int64), -cap, cap).astype(np.int32)
     nothing = np.zeros(instruments, np.int32)
-    wanted = previous(capped * terms.has_later_bar, nothing)
+    wanted = previous(capped * terms.has_later_bar[:row_count], nothing)
     guess = WorkingOrders(wanted.copy(), np.zeros(wanted.shape, bool), np.zeros(wanted.shape, bool))
 
     entries = _blank_entries(row_count, instruments)
-    holding, standing = flat_holdings(instruments), fresh_standing(terms.capital)
-    start, pace = 1, float(WINDOWS[1])
+    holding, standing = account
+    start, pace = first + 1, float(WINDOWS[1])
     while start < row_count:
         length = _window_length(pace, row_count, instruments)
         rows = slice(start, min(start + length, row_count))
@@ -81,7 +97,7 @@ def settle(terms: AccountTerms, requests: NDArray[np.integer]) -> Entries:
             standing = fresh_standing(int(standing.equity), bool(terms.rules.stops_on_breach))
         start += settled
         pace = (pace + settled) / 2
-    return entries
+    return entries, AccountAtClose(holding, standing)
 
 
 def _write(arrays: tuple[NDArray, ...], start: int, windows: tuple[NDArray, ...]) -> None:

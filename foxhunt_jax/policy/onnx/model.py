@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from foxhunt_jax.env.policy import greedy_action
 from foxhunt_jax.env.state import fresh_portfolio
 from foxhunt_jax.features.scaling import standardize
 from foxhunt_jax.policy.actor import Actor
-from foxhunt_jax.policy.onnx.graph import Graph, Tensor, onnx_type
+from foxhunt_jax.policy.onnx.graph import Graph, Tensor, Value, onnx_type
 from foxhunt_jax.policy.policy import Policy
 
 OPSET = 18  # onnxruntime has read this and the next since 1.14
@@ -37,6 +37,16 @@ MEANINGS = {
 }
 
 
+class ScannedGraph(NamedTuple):
+    """The nodes for one element of a free axis. Their inputs and outputs are named with `ONE` before them."""
+
+    nodes: list[onnx.NodeProto]
+    inputs: Mapping[str, Any]  # by name, with the shapes and types of one element
+    outputs: Mapping[str, Any]
+    meanings: Mapping[str, str]
+    axis: str
+
+
 def _act(policy: Policy, given: dict[str, Array]) -> dict[str, Array]:
     """`given` has the features standardised."""
     weights = jax.tree.map(jnp.asarray, policy.actor.weights)
@@ -54,13 +64,6 @@ def _act(policy: Policy, given: dict[str, Array]) -> dict[str, Array]:
     return {"action": jnp.stack(action), "request": order.request, "scores": scores, "next_memory": next_memory}
 
 
-def _described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx.ValueInfoProto]:
-    return [
-        helper.make_tensor_value_info(prefix + name, onnx_type(x.dtype), [*batch, *x.shape], MEANINGS[name])
-        for name, x in arrays.items()
-    ]
-
-
 def make_model(policy: Policy, metadata: Mapping[str, Any], gives_memory: bool = False) -> onnx.ModelProto:
     inputs = {
         "features": np.zeros((policy.window, len(policy.features.names))),
@@ -72,9 +75,21 @@ def make_model(policy: Policy, metadata: Mapping[str, Any], gives_memory: bool =
         inputs["memory"] = memory
     wanted = (*OUTPUTS, "next_memory") if gives_memory and len(memory) else OUTPUTS
     nodes, outputs = _for_one_observation(policy, inputs, wanted)
-    body = helper.make_graph(nodes, "one", _described(inputs, ONE), _described(outputs, ONE))
+    return scanned_model(ScannedGraph(nodes, inputs, outputs, MEANINGS, axis="batch"), metadata)
+
+
+def scanned_model(scanned: ScannedGraph, metadata: Mapping[str, Any]) -> onnx.ModelProto:
+    nodes, inputs, outputs, meanings, axis = scanned
+
+    def described(arrays: Mapping[str, Any], prefix: str, *batch: str) -> list[onnx.ValueInfoProto]:
+        return [
+            helper.make_tensor_value_info(prefix + name, onnx_type(x.dtype), [*batch, *x.shape], meanings[name])
+            for name, x in arrays.items()
+        ]
+
+    body = helper.make_graph(nodes, "one", described(inputs, ONE), described(outputs, ONE))
     scan = helper.make_node("Scan", list(inputs), list(outputs), body=body, num_scan_inputs=len(inputs))
-    whole = helper.make_graph([scan], "policy", _described(inputs, "", "batch"), _described(outputs, "", "batch"))
+    whole = helper.make_graph([scan], "policy", described(inputs, "", axis), described(outputs, "", axis))
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(whole, producer_name="foxhunt", opset_imports=opsets, ir_version=IR_VERSION)
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
@@ -97,7 +112,11 @@ def _for_one_observation(
     with jax.enable_x64():  # the mean comes off in float64, as in training
         scaled = graph.call(partial(standardize, policy.encoder.scaler), [features], [given_features])
     examples = (features.astype(np.float32), *others)
-    for name, result in zip(outputs, graph.call(act, examples, [*scaled, *given_others]), strict=True):
+    name_outputs(graph, outputs, graph.call(act, examples, [*scaled, *given_others]))
+    return graph.nodes, dict(zip(outputs, jax.eval_shape(act, *examples), strict=True))
+
+
+def name_outputs(graph: Graph, names: Sequence[str], results: Sequence[Value]) -> None:
+    for name, result in zip(names, results, strict=True):
         graph.add("Identity", result)
         graph.nodes[-1].output[0] = ONE + name
-    return graph.nodes, dict(zip(outputs, jax.eval_shape(act, *examples), strict=True))
