@@ -15,6 +15,7 @@ import foxhunt_jax as fx
 from foxhunt_jax.cli.app import app
 from foxhunt_jax.config import as_config
 from tests.conftest import IS_SLOW
+from tests.deploy.portfolios import SETTINGS as PORTFOLIO_SIZES
 from tests.readers.samples import dbn_bytes
 from tests.test_layout import PAGES
 
@@ -60,7 +61,8 @@ def small_training(smoke_config, monkeypatch):
     def small(function, bars, config="default", **options):
         if "trials" in options:
             options["trials"] = 1
-        return function(bars, as_config(config).override(sizes), **options)
+        own = PORTFOLIO_SIZES if isinstance(bars, fx.Panel) else sizes
+        return function(bars, as_config(config).override(own), **options)
 
     for name in ("train", "tune"):
         monkeypatch.setattr(fx, name, functools.partial(small, getattr(fx, name)))
