@@ -78,6 +78,7 @@ def predict(
         else:
             if state is not None and not fresh:
                 _check_may_replay(state, {"--position": position, "--equity": equity})
+                logger.warning("%s does not exist, so a new account trades all these bars, as in a backtest.", state)
             policy = LivePolicy.start(run, bars, config, others=others, fresh=fresh, allow_gap=allow_gap, accept=accept)
 
         for warning in policy.warnings:
@@ -107,6 +108,7 @@ def _predict_portfolio(
             _check_not_fresh(call.state, call.fresh)
         elif call.state is not None and not call.fresh:
             _check_may_replay(call.state, {"--held": call.held, "--equity": call.equity})
+            logger.warning("%s does not exist, so a new account trades the rows after the training's.", call.state)
         return predict_portfolio(run.portfolio, panel, config, call)
 
 
@@ -152,7 +154,6 @@ def _check_may_replay(state: str | Path, corrections: dict[str, Any]) -> None:
             f"{state} does not exist, so {option} has no account to correct. Check the path, or add --fresh to "
             "open a new account."
         )
-    logger.warning("%s does not exist, so a new account trades all these bars, as in a backtest.", state)
 
 
 def _check_age(opened: pd.Timestamp, bar_seconds: int, max_age: float) -> None:

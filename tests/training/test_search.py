@@ -9,7 +9,7 @@ import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.training.problem import make_params
-from foxhunt_jax.training.search import rounds as search_rounds
+from foxhunt_jax.training.search import trials as search_trials
 from foxhunt_jax.training.search import tune as search
 from foxhunt_jax.training.search.trials import daily_pnl, make_trial_data
 from tests.conftest import IS_SLOW
@@ -89,7 +89,7 @@ def test_an_interrupted_search_resumes_to_the_same_trials(found, smoke_bars, con
                 raise KeyboardInterrupt
             yield pnl
 
-    monkeypatch.setattr(search_rounds, "daily_pnl", interrupted_once)
+    monkeypatch.setattr(search_trials, "daily_pnl", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         tune(smoke_bars, config, tmp_path)
 
