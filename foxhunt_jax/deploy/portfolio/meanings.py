@@ -14,6 +14,7 @@ MEANINGS = {
     "cost": "The logarithm of a trade's cost in volatilities, scaled.",
     "season": "The mean move after this date in earlier years, or after this time on earlier days.",
     "carry": "The carry as a yearly Sharpe ratio, averaged over the span and scaled.",
+    "classic_rule": "The signal of the trend-and-carry baseline, or of the trend baseline if the bars have no carry.",
     "asset_class": "1 for an instrument of the class in the name, and otherwise 0.",
 }
 
