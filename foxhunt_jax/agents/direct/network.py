@@ -10,6 +10,7 @@ from foxhunt_jax.agents.direct.accounting import linear_recurrence
 from foxhunt_jax.agents.networks import Dense, as_columns, init_dense
 
 LARGEST_SIGNAL = 2
+PRIOR_WEIGHT = 0.2  # of the first feature, a classic rule; weight decay pulls the network back to it
 HIDDEN_DECAY_SHARE = 0.02  # the hidden layer only proposes; its output weights decide what is used
 
 
@@ -27,7 +28,8 @@ class SignalNetwork(NamedTuple):
     def aims(self, features: Array) -> Array:
         """From `[..., features]` to `[...]`."""
         x = as_columns(features)
-        score = self.linear.of_columns(x)[0] + jnp.sum(self.output[:, None] * jnp.tanh(self.hidden.of_columns(x)), 0)
+        nonlinear = jnp.sum(self.output[:, None] * jnp.tanh(self.hidden.of_columns(x)), axis=0)
+        score = PRIOR_WEIGHT * x[0] + self.linear.of_columns(x)[0] + nonlinear
         return LARGEST_SIGNAL * jnp.tanh(score / LARGEST_SIGNAL).reshape(features.shape[:-1])
 
     def signals(self, features: Array, is_live: Array) -> Array:
@@ -35,9 +37,14 @@ class SignalNetwork(NamedTuple):
         aims = self.aims(features) * is_live
         return linear_recurrence(jnp.full((len(aims), 1), 1 - self.speed), self.speed * aims)
 
+    @property
+    def squared_outputs(self) -> Array:
+        """Of the weights that add straight into the signal."""
+        return jnp.sum(self.linear.kernel**2) + jnp.sum(self.linear.bias**2) + jnp.sum(self.output**2)
+
+    @property
     def squared_weights(self) -> Array:
-        direct = jnp.sum(self.linear.kernel**2) + jnp.sum(self.linear.bias**2) + jnp.sum(self.output**2)
-        return direct + HIDDEN_DECAY_SHARE * jnp.sum(self.hidden.kernel**2)
+        return self.squared_outputs + HIDDEN_DECAY_SHARE * jnp.sum(self.hidden.kernel**2)
 
 
 def init_network(key: PRNGKey, features: int, width: int) -> SignalNetwork:

@@ -15,9 +15,9 @@ class PortfolioConfig(Section):
     correlation_shrinkage: Annotated[float, Field(ge=0.01, le=1)] = 0.4
     """A policy's signals are divided by the correlation matrix, shrunk this far toward none. 1: they are left alone."""
     max_instrument_risk: Annotated[float, Field(gt=0, le=100)] = 0.35
-    """The most risk in one instrument, as a share of the target. With few instruments the default rises to 1.5 / √count."""
+    """The most risk in one instrument, as a share of the target. The default rises to 1.5 / √instruments."""
     max_class_risk: Annotated[float, Field(gt=0, le=100)] = 0.9
-    """The most risk in one asset class, as a share of the target. With few classes the default rises to 1.5 / √count."""
+    """The most risk in one asset class, as a share of the target. The default rises to 1.5 / √classes."""
     max_leverage: Annotated[float, Field(gt=0, le=1000)] = 25
     """The most that all positions' notional values may add up to, as a multiple of the capital."""
     cost_aversion: Annotated[float, Field(ge=0, le=1000)] = 2

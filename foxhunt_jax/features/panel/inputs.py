@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.features.panel.rules import CARRY_SPANS, Histories
+from foxhunt_jax.features.panel.rules import CARRY_SPANS, Histories, classic_signals
 from foxhunt_jax.market.panel import CARRY, Panel
 
 CLIP = 4
@@ -20,7 +20,7 @@ CROSSOVER_SPANS = (4, 8, 16, 32, 64)
 SHARED_BY_CLASS = ("return_5", "return_21", "return_63", "return_252", "trend_16", "carry_60")
 LONG_RUN_ROWS = 1260
 CHANNEL_ROWS = 160
-SEASON_ROWS = 21
+SEASON_ROWS = (21, 63)
 SEASON_YEARS = 20
 USUAL_COST = 0.02  # of one trade, in volatilities
 COLUMN_SPAN = 2500  # rows, over which a user's column is standardised
@@ -51,7 +51,12 @@ def panel_features(panel: Panel, is_live: NDArray[np.bool_], layout: InputLayout
             raise InputError(f"The policy reads the column {name!r}, and these bars have none. Add it.")
     histories = Histories(panel)
     columns: dict[str, NDArray[np.float32]] = {}
-    for group in (_of_prices(histories), _of_carry(histories, layout), _of_the_user(panel, layout)):
+    for group in (
+        _classic_rule(histories, layout),
+        _of_prices(histories),
+        _of_carry(histories, layout),
+        _of_the_user(panel, layout),
+    ):
         for name, frame in group:
             columns[name] = np.where(is_live, frame.to_numpy(np.float32), np.float32("nan")).clip(-CLIP, CLIP)
     for name in SHARED_BY_CLASS:
@@ -64,6 +69,11 @@ def panel_features(panel: Panel, is_live: NDArray[np.bool_], layout: InputLayout
     for index, column in enumerate(columns.values()):
         values[..., index] = np.nan_to_num(column) * is_live
     return PanelFeatures(list(columns), values)
+
+
+def _classic_rule(histories: Histories, layout: InputLayout) -> Named:
+    """It comes first, where the direct learner looks for the rule that it starts from."""
+    yield "classic_rule", classic_signals(histories)["trend_and_carry" if layout.has_carry else "trend"]
 
 
 def _of_prices(histories: Histories) -> Named:
@@ -80,10 +90,11 @@ def _of_prices(histories: Histories) -> Named:
     low = channel.min()
     yield "channel", 3 * ((histories.close - low) / (channel.max() - low) - 0.5)
     yield "cost", np.log((histories.panel.cost_units / volatility).clip(1e-3, 1) / USUAL_COST) / 2
-    yield "season", _season(histories)
+    for rows in SEASON_ROWS:
+        yield f"season_{rows}", _season(histories, rows)
 
 
-def _season(histories: Histories) -> pd.DataFrame:
+def _season(histories: Histories, rows: int) -> pd.DataFrame:
     """How the price moved over the rows that followed this date in earlier years, or this time on earlier days."""
     panel = histories.panel
     path = histories.moves.fillna(0).cumsum().to_numpy()
@@ -93,11 +104,11 @@ def _season(histories: Histories) -> pd.DataFrame:
     for periods in range(1, SEASON_YEARS + 1):
         then = panel.time - (pd.DateOffset(years=periods) if panel.is_daily else pd.Timedelta(days=periods))
         first = panel.time.searchsorted(then)
-        last = np.minimum(first + SEASON_ROWS, np.arange(len(panel)))
+        last = np.minimum(first + rows, np.arange(len(panel)))
         has_bars = is_known[first] & (first > 0)[:, None]
         total += (path[last] - path[first]) * has_bars
         count += has_bars
-    return pd.DataFrame(total / np.sqrt(SEASON_ROWS * (count + 4)))  # the 4 shrinks a short record
+    return pd.DataFrame(total / np.sqrt(rows * (count + 4)))  # the 4 shrinks a short record
 
 
 def _of_carry(histories: Histories, layout: InputLayout) -> Named:

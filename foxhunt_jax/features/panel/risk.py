@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from foxhunt_jax.features.panel.volatility import bar_volatility, daily_volatility_usd, standard_moves
 from foxhunt_jax.market.panel import Panel
@@ -19,7 +20,6 @@ SPAN = 750  # rows, of the exponential weights
 WINDOW = 2 * SPAN
 POWER_ITERATIONS = 3
 LEAST_VARIANCE = 0.05  # in any direction, since near twins are never quite a perfect hedge
-FEW_INSTRUMENTS = 10
 STALE_DAYS = np.timedelta64(30, "D")
 
 
@@ -51,15 +51,6 @@ class Correlation(NamedTuple):
         return Correlation(*(field[index] for field in self))
 
 
-def blend_variances(variance: Any, usual_variance: Any, instruments: Any) -> Any:
-    """The variance by which a row's signals are scaled to the target.
-
-    A lone instrument scaled row by row would be at full size however weak its signal. So the fewer the instruments,
-    the more a row is scaled by the signals' usual strength in place of its own.
-    """
-    return (instruments * variance + FEW_INSTRUMENTS * usual_variance) / (instruments + FEW_INSTRUMENTS)
-
-
 class RiskModel(NamedTuple):
     """Arrays are `[rows, instruments]`."""
 
@@ -76,10 +67,11 @@ def make_risk_model(panel: Panel, warmup_bars: int) -> RiskModel:
     is_live = (panel.has_bar.cumsum(axis=0) > warmup_bars) & _has_recent_bar(panel) & (volatility_usd > 0)
     moves = pd.DataFrame(standard_moves(panel, bar_volatility(panel)))
     sums = moves.rolling(SUMMED_ROWS, min_periods=1).sum().to_numpy(np.float32)
-    blocks = [
-        estimate_correlation(sums[max(start - WINDOW, 0) : start], is_live[start])
-        for start in range(0, len(panel), BLOCK)
-    ]
+    with threadpool_limits(1, "blas"):  # on matrices this small, threads mostly wait for each other
+        blocks = [
+            estimate_correlation(sums[max(start - WINDOW, 0) : start], is_live[start])
+            for start in range(0, len(panel), BLOCK)
+        ]
     correlation = Correlation(*map(np.stack, zip(*blocks, strict=True)))
     return RiskModel(is_live, np.where(is_live, volatility_usd, np.nan), correlation)
 

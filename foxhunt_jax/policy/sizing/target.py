@@ -7,18 +7,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.env.account.config import PortfolioConfig
-from foxhunt_jax.features.panel.risk import Correlation, blend_variances
+from foxhunt_jax.features.panel.risk import Correlation
 
 USUAL_ROWS = 256  # over which the signals' usual strength is measured
+MOST_RISK = 1.5  # times the target, in any one row
 ROOM_FOR_FEW = 1.5  # times the risk that each of a few uncorrelated parts needs to reach the target
 
 
 def to_target(signals: NDArray, is_live: NDArray[np.bool_], correlation: Correlation) -> NDArray[np.float64]:
-    """Scales each row of `signals` so that the whole has a risk of about 1. `correlation` has an estimate for each."""
+    """Scales `signals` so that the whole usually has a risk of 1. `correlation` has an estimate for each row.
+
+    Scaling each row by itself would hold weak signals at the same size as strong ones.
+    """
+    count = np.maximum(is_live.sum(axis=1), 1)
     variance = correlation.variance(signals[:, None])[:, 0, 0]
-    usual = pd.Series(variance).where(variance > 0).rolling(USUAL_ROWS, min_periods=1).mean().fillna(0).to_numpy()
-    blended = blend_variances(variance, usual, is_live.sum(axis=1))
-    return signals / np.sqrt(np.maximum(blended, 1e-30))[:, None]
+    for_each = pd.Series(variance / count).where(variance > 0)
+    usual = count * for_each.rolling(USUAL_ROWS, min_periods=1).mean().fillna(0).to_numpy()
+    divisor = np.sqrt(np.maximum(usual, variance / MOST_RISK**2))
+    return signals / np.maximum(divisor, 1e-15)[:, None]
 
 
 def instrument_cap(is_live: NDArray[np.bool_], config: PortfolioConfig) -> NDArray[np.float64]:

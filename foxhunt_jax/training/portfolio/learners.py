@@ -78,20 +78,19 @@ class DirectTrainer:
         return state, {"training_sharpe": float(sharpe), "speed": float(state.networks.speed.mean())}
 
     @cached_property
-    def markets(self) -> direct.Markets:
+    def markets(self) -> direct.PanelData:
         panel, risk, features = self.seen
         blocks = len(panel) // BLOCK
 
         def in_blocks(rows: NDArray) -> NDArray:
             return rows[: blocks * BLOCK].reshape(blocks, BLOCK, *rows.shape[1:])
 
-        markets = direct.Markets(
+        markets = direct.PanelData(
             features=in_blocks(features.values),
             is_live=in_blocks(risk.is_live),
             contracts_per_risk=in_blocks(np.nan_to_num(1 / risk.volatility_usd).astype(np.float32)),
             is_delayed=in_blocks(np.broadcast_to(is_delayed(panel), risk.is_live.shape)),
             quotes=jax.tree.map(in_blocks, quotes_of(panel)),
-            correlation=risk.correlation,
             spreading=risk.correlation.shrunk(self.config.portfolio.correlation_shrinkage),
         )
         return jax.device_put(markets)

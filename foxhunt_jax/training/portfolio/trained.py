@@ -58,6 +58,7 @@ class TrainedPortfolio(NamedTuple):
             config,
             data_hash=panel.digest(),
             in_sample=in_sample_note(bars.time, self.data),
+            features=self.layout.columns,
             feature_leaks=leaks_of(panel, self.layout, config),
         )
 

@@ -104,5 +104,6 @@ def _study(
         folds=[job.fold.times(seen.panel) for job in finished if job.seed == config.train.seed],
         train_diag=logs.write_log(out / logs.TRAIN_LOG, train_tables),
         data_hash=seen.panel.digest(),
+        features=config.data.policy_columns,
         findings=Findings(findings, threshold_pnl=None, defaults={}),
     )
