@@ -15,6 +15,7 @@ def test_the_default_rule_is_as_documented():
     assert fx.Config.load().experience.model_dump() == {
         "initial_capital": 250_000,
         "max_position": 4,
+        "order_types": ("market", "limit", "ioc"),
         "exposure_levels": 9,
         "min_hold_bars": 5,
         "hold_mask": "freeze",
@@ -49,7 +50,7 @@ def test_the_plain_profile_has_costs_and_no_limit():
     rules = rules_of(config)._asdict()
 
     optional = [name for name, kind in Rules.__annotations__.items() if "None" in str(kind)]
-    assert [rules[name] for name in optional] == [None] * 9
+    assert [rules[name] for name in optional] == [None] * 10
     assert (rules["slippage_ticks"], config.experience.max_position) == (1, "none")
 
 

@@ -44,6 +44,12 @@ class ActorCritic(NamedTuple):
     def kernel_head(self, tower_output: Array) -> Head:
         return self.policy.for_kernel(tower_output)
 
+    def preferring_flat(self) -> "ActorCritic":
+        kernel, bias = self.actor.output
+        flat = branch_slices(len(bias) - EXPOSURE_TERMS)[0].stop // 2
+        output = Dense(jnp.zeros_like(kernel), jnp.zeros_like(bias).at[flat].set(1))
+        return self._replace(actor=self.actor._replace(output=output))
+
     def scores_and_values(self, tower_output: Array, features: Array) -> tuple[Array, Array]:
         """For a tower's `[stretches, bars, width]` and features `[stretches, lanes, bars, features]`."""
         both_heads = concatenate_heads(self.policy, self.critic)

@@ -103,6 +103,9 @@ class Network(Protocol):
     def kernel_head(self, tower_output: Array) -> Head:
         """The same scores as a kernel computes them. Only if it `fits_in_kernel`."""
 
+    def preferring_flat(self) -> "Network":
+        """A network of the same shape that scores the flat exposure above every other, whatever it sees."""
+
 
 class Agent(Protocol):
     """A pytree of settings with pure methods. The learner's state has its network as `weights`."""

@@ -21,7 +21,15 @@ from foxhunt_jax.evaluation.record.figures import Figures, dispersion, figures_o
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.significance import deflated_sharpe
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts, smallest_edge
+from foxhunt_jax.evaluation.verdict import (
+    Check,
+    Verdict,
+    caveats,
+    judge,
+    lost_accounts,
+    smallest_edge,
+    smallest_learnable_edge,
+)
 from foxhunt_jax.evaluation.wording import HEADLINES
 from foxhunt_jax.storage import files
 
@@ -125,7 +133,13 @@ class Analysis:
 
     @property
     def nothing_learned(self) -> str | None:
-        return self.findings.why_flat if self.findings and not self.figures["n_trades"] else None
+        if self.findings is None or self._has_asked_to_trade:
+            return None
+        return self.findings.why_flat
+
+    @cached_property
+    def _has_asked_to_trade(self) -> bool:
+        return any(np.any(segment.backtest.orders.request) for segment in self.segments)
 
     @property
     def headline(self) -> str:
@@ -183,8 +197,6 @@ class Analysis:
             "stress": self.stress.figures,
             "baselines": baselines,
         }
-        if self.findings is not None:
-            summary["chosen_defaults"] = dict(self.findings.defaults)
         if not self.is_one_backtest:
             summary |= self._by_seed_and_fold()
         return files.as_json_values(summary)
@@ -194,8 +206,15 @@ class Analysis:
         yield from vouching(self.tracks, self.features, self.config.eval.vouched_columns)
         if self.findings is not None:
             yield from self.findings.caveats()
+            if self._has_asked_to_trade and not self.figures["n_trades"]:
+                yield (
+                    "The policy asked for positions, and the limits allowed none. Check that "
+                    "experience.initial_capital covers one contract's margin, and experience.trading_hours."
+                )
         if self.verdict.answer == "no_edge":
             yield from smallest_edge(self.figures, self.evidence)
+            if self.findings is not None and not any(each.has_forecast for each in self.findings.folds):
+                yield smallest_learnable_edge(self.folds[-1])
         if self.has_earlier_trials:
             count = self.config.eval.trials
             yield f"{count:,} strategies have been backtested into this folder, and each counts as a trial."

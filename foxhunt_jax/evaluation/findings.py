@@ -9,7 +9,7 @@ import pandas as pd
 from foxhunt_jax.evaluation.wording import counted, dollars, number
 
 FILE = "explanation.json"
-SHOWN = 5  # features in each fold
+SHOWN = 3  # features in each fold, in the terminal
 COLUMNS = (
     *("fold", "seed", "feature", "pnl_lost_usd", "position_when_low", "position_when_high", "horizon_bars", "found"),
 )
@@ -33,6 +33,12 @@ class FoldFindings(NamedTuple):
     features: Sequence[FeatureFinding]  # the most valuable first
     has_forecast: bool  # whether any feature predicted the training bars' moves
     stayed_flat: bool  # by choice on the validation bars
+    reads_features: bool = False  # whether the network reads them itself, and not only through the forecast
+
+    @property
+    def worth_showing(self) -> list[FeatureFinding]:
+        """A feature that only tells the network of costs or hours moves the P&L by chance, and is no edge."""
+        return [row for row in self.features if row.found or (row.pnl_lost_usd and self.reads_features)]
 
 
 class Findings(NamedTuple):
@@ -47,16 +53,18 @@ class Findings(NamedTuple):
     @property
     def why_flat(self) -> str:
         """For a run that made no trade."""
+        if any(each.has_forecast and each.stayed_flat for each in self.folds):
+            return "Nothing was learned that held on the validation bars, so the policy stayed flat."
         if any(each.has_forecast for each in self.folds):
             return "Nothing was learned that paid its costs, so the policy stayed flat."
         return "Nothing was learned: no feature predicted the training bars' moves, so the policy stayed flat."
 
     def caveats(self) -> Iterator[str]:
         flat = sorted({each.fold for each in self.folds if each.stayed_flat and each.has_forecast})
-        if flat and not all(each.stayed_flat for each in self.folds):
+        if flat:
             yield (
                 f"In fold {', '.join(map(str, flat))} the policy lost money on the validation bars, and so stayed "
-                "flat. The final fit has no validation bars to stop it."
+                "flat. The final fit has no validation bars to stop it, and trades if its own forecast finds anything."
             )
 
     def sentences(self) -> list[tuple[str, str]]:
@@ -65,8 +73,7 @@ class Findings(NamedTuple):
 
 
 def _in_words(findings: FoldFindings) -> str:
-    valuable = [row for row in findings.features if row.pnl_lost_usd > 0 and row.found]
-    valuable = valuable or [row for row in findings.features if row.pnl_lost_usd > 0 and not findings.has_forecast]
+    valuable = [row for row in findings.worth_showing if row.pnl_lost_usd > 0]
     if findings.stayed_flat:
         found = "; ".join(list(dict.fromkeys(row.found for row in findings.features if row.found))[:2])
         return f"stayed flat; the forecast had found: {found}" if found else "stayed flat; nothing was found"

@@ -1,9 +1,10 @@
 """Is there an edge? Only if every check passes, and each says in a sentence why it did or did not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.config import ExperienceConfig
@@ -12,6 +13,8 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle
 from foxhunt_jax.evaluation.config import EvalConfig
 from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.wording import LABELS, chance, counted, dollars, interval_level, percent
+
+FORECAST_T_STATISTICS = (3, 6)  # the least and the most that a forecast asks of a term
 
 # The harsher market, and what to do about an edge that does not survive it.
 HURDLES = {
@@ -164,6 +167,16 @@ def smallest_edge(figures: Figures, evidence: Evidence) -> Iterator[str]:
         )
 
 
+def smallest_learnable_edge(fold: Mapping[str, str]) -> str:
+    """`fold` has the times of the longest training window."""
+    years = (pd.Timestamp(fold["train_end"]) - pd.Timestamp(fold["train_start"])) / pd.Timedelta(days=365.25)
+    low, high = np.array(FORECAST_T_STATISTICS) / np.sqrt(years)
+    return (
+        f"To be found in the training bars, an edge needed a Sharpe ratio before costs of about {low:.1f} if it "
+        f"follows one of your columns, and up to {high:.1f} if it has to be searched for."
+    )
+
+
 def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.ndarray) -> Iterator[str]:
     """What a risk manager should hear, though it does not change the verdict."""
     yield from _account_caveats(figures)
@@ -171,7 +184,7 @@ def caveats(figures: Figures, stress: Figures, baselines: Figures, fold_pnl: np.
         yield from _profit_caveats(figures, stress, fold_pnl)
         best = max(baselines, key=baselines.__getitem__)
         if baselines[best] > figures["total_pnl_usd"]:
-            yield f"The {LABELS[best][0].lower()} baseline made more: {dollars(baselines[best])}."
+            yield f"A baseline made more: {LABELS[best][0].lower()}, with {dollars(baselines[best])}."
 
 
 def _account_caveats(figures: Figures) -> Iterator[str]:

@@ -10,6 +10,7 @@ from foxhunt_jax.market.bars import Bars
 from foxhunt_kernels.numba_cache import compiled
 
 DAY_SECONDS = 86_400
+WESTERNMOST_OFFSET = -10 * 3600  # from UTC; every exchange's is less than a day east of it
 WEEKDAY_OF_EPOCH = 3  # 1 January 1970 was a Thursday
 
 
@@ -47,9 +48,13 @@ class CalendarFeatures(NamedTuple):
 
     def update(self, state: None, bars: Bars, out: NDArray[np.float64]) -> None:
         day = bars.trading_day
-        weekday = (day.astype(np.int64) + WEEKDAY_OF_EPOCH) % 7
+        utc_seconds = np.asarray(bars.time, "M8[ns]").view(np.int64) // 10**9
+        # An evening session is named for the next day, so the weekday comes from the zone's offset, not from `day`.
+        offset = (bars.second_of_day - utc_seconds - WESTERNMOST_OFFSET) % DAY_SECONDS + WESTERNMOST_OFFSET
+        weekday = ((utc_seconds + offset) // DAY_SECONDS + WEEKDAY_OF_EPOCH) % 7
         out[:, 0] = bars.second_of_day / 3600
-        out[:, 1] = weekday + bars.second_of_day / DAY_SECONDS
+        is_daily = bars.bar_seconds >= DAY_SECONDS
+        trading_weekday = (day.astype(np.int64) + WEEKDAY_OF_EPOCH) % 7
+        out[:, 1] = trading_weekday if is_daily else weekday + bars.second_of_day / DAY_SECONDS
         out[:, 2] = (day - day.astype("M8[M]")).astype(np.int64) + 1
-        nanoseconds = np.asarray(bars.time, "M8[ns]").view(np.int64)
-        out[:, 3] = nanoseconds // 10**9 % DAY_SECONDS / 3600
+        out[:, 3] = utc_seconds % DAY_SECONDS / 3600

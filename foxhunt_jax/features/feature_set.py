@@ -61,9 +61,10 @@ class FeatureSet:
         return range(len(NAMES), len(NAMES) + len(self.own_names))
 
     @cached_property
-    def sources(self) -> tuple[str, ...]:
-        """For each feature, the name that the user knows: its own, or that of the column that it comes from."""
-        return (*self.names[: len(self.names) - len(self.memory.names)], *2 * self.memory.columns)
+    def sources(self) -> tuple[int, ...]:
+        """For each feature, the one that the user knows it by: itself, or the column that it is derived from."""
+        remembered = self.own[: len(self.memory.columns)]
+        return (*range(len(self.names) - len(self.memory.names)), *remembered, *remembered)
 
     def init(self) -> FeatureState:
         return {key: group.init() for key, group in self.groups.items()} | {"memory": self.memory.init()}

@@ -12,14 +12,14 @@ WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 
 
 def describe_effect(effect: Effect, names: Sequence[str], scaler: Scaler) -> str:
-    """Such as "up with imbalance, averaged over 80 bars, while time_of_day is 08:30 to 09:00"."""
+    """Such as "up with imbalance, after bars whose time_of_day is 08:30 to 09:00, averaged over 80 bars"."""
     slopes = [_describe_slope(factor, names, scaler) for factor in effect.term if not factor.is_step]
     conditions = [_describe_range(factor, names, scaler) for factor in effect.term if factor.is_step]
     words = ["up" if effect.weight > 0 else "down"]
     if slopes:
         words.append(f"with {' × '.join(slopes)}")
     if conditions:
-        words.append(f"while {' and '.join(conditions)}")
+        words.append(f"after bars whose {' and '.join(conditions)}")
     return " ".join(words) + (f", averaged over {effect.span} bars" if effect.span > 1 else "")
 
 

@@ -84,7 +84,7 @@ class DataConfig(Section):
     @property
     def policy_columns(self) -> tuple[str, ...]:
         """All the columns that a policy reads."""
-        return (*self.file_columns, *self.joined_columns)
+        return tuple(dict.fromkeys((*self.file_columns, *self.joined_columns)))
 
     def key_of(self, column: str) -> str:
         """The key that names one of `file_columns`, for a message."""

@@ -5,10 +5,12 @@ They depend only on bars that the first fold trains on, so they look at nothing 
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.config import MAX_CONTRACTS
+from foxhunt_jax.forecast.protocol import Forecast
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.training.extensions import Extensions
 
@@ -34,7 +36,13 @@ def choose_defaults(bars: Bars, config: Config, extensions: Extensions) -> dict[
     return config.not_given(chosen)
 
 
-def learns_only_from_forecast(config: Config, extensions: Extensions) -> bool:
+def has_nothing_to_trade(config: Config, extensions: Extensions, forecast: Forecast) -> bool:
+    """Whether a policy must stay flat because its forecast is empty, and no reward taught it anything else."""
+    may_stay_flat = config.train.may_stay_flat and config.eval.mode != "online"
+    return may_stay_flat and _learns_only_from_forecast(config, extensions) and not jax.device_get(forecast).effects
+
+
+def _learns_only_from_forecast(config: Config, extensions: Extensions) -> bool:
     """Whether no reward in training holds a realised move or a term of the user's."""
     is_denoised = config.learner.forecast_weight == 1 and config.experience.reward == "dense"
     return is_denoised and extensions.reward is None
@@ -43,7 +51,7 @@ def learns_only_from_forecast(config: Config, extensions: Extensions) -> bool:
 def _needs_only_the_forecast(config: Config, extensions: Extensions) -> bool:
     has_plain_tower = config.network.tower == "mlp" and extensions.tower is None
     is_searched = {"learner.forecast_weight", "experience.reward"} & {dimension.key for dimension in config.tune.space}
-    return learns_only_from_forecast(config, extensions) and has_plain_tower and not is_searched
+    return _learns_only_from_forecast(config, extensions) and has_plain_tower and not is_searched
 
 
 def _bar_move(bars: Bars) -> float:

@@ -19,9 +19,10 @@ from foxhunt_jax.training.job import Job, Progress
 from foxhunt_jax.training.problem import Problem, make_policy
 from foxhunt_jax.training.thresholds import threshold_pnl
 
+DRIFT = "(drift)"
 CLEARLY = 0.5  # standard deviations from its mean, at which a feature is low or high
 RESPONSE_BINS = 48
-MOST_EFFECTS = 3  # that are put into words for one feature
+MOST_EFFECTS = 2  # that are put into words for one feature
 CHUNK = 4096  # bars at a time
 
 
@@ -30,7 +31,8 @@ def explain_job(problem: Problem, job: Job, progress: Progress) -> tuple[FoldFin
     policy = make_policy(problem.config, problem.extensions, progress.best, problem.params.rules)
     is_flat = bool(progress.is_flat)
     features = Ablation(problem, policy, job.fold.eval, is_flat).findings()
-    found = FoldFindings(job.number, job.seed, features, bool(policy.encoder.forecast.effects), is_flat)
+    has_forecast = bool(policy.encoder.forecast.effects)
+    found = FoldFindings(job.number, job.seed, features, has_forecast, is_flat, problem.config.network.inputs == "all")
     return found, threshold_pnl(problem, policy.encoder, job.fold)
 
 
@@ -54,11 +56,21 @@ class Ablation:
         features = self.policy.features
         read = {factor.feature for effect in self._effects for factor in effect.term}
         read |= {*self.policy.encoder.passed_on, *features.own}
-        columns_by_name: dict[str, list[int]] = {features.sources[column]: [] for column in sorted(read)}
-        for column, name in enumerate(features.sources):
-            columns_by_name.get(name, []).append(column)
-        found = [self._finding(name, columns) for name, columns in columns_by_name.items()]
+        sources = np.array(features.sources)
+        found = [
+            self._finding(features.names[source], np.flatnonzero(sources == source).tolist())
+            for source in np.unique(sources[sorted(read)])
+        ]
+        found += [self._drift(effect) for effect in self._effects if not effect.term]
         return sorted(found, key=lambda finding: (-finding.pnl_lost_usd, not finding.found))
+
+    def _drift(self, effect: Effect) -> FeatureFinding:
+        """A move that is expected in every bar belongs to no feature."""
+        encoder = self.policy.encoder
+        from_features = self._predict(encoder.forecast.part_from(range(len(self.policy.features.names))))
+        pnl_without = 0.0 if self.is_flat else self._trade(encoder.network_inputs(self._x, from_features.signals))[0]
+        words = f"{'up' if effect.weight > 0 else 'down'} at all times"
+        return FeatureFinding(DRIFT, round(self._as_traded[0] - pnl_without, 4), np.nan, np.nan, np.nan, words, ())
 
     def _finding(self, name: str, columns: list[int]) -> FeatureFinding:
         encoder = self.policy.encoder

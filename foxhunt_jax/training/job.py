@@ -15,7 +15,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.storage import checkpoints
 from foxhunt_jax.training import fit, memory
-from foxhunt_jax.training.defaults import learns_only_from_forecast
+from foxhunt_jax.training.defaults import has_nothing_to_trade
 from foxhunt_jax.training.evaluate import (
     Evaluation,
     blank_evaluation,
@@ -214,9 +214,9 @@ class _Trainer:
         config = self.problem.config
         if not config.train.may_stay_flat or config.eval.mode == "online":
             return False
-        if learns_only_from_forecast(config, self.problem.extensions) and not jax.device_get(state.forecast).effects:
-            return True
-        return prefers_flat(self._validated(state))
+        return has_nothing_to_trade(config, self.problem.extensions, state.forecast) or prefers_flat(
+            self._validated(state)
+        )
 
     def _evaluate(self, state: TrainState, is_flat: bool) -> Evaluation:
         if is_flat:

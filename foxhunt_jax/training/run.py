@@ -27,6 +27,7 @@ from foxhunt_jax.storage import backtests, checkpoints, folder
 from foxhunt_jax.storage.hours import calendar_from
 from foxhunt_jax.storage.migrations import runs as migrations
 from foxhunt_jax.training.checks import feature_leaks
+from foxhunt_jax.training.defaults import has_nothing_to_trade
 from foxhunt_jax.training.evaluate import backtest_of, check_finite_weights, trade_span
 from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.fit import TrainState
@@ -128,7 +129,10 @@ class Run:
 
     def policy(self, config: Config, rules: Rules) -> Policy:
         """The final fit's, under the costs and limits of a `checked` config."""
-        return make_policy(config, self.extensions, self.final_state, rules)
+        policy = make_policy(config, self.extensions, self.final_state, rules)
+        if has_nothing_to_trade(self.config, self.extensions, policy.encoder.forecast):
+            return replace(policy, actor=policy.actor._replace(weights=policy.actor.weights.preferring_flat()))
+        return policy
 
     def calendar(self, exchange: Exchange) -> Calendar:
         """When this market's bars are due."""
@@ -215,6 +219,10 @@ class Run:
         for name in _FIXED_BY_TRAINING:
             if attrgetter(name)(config) != attrgetter(name)(self.config):
                 raise InputError(f"{name} cannot differ from what {self.path} was trained with. Leave it as it is.")
+        if untrained := sorted({*config.experience.order_types} - {*self.config.experience.order_types}):
+            raise InputError(
+                f"{self.path} was not trained with {untrained[0]} orders. Leave them out of experience.order_types."
+            )
         if config.eval.mode != "frozen":
             raise InputError('A run\'s policy does not learn in a backtest. Leave eval.mode as "frozen".')
         instrument = resolve_instrument(self.config.instrument).overridden(config.instrument)

@@ -32,8 +32,8 @@ def validate(problem: Problem, state: TrainState, market: MarketData, span: rang
     account = backtest_of(problem, evaluate_frozen(problem, state, market, span).decisions.order, span)
     pnl = np.diff(account.curve)
     expected = np.asarray(market.expected)[span.start : span.stop - 1]
-    noise = _noise_and_charge(problem.params, *_positions(account), account.steps, expected)
-    return ValidationResult(pnl, pnl - _forecast_weight(problem) * np.asarray(noise))
+    noise, charge = jax.device_get(_noise_and_charge(problem.params, *_positions(account), account.steps, expected))
+    return ValidationResult(pnl, pnl - _forecast_weight(problem) * noise - charge)
 
 
 def _positions(account: AccountHistory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -43,10 +43,12 @@ def _positions(account: AccountHistory) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 @jax.jit
-def _noise_and_charge(params: Params, before: Array, after: Array, is_limit: Array, bar: Bar, expected: Array) -> Array:
+def _noise_and_charge(
+    params: Params, before: Array, after: Array, is_limit: Array, bar: Bar, expected: Array
+) -> tuple[Array, Array]:
     move, deviation = expected.T
     noise = money.approximate_dollars(params.rules.tick_value) * unexpected_move(before, after, is_limit, bar, move)
-    return noise + holding_charge(jnp.float32(after), deviation, params.rules, params.agent.learner)
+    return noise, holding_charge(jnp.float32(after), deviation, params.rules, params.agent.learner)
 
 
 def _forecast_weight(problem: Problem) -> float:

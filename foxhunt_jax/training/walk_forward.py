@@ -95,11 +95,11 @@ def _run_in_turn(
     """Finishes each job before the next. One that is done already is only read."""
     previous = None
     for job in jobs:
-        is_warm = problem.config.train.warm_start and job.number > 0
-        progress = run_job(problem, job, out, previous if is_warm else None, devices, partial(report, job))
+        progress = run_job(problem, job, out, previous if job.number > 0 else None, devices, partial(report, job))
         report(job, 1, progress.log)
-        previous = progress.best
-        yield job, progress
+        previous = progress.best if problem.config.train.warm_start else None
+        yield job, jax.device_get(progress)
+        del progress  # so that the device holds one job's state at a time
 
 
 def _chains(jobs: list[Job], is_warm: bool) -> list[list[Job]]:

@@ -56,7 +56,10 @@ def test_the_entropy_coefficient_and_the_clip_norm_reach_the_update():
 
 
 def test_the_inventory_penalty_makes_the_policy_hold_less():
-    free, charged = (trained(40, inventory__penalty_usd=beta)[2].carried.portfolios for beta in (0.0, 500.0))
+    no_other_charge = {"learner__risk_charge": 0, "learner__early_rent": 0, "ppo__stickiness": 0}
+    no_other_charge |= {"instrument__commission": 0, "instrument__slippage_ticks": 0}
+    runs = (trained(40, inventory__penalty_usd=beta, **no_other_charge) for beta in (0.0, 500.0))
+    free, charged = (state.carried.portfolios for _, _, state, _ in runs)
 
     assert np.abs(charged.account.position).mean() < 0.5 * np.abs(free.account.position).mean()
 

@@ -32,6 +32,7 @@ def two_contracts():
 
 def untrained_run(path, rows, settings=(), extensions=NO_EXTENSIONS, noise=0.3):
     usual = {"data.feature_columns": ["signal"], "eval.warmup_bars": 100, "network.inputs": "all"}
+    usual |= {"train.may_stay_flat": False, "ppo.stickiness": 0}  # so that random weights trade
     config = fx.Config.load("smoketest", usual | dict(settings))
     problem = make_problem(fx.load_bars(rows, "ES", config=config.data), config, "xla", extensions)
     folder.join(path, problem.bars, problem.config, "train", extensions.record)

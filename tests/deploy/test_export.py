@@ -21,7 +21,7 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 NETWORKS = {
     "ppo": {},
-    "attention": {"settings": {"network.tower": "attention"}},
+    "attention": {"settings": {"network.tower": "attention"}, "noise": 0.5},
     "dqn": {"settings": {"train.agent": "dqn"}},
     "cvar": {"settings": {"train.agent": "dqn", "dqn.iqn": True, "dqn.cvar": 0.25}},
     "own": {"extensions": EXTENSIONS},
@@ -66,7 +66,7 @@ def test_onnxruntime_picks_the_same_actions_on_ten_thousand_real_bars(tmp_path, 
 
 def test_the_forecast_is_inside_and_a_huge_column_keeps_its_digits(smoke_frame, smoke_config):
     bars = fx.load_bars(smoke_frame.assign(signal=smoke_frame["signal"] + 1e9), "ES")
-    problem = make_problem(bars, smoke_config, "xla")
+    problem = make_problem(bars, smoke_config.override({"ppo.stickiness": 0}), "xla")  # for scores near 0
     state = jax.device_get(begin(problem, make_plan(problem.config, range(64, len(bars)), 0, 0)))
     assert state.forecast.weights.any()
     features = problem.features.values[100:200, None]

@@ -31,7 +31,7 @@ def test_a_profit_from_being_long_in_a_rising_market_is_no_edge():
     assert summary["verdict"] == "no_edge"
     assert "which beats zero" in summary["reasons"][0]
     assert "does not beat chance" in summary["reasons"][1]
-    assert summary["caveats"][-1].startswith("The buy and hold baseline made more")
+    assert summary["caveats"][-1].startswith("A baseline made more: buy and hold")
 
 
 def test_good_timing_that_costs_more_than_it_makes_is_no_edge():

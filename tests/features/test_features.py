@@ -8,6 +8,7 @@ from hypothesis import given, settings
 
 import foxhunt_jax as fx
 from foxhunt_jax.features import prices
+from foxhunt_jax.features.clock import CalendarFeatures
 from foxhunt_jax.features.feature_set import NAMES, make_feature_set, make_features
 
 FRAME = fx.named_market("signal", length=600).bars
@@ -94,3 +95,12 @@ def test_an_update_leaves_the_state_that_it_was_given_as_it_was():
     once, twice = (feature_set.update(state, bars[300:301])[1] for _ in range(2))
 
     np.testing.assert_array_equal(once, twice)
+
+
+def test_an_evening_session_has_its_own_weekday_and_not_its_trading_days():
+    bars = fx.load_bars(fx.named_market("noise", length=1500).bars, "ES")  # from Sunday 18:00 in Chicago
+    calendar = np.empty((len(bars), 4))
+
+    CalendarFeatures().update(None, bars, calendar)
+
+    assert calendar[[0, 360, 1440], 1].tolist() == [6.75, 0, 0.75]

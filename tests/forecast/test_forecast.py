@@ -146,7 +146,7 @@ def test_an_effect_is_told_in_the_users_units():
     effect = Effect((Factor(0, low=1.5), Factor(1, -1.75, -1.5, is_step=True)), weight=-0.1, span=80)
 
     assert describe_effect(effect, ["flow", "time_of_day"], scaler) == (
-        "down with flow (above 115) while time_of_day is 08:30 to 09:00, averaged over 80 bars"
+        "down with flow (above 115) after bars whose time_of_day is 08:30 to 09:00, averaged over 80 bars"
     )
 
 

@@ -295,3 +295,13 @@ def test_settings_follow_a_files_name_and_may_hold_commas():
     other = parse_other("a,b.csv,columns=return,close,decimal=,,rolls=2024-03-11,2024-06-16,name=NQ")
     assert (other.source, other.settings.name, other.settings.columns) == ("a,b.csv", "nq", ("return", "close"))
     assert (other.reading.decimal, other.reading.rolls) == (",", ("2024-03-11", "2024-06-16"))
+
+
+def test_bars_of_uneven_length_are_refused_until_their_stamp_is_given():
+    stamps = minutes(900)[np.random.default_rng(0).integers(1, 5, 200).cumsum()]
+
+    assert "when each closed is not known" in refusal(es(minutes(900)), counting(stamps), name="v")
+    joined = fx.join(es(minutes(900)), counting(stamps), name="v", stamp="close")
+    closed = stamps.searchsorted(joined.time + pd.Timedelta("1min"), side="right")
+    seen = np.nancumsum(joined.columns["v.return"])
+    assert seen[-1] == sum(range(200)) and (seen <= closed * (closed - 1) / 2).all()

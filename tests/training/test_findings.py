@@ -15,7 +15,7 @@ from foxhunt_jax.training.defaults import choose_defaults
 from foxhunt_jax.training.explain import half_life
 from foxhunt_jax.training.extensions import NO_EXTENSIONS
 from foxhunt_jax.training.thresholds import threshold_sides
-from tests.deploy.markets import by_time
+from tests.deploy.markets import by_time, untrained_run
 from tests.training.runs import SMOKETEST, train
 
 BARS = 20_000  # as in `smoke_frame`, whose compiled code these runs share
@@ -97,7 +97,34 @@ def test_with_nothing_to_learn_it_says_so_first_and_stays_flat(typed, smoke_fram
     assert status == 0 and printed.startswith("Nothing was learned")
     assert (summary["verdict"], summary["n_trades"], summary["exposure"]) == ("no_edge", 0, 0)
     assert "The smallest Sharpe ratio that 6 trading days could have shown is 14.3" in printed
+    assert "needed a Sharpe ratio before costs of about" in printed
     assert "experience.trailing_stop_base_dist" in printed
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_a_final_policy_whose_forecast_is_empty_stays_flat_whatever_its_weights(agent, tmp_path):
+    rows = fx.named_market("noise", length=1500).bars
+    run = untrained_run(tmp_path, rows, {"train.agent": agent, "train.may_stay_flat": True})
+
+    assert not run.backtest(fx.load_bars(rows, "ES")).equity["request"].any()
+
+
+def test_a_policy_that_lacks_the_margin_is_not_said_to_have_learned_nothing(smoke_bars, smoke_config, tmp_path):
+    run = train(smoke_bars, smoke_config.override({"experience.initial_capital": 500}), tmp_path)
+
+    assert run.study.nothing_learned is None
+    assert any("the limits allowed none" in caveat for caveat in run.summary["caveats"])
+
+
+def test_a_steady_drift_is_named(smoke_frame, smoke_config, tmp_path):
+    run = train(fx.load_bars(with_drift(smoke_frame, np.full(BARS, 0.5)), "ES"), smoke_config, tmp_path)
+
+    assert run.explain().iloc[0][["feature", "found"]].tolist() == ["(drift)", "up at all times"]
+
+
+def test_a_policy_may_not_be_given_order_types_that_it_never_placed(smoke_run, smoke_bars):
+    with pytest.raises(fx.InputError, match="not trained with limit orders"):
+        smoke_run.backtest(smoke_bars, fx.Config.load("default", ["experience.order_types=market,limit"]))
 
 
 def test_a_fold_whose_edge_turned_before_validation_stays_flat(smoke_frame, smoke_bars, smoke_config, tmp_path):
@@ -187,7 +214,7 @@ def test_a_given_setting_stands_even_where_it_equals_the_usual_default():
 def test_the_chosen_settings_are_recorded_and_shown(smoke_run):
     chosen = json.loads((smoke_run.path / "run.json").read_text())["defaults"]
 
-    assert chosen == smoke_run.summary["chosen_defaults"]
+    assert "experience.trailing_stop_base_dist" in (smoke_run.path / "report.html").read_text()
     assert chosen["experience.trailing_stop_base_dist"] == smoke_run.config.experience.trailing_stop_base_dist != 0.005
 
 

@@ -10,7 +10,7 @@ from foxhunt_jax.forecast.protocol import Effect, Prediction
 from foxhunt_jax.training import problem
 from tests.training.runs import train
 
-SETTINGS = {"train.folds": 1, "train.total_steps": 2048, "train.checkpoints": 1}
+SETTINGS = {"train.folds": 1, "train.total_steps": 2048, "train.checkpoints": 1, "ppo.stickiness": 0}
 
 
 class Drift(NamedTuple):

@@ -163,8 +163,9 @@ def test_values_that_do_not_go_together_fail_their_trial_which_still_counts(smok
     "agent", ["ppo", pytest.param("dqn", marks=pytest.mark.skipif(not IS_SLOW, reason="compiles"))]
 )
 def test_side_by_side_trials_share_one_compilation_and_trade_as_they_would_alone(agent, smoke_bars, config):
-    # Two updates, since over many a difference in rounding could change a sampled action.
-    config = config.override({"train.agent": agent, "train.total_steps": 2048})
+    # Two updates, since over many a difference in rounding could change a sampled action. A sticky policy would
+    # not yet have left the flat position.
+    config = config.override({"train.agent": agent, "train.total_steps": 2048, "ppo.stickiness": 0})
     problem, fold = search.first_fold(smoke_bars, config, "auto")
     data = make_trial_data(problem, fold, len(smoke_bars))
     settings = [{f"{agent}.learning_rate": 0.01 / hold, "experience.min_hold_bars": hold} for hold in (2, 9, 20)]

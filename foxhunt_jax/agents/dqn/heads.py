@@ -15,6 +15,7 @@ from foxhunt_jax.agents.towers import Dropout, Tower, make_tower, run_tower
 from foxhunt_jax.env.actions import branch_sizes, branch_slices
 from foxhunt_jax.env.orders import LIMIT
 
+BEYOND_ANY_VALUE = 1000.0
 COSINES = 16  # in IQN's embedding of a quantile's level
 
 
@@ -74,6 +75,11 @@ class QNetwork(NamedTuple):
         scores = means - handicaps[:, None]
         return scores.T.reshape(*tower_output.shape[:-1], -1)
 
+    def preferring_flat(self) -> "QNetwork":
+        handicaps = jnp.asarray(self.preferences.handicaps)
+        flat = branch_slices(len(handicaps))[0].stop // 2
+        return self._replace(preferences=self.preferences._replace(handicaps=handicaps.at[flat].add(-BEYOND_ANY_VALUE)))
+
     def noisy_scores(self, tower_output: Array, features: Array, noise: HeadNoise) -> Array:
         """`[choices, rows]`. The IQN head has no noisy layers, so noise moves a CVaR as far as it moves C51's mean."""
         noisy_means = expectation(self.categorical(tower_output, features, noise))
@@ -120,9 +126,11 @@ def _init_ensemble(key: PRNGKey, network: NetworkConfig, choices: int, members: 
 
 
 def _make_preferences(choices: int, config: DQNConfig) -> Preferences:
-    _, order_type_branch, _ = branch_slices(choices)
+    exposure_branch, order_type_branch, _ = branch_slices(choices)
+    size = np.zeros(choices, np.float32)
+    size[exposure_branch] = np.abs(np.linspace(-1, 1, exposure_branch.stop))
     is_limit = np.arange(choices) == order_type_branch.start + LIMIT
-    handicaps = jnp.float32(config.limit_handicap) * is_limit
+    handicaps = jnp.float32(config.limit_handicap) * is_limit + jnp.float32(config.size_handicap) * size
     if config.cvar is None:
         return Preferences(handicaps, tail_levels=None)
     return Preferences(handicaps, tail_levels=jnp.asarray(config.cvar * quantile_midpoints(config.iqn_quantiles)))

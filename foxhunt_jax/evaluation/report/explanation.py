@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import plotly.graph_objects as go
 
-from foxhunt_jax.evaluation.findings import SHOWN, FeatureFinding, Findings, FoldFindings
+from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings
 from foxhunt_jax.evaluation.report.drawing import PALETTE, figure
 from foxhunt_jax.evaluation.report.markup import Html, card, grid, pairs
 from foxhunt_jax.evaluation.wording import count, dollars, number, setting
 
+ROWS = 10  # for each fold
 CHARTS = 4
 
 
 def cards(findings: Findings) -> Iterator[Html]:
     folds = [each for each in findings.folds if each.seed == findings.folds[0].seed]
-    rows = [_row(each, row) for each in folds for row in _worth_showing(each)]
+    rows = [_row(each, row) for each in folds for row in each.worth_showing[:ROWS]]
     if rows:
         note = (
             "Each fold's evaluation was run again without each feature. Low and high are half a standard deviation "
@@ -31,11 +32,6 @@ def cards(findings: Findings) -> Iterator[Html]:
         yield card("Settings chosen for these bars", note, pairs(chosen), wide=True)
 
 
-def _worth_showing(findings: FoldFindings) -> list[FeatureFinding]:
-    rows = [row for row in findings.features if row.found or (row.pnl_lost_usd and not findings.has_forecast)]
-    return rows[: 2 * SHOWN]
-
-
 def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
     return {
         "Fold": f"{findings.fold} (flat)" if findings.stayed_flat else str(findings.fold),
@@ -50,7 +46,7 @@ def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
 
 def _most_valuable(folds: list[FoldFindings]) -> list[str]:
     totals: dict[str, float] = {}
-    for row in (row for each in folds for row in _worth_showing(each)):
+    for row in (row for each in folds for row in each.worth_showing if row.response):
         totals[row.feature] = totals.get(row.feature, 0) + row.pnl_lost_usd
     return sorted((name for name in totals if totals[name] > 0), key=totals.__getitem__, reverse=True)[:CHARTS]
 

@@ -16,11 +16,15 @@ from foxhunt_jax.readers.series import read_untraded_series
 
 # One jumps at each roll, and the other is written anew at each later dividend.
 NOT_FEATURES = (*vendors.UNADJUSTED, "adjclose")
+MOST_UNEVEN = 0.3  # of the bars; the night's gap makes a quarter of a day session's two-hour bars uneven
+ENOUGH_TO_TELL = 100  # bars
 
 
 def read_market(tables: list[Table], symbol: str | None, config: DataConfig, date_zone: str) -> OtherFile:
     """Its columns are `return`, `volume` and the file's own. An index has `close` in place of a volume."""
     series = read_untraded_series(tables, InstrumentConfig(symbol=symbol), config)
+    if config.stamp is None:
+        _check_are_time_bars(series)
     rows = _rows_of_a_settled_contract(series)
     known = _known_times(series, rows["time"].to_numpy(), date_zone)
 
@@ -54,6 +58,20 @@ def read_market(tables: list[Table], symbol: str | None, config: DataConfig, dat
         zone=date_zone,
         warnings=report.warnings_for_joining(series),
     )
+
+
+def _check_are_time_bars(series: ContinuousSeries) -> None:
+    """A bar that lasts longer than the usual one would have its close read before it happened."""
+    steps = np.diff(series.rows["time"].to_numpy())
+    is_stamped_at_open = any(source.stamp == "open" for source in series.journal.sources)
+    if series.step >= DAY or not is_stamped_at_open or len(steps) < ENOUGH_TO_TELL:
+        return
+    if (uneven := np.mean(steps != series.step)) > MOST_UNEVEN:
+        raise InputError(
+            f"{series.journal.files}: {uneven:.0%} of the bars are not {span_text(series.step)} from the next, so "
+            "when each closed is not known. If all last that long and quiet ones are left out, add stamp=open to "
+            "--with. Bars by volume, ticks or range must be stamped at their closes, and given with stamp=close."
+        )
 
 
 def _rows_of_a_settled_contract(series: ContinuousSeries) -> pd.DataFrame:
