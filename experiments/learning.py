@@ -22,7 +22,7 @@ SEEDS = range(5)
 # Markets whose costs or limits reward more than a good forecast, with the settings that make them so.
 CONSTRAINED = {
     "wide_spread": ("signal", ["instrument.slippage_ticks=6", "experience.order_types=market,limit"]),
-    "tight_stop": ("signal", ["instrument.slippage_ticks=3", "experience.trading_hours=08:30-09:30"]),
+    "short_hours": ("signal", ["instrument.slippage_ticks=3", "experience.trading_hours=08:30-09:30"]),
 }
 
 

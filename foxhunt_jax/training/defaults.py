@@ -18,6 +18,8 @@ STOP_IN_BAR_MOVES = 25  # standard deviations of one bar's move, which is about 
 WARMUP_MINUTES = 500
 DAILY_RISK = 0.03  # of the capital: the standard deviation of a day's P&L at full size, on bars of a minute or less
 RISK_EXPONENT = 0.15  # of the bar's size; limits act later on longer bars, so daily bars risk a third as much
+# The support is measured in realised rewards, and forecast ones are far smaller. A narrow one resolves them better.
+DQN_WITHOUT_NOISE = {"dqn.support": 0.7, "dqn.size_handicap": 0.005}
 
 
 def choose_defaults(bars: Bars, config: Config, extensions: Extensions) -> dict[str, Any]:
@@ -33,6 +35,8 @@ def choose_defaults(bars: Bars, config: Config, extensions: Extensions) -> dict[
         "experience.order_types": ["market"],
         "network.inputs": "forecast" if _needs_only_the_forecast(config, extensions) else "all",
     }
+    if train.agent == "dqn" and config.eval.mode == "frozen" and _learns_only_from_forecast(config, extensions):
+        chosen |= DQN_WITHOUT_NOISE
     return config.not_given(chosen)
 
 

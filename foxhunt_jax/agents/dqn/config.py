@@ -28,7 +28,7 @@ class DQNConfig(Section):
     """The half-support: how far C51's support reaches on each side of the mean value, in units of the frozen σ."""
     limit_handicap: Weight = 0.03
     """Taken off a limit order's score, in half-supports. Whether it fills adds noise, which can hide a small edge."""
-    size_handicap: Weight = 0.003
+    size_handicap: Weight = 0.0
     """Taken off the score of a full position, in half-supports, so that a near tie goes to the smaller one."""
 
     learning_rate: Rate = 1e-3

@@ -40,6 +40,7 @@ FORMER_DEFAULTS = {
     "ppo.stickiness": 0.0,
     "ppo.gae_lambda": 0.3,
     "ppo.extra_entropy": 0.1,
+    "dqn.support": 2.0,
     "dqn.size_handicap": 0.0,
     "train.may_stay_flat": False,
     "forecast.spans": [],
