@@ -51,7 +51,8 @@ PROFILES_HEADER = """\
 ## Profiles
 
 `default` suits a CPU, and `production` is a larger job for a GPU. `smoketest` trains in seconds, to try a set-up.
-`plain` keeps the trading costs and turns every risk limit off.
+`plain` keeps the trading costs and turns every risk limit off. `portfolio` is for many instruments in one account, and
+lies under any other config that a portfolio is trained with.
 
 | profile | what it changes |
 |---|---|"""
@@ -60,6 +61,7 @@ PURPOSES = {
     "instrument": "The contract's size, its trading costs and its exchange's clock. See [Data](data.md#instruments).",
     "data": "How files of bars and of positions are read. See [Data](data.md).",
     "experience": "The account, its risk limits and the learner's reward. See [The trading rule](rule.md).",
+    "portfolio": "The risk target and the caps of an account of many instruments. See [Portfolios](portfolios.md).",
     "forecast": "The model of coming moves that a learner trains on. See [The forecast](forecast.md).",
     "network": "The size and shape of the policy's network. See [The learners](learners.md#the-network).",
     "learner": "Training settings that PPO and DQN share. See [The learners](learners.md).",
@@ -67,7 +69,8 @@ PURPOSES = {
     "regime": "Extra exploration for a policy that has stopped trading. See [The learners](learners.md#optional-aids).",
     "inventory": "An optional training penalty on large positions. See [The learners](learners.md#optional-aids).",
     "ppo": "The default learner. See [The learners](learners.md#ppo).",
-    "dqn": "The other learner. See [DQN](dqn.md).",
+    "dqn": "The alternative to PPO. See [DQN](dqn.md).",
+    "direct": "The default learner of a portfolio. See [Portfolios](portfolios.md#the-direct-learner).",
     "train": "The walk-forward schedule: folds, seeds and steps. See [Training](training.md#walk-forward).",
     "eval": "How a result is evaluated and judged. See [The verdict](verdict.md).",
     "tune": "The hyperparameter search. See [Search](search.md).",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from foxhunt_jax.config import Config
@@ -48,6 +49,10 @@ class Analysis(Assessment):
         if self.findings is None or self.findings.threshold_pnl is None:
             return baselines
         return baselines.assign(forecast_thresholds=self.tracks[0].by_day([self.findings.threshold_pnl]))
+
+    @property
+    def has_asked_to_trade(self) -> bool:
+        return any(np.any(segment.backtest.orders.request) for segment in self.segments)
 
     @cached_property
     def null(self) -> NullDistribution:

@@ -20,7 +20,15 @@ from foxhunt_jax.evaluation.findings import Findings
 from foxhunt_jax.evaluation.record.figures import Figures, dispersion, figures_over_seeds
 from foxhunt_jax.evaluation.record.track import AccountRecord, Track
 from foxhunt_jax.evaluation.significance import deflated_sharpe
-from foxhunt_jax.evaluation.verdict import Check, Verdict, caveats, judge, lost_accounts, smallest_edge
+from foxhunt_jax.evaluation.verdict import (
+    Check,
+    Verdict,
+    caveats,
+    judge,
+    lost_accounts,
+    smallest_edge,
+    smallest_learnable_edge,
+)
 from foxhunt_jax.evaluation.wording import HEADLINES
 from foxhunt_jax.storage import files
 
@@ -62,6 +70,11 @@ class Traded(ABC):
 
     @abstractmethod
     def _leaks_in_positions(self) -> Iterator[str]: ...
+
+    @property
+    def has_asked_to_trade(self) -> bool:
+        """A portfolio's policy always has a signal, even where that rounds to no contract."""
+        return True
 
     def _further_summary(self) -> dict[str, Any]:
         return {}
@@ -144,7 +157,7 @@ class Assessment(Traded):
 
     @property
     def nothing_learned(self) -> str | None:
-        return self.findings.why_flat if self.findings and not self.figures["n_trades"] else None
+        return self.findings.why_flat if self.findings and not self.has_asked_to_trade else None
 
     @property
     def headline(self) -> str:
@@ -196,8 +209,6 @@ class Assessment(Traded):
             "baselines": baselines,
             **self._further_summary(),
         }
-        if self.findings is not None:
-            summary["chosen_defaults"] = dict(self.findings.defaults)
         if not self.is_one_backtest:
             summary |= self._by_seed_and_fold()
         return files.as_json_values(summary)
@@ -207,8 +218,15 @@ class Assessment(Traded):
         yield from vouching(self.accounts[0].column, self.features, self.config.eval.vouched_columns)
         if self.findings is not None:
             yield from self.findings.caveats()
+            if self.has_asked_to_trade and not self.figures["n_trades"]:
+                yield (
+                    "The policy asked for positions, and could hold none. Check that experience.initial_capital "
+                    "covers one contract's margin and risk, and that the limits leave it a time to trade."
+                )
         if self.verdict.answer == "no_edge":
             yield from smallest_edge(self.figures, self.evidence)
+            if self.findings is not None and not any(each.has_forecast for each in self.findings.folds):
+                yield smallest_learnable_edge(self.folds[-1])
         if self.has_earlier_trials:
             count = self.config.eval.trials
             yield f"{count:,} strategies have been backtested into this folder, and each counts as a trial."
