@@ -27,7 +27,7 @@ CONSTRAINED = {
 
 
 def mirrored(file: str, seed: int) -> SyntheticMarket:
-    """Each bar is turned upside down or not, by a coin. Volatility, volume and hours stay real, and no move is known."""
+    """Each bar is turned upside down or not, by a coin. Volatility, volume and hours stay real."""
     bars = fx.load_bars(file, "ES").to_frame(rolls=False)
     last_close = bars["close"].shift().fillna(bars["open"])
     moves = bars[["open", "high", "low", "close"]].sub(last_close, axis=0)

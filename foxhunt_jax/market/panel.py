@@ -79,6 +79,8 @@ class Panel:
     read_with: DataConfig = field(default_factory=DataConfig)
     warnings: tuple[str, ...] = ()
     """What the user should know before trusting a result."""
+    sliced_from: "Panel | None" = None
+    """The panel that holds this one's earlier rows, from which margin is estimated."""
 
     @property
     def symbols(self) -> list[str]:
@@ -114,8 +116,11 @@ class Panel:
     def __getitem__(self, rows: slice) -> "Panel":
         arrays = {name: value[rows] for name, value in self._by_row().items()}
         columns = {name: column[rows] for name, column in self.columns.items()}
+        time = self.time[rows]
+        has_lost_rows = len(time) > 0 and time[0] > self.time[0]
+        whole = self if self.sliced_from is None and has_lost_rows else self.sliced_from
         return dataclasses.replace(
-            self, time=self.time[rows], trading_day=self.trading_day[rows], columns=columns, **arrays
+            self, time=time, trading_day=self.trading_day[rows], columns=columns, sliced_from=whole, **arrays
         )
 
     def select(self, symbols: Sequence[str]) -> "Panel":

@@ -10,6 +10,7 @@ import pytest
 import foxhunt_jax as fx
 from foxhunt_jax.env.account import settlement
 from foxhunt_jax.env.account.ledger import book, check_supported
+from foxhunt_jax.env.account.margin import contract_margin_usd
 from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.readers.panel.load import load_panel
@@ -212,3 +213,12 @@ def test_a_limit_that_a_portfolio_lacks_is_refused_by_its_key(key, value):
 def test_requests_that_cannot_be_exact_are_refused(requests, message):
     with pytest.raises(InputError, match=message):
         booked(small_panel({"A": [100, 100, 100, 1e6, 1e6, 1e6]}), requests)
+
+
+def test_a_slices_margin_rests_on_the_rows_before_it():
+    whole = fx.load_panel(*fx.synthetic_portfolio(instruments=3, years=1))
+    portfolio = fx.Config().portfolio
+
+    of_slice = contract_margin_usd(whole[100:][50:].select(whole.symbols[1:]), portfolio)
+
+    np.testing.assert_array_equal(of_slice, contract_margin_usd(whole, portfolio)[150:, 1:])

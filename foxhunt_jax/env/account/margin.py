@@ -1,5 +1,7 @@
 """The margin that contracts need, and the cut to requests that need more than the equity."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,8 @@ from foxhunt_jax.env.money import UNITS_PER_DOLLAR
 from foxhunt_jax.env.rules import TIE_BREAK
 from foxhunt_jax.features.panel.volatility import bars_a_day, daily_volatility_usd, own_moves
 from foxhunt_jax.market.panel import Panel
+
+_ESTIMATES: WeakKeyDictionary[Panel, NDArray[np.float64]] = WeakKeyDictionary()  # every fold and baseline needs them
 
 
 def contract_margin_usd(panel: Panel, portfolio: PortfolioConfig) -> NDArray[np.float64] | None:
@@ -23,6 +27,17 @@ def contract_margin_usd(panel: Panel, portfolio: PortfolioConfig) -> NDArray[np.
 
 
 def _daily_move_usd(panel: Panel) -> NDArray[np.float64]:
+    """A fold's margin rests on the rows before it too, as a live account's does."""
+    whole = panel.sliced_from
+    if whole is None:
+        return _estimate_daily_move_usd(panel)
+    if whole not in _ESTIMATES:
+        _ESTIMATES[whole] = _estimate_daily_move_usd(whole)
+    rows = whole.time.searchsorted(panel.time, side="right") - 1
+    return _ESTIMATES[whole][np.ix_(rows, np.isin(whole.symbols, panel.symbols))]
+
+
+def _estimate_daily_move_usd(panel: Panel) -> NDArray[np.float64]:
     """Until the volatility is known, the root mean square of the moves so far. Before the first move, 0."""
     bar_move = np.sqrt((own_moves(panel) ** 2).expanding().mean().to_numpy())
     so_far = panel.in_dollars(bar_move) * np.sqrt(bars_a_day(panel.has_bar, panel.trading_day))

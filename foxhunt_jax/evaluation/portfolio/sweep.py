@@ -13,7 +13,7 @@ from foxhunt_jax.env.account.strategies import StrategyTotals, trade_strategies
 from foxhunt_jax.env.account.terms import account_terms, with_costs_and_margin
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
 from foxhunt_jax.evaluation import statistics
-from foxhunt_jax.evaluation.portfolio.account import WEEKDAYS_A_YEAR, dollars_by_day, first_request
+from foxhunt_jax.evaluation.portfolio.account import days_a_year, dollars_by_day, first_request
 from foxhunt_jax.evaluation.variants import Grid, listed_values
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.readers.panel.positions import load_panel_positions
@@ -52,7 +52,7 @@ def sweep_panel(
     drawdown = (np.maximum.accumulate(profit, axis=1) - profit).max(axis=1)
     columns = {
         "total_pnl_usd": profit[:, -1] / UNITS_PER_DOLLAR,
-        "sharpe": statistics.sharpe(swept.daily_pnl.to_numpy(), config.eval.min_days, _days_a_year(days)),
+        "sharpe": statistics.sharpe(swept.daily_pnl.to_numpy(), config.eval.min_days, days_a_year(days)),
         "max_drawdown": drawdown / UNITS_PER_DOLLAR / capital,
         "n_trades": swept.totals.trades,
         "floor_breaches": swept.totals.breaches,
@@ -87,13 +87,6 @@ def _run(panel: Panel, positions: Any, config: Config, over: Grid, backend: str)
     first = _first_row(requests)
     daily_pnl = dollars_by_day(totals.pnl.T[first:], panel.trading_day[first:])
     return PanelSweep(names, totals, daily_pnl.set_axis(names, axis=1).rename_axis("trading_day"), terms.backend)
-
-
-def _days_a_year(days: NDArray[np.datetime64]) -> float:
-    """As `PortfolioTrack` counts them."""
-    first, last = days[[0, -1]].astype("M8[D]")
-    weekdays = max(np.busday_count(first, last + np.timedelta64(1, "D")), 1)
-    return min(WEEKDAYS_A_YEAR * len(days) / weekdays, statistics.TRADING_DAYS)
 
 
 def _by_strategy(by_variant: tuple[NDArray, ...]) -> NDArray:

@@ -87,7 +87,7 @@ def estimate_correlation(moves: NDArray[np.float32], is_live: NDArray[np.bool_])
     """Among the live instruments, from `[rows, instruments]` with the newest row last."""
     vectors = np.zeros((len(is_live), COMPONENTS), np.float32)
     variances = np.ones((1, COMPONENTS), np.float32)
-    count = np.count_nonzero(is_live)
+    count = int(is_live.sum())
     kept = min(COMPONENTS, count - 1)
     if kept < 1 or len(moves) < 2 * COMPONENTS:
         return Correlation(vectors, variances, np.ones((1, 1), np.float32))

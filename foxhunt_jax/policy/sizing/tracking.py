@@ -49,7 +49,9 @@ def _descend(held: NDArray, table: NDArray, loadings: NDArray, excess: NDArray, 
 
     for _ in range(MOST_SWEEPS):
         has_changed = False
-        for i in np.flatnonzero(most):
+        for i in range(len(held)):
+            if not most[i]:
+                continue
             slope = rest * (chosen[i] - ideal[i]) * risk[i]
             curvature = rest
             for k in range(len(excess)):

@@ -1,5 +1,6 @@
 """What the walk-forward needs of a learner that trains across instruments, and the direct learner in that form."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -73,7 +74,8 @@ class DirectTrainer:
     config: Config
 
     def train(self, state: Any, rows: range, key: PRNGKey, until: int) -> tuple[Any, dict[str, float]]:
-        first, stop = np.int32([-(-rows.start // BLOCK), rows.stop // BLOCK])  # the blocks that lie wholly inside
+        first = np.int32(math.ceil(rows.start / BLOCK))  # only the blocks that lie wholly inside
+        stop = np.int32(rows.stop // BLOCK)
         state, sharpe = direct.train_until(state, self.markets, first, stop, key, np.int32(until), self.config.direct)
         return state, {"training_sharpe": float(sharpe), "speed": float(state.networks.speed.mean())}
 

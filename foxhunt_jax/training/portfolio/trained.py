@@ -7,6 +7,7 @@ from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import check_supported
+from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
 from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
@@ -45,6 +46,7 @@ class TrainedPortfolio(NamedTuple):
 
     def backtest(self, panel: Panel, config: Config, backend: str) -> PortfolioStudy:
         """On the rows after the training's, if there are any. The earlier ones then only warm the features up."""
+        panel = with_costs_and_margin(panel, config.instrument)
         seen = self.observe(panel, config)
         first_live = int(seen.risk.is_live.any(axis=1).argmax())
         last_trained = int(panel.time.searchsorted(self.data["last_timestamp"], side="right")) - 1

@@ -10,6 +10,7 @@ from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import check_supported
+from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.findings import Findings, FoldFindings
 from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
@@ -31,6 +32,7 @@ UNSUPPORTED = {"train.warm_start": False, "eval.mode": "frozen"}  # keys, and th
 
 def train_portfolio(panel: Panel, config: Config, out: Path, backend: str, progress: bool) -> PortfolioStudy:
     config = resolved(panel, config)
+    panel = with_costs_and_margin(panel, config.instrument)
     backend = prepare_backend(backend)
     layout = layout_of(panel, config.data.policy_columns)
     seen = checked_observations(panel, layout, config)
