@@ -45,6 +45,10 @@ def score_named(name: str, seed: int, settings: Sequence[str] = ()) -> dict[str,
     return score(*(market(name, seed) if name in (*MARKETS, *KINDS) else mirrored(name, seed)), settings)
 
 
+def _largest(totals: pd.Series) -> str | None:
+    return totals.idxmax() if len(totals) else None
+
+
 def score(frame: pd.DataFrame, reference: pd.DataFrame, settings: Sequence[str] = ()) -> dict[str, object]:
     """The run's P&L over that of the reference positions, on the same evaluation bars under the same settings."""
     given = {"data.feature_columns": list(frame.columns[6:]), "experience.max_position": REFERENCE_CONTRACTS}
@@ -63,7 +67,10 @@ def score(frame: pd.DataFrame, reference: pd.DataFrame, settings: Sequence[str] 
         "thresholds_usd": summary["baselines"]["forecast_thresholds"],
         "exposure": summary["exposure"],
         "edge": summary["verdict"] == "edge",
-        "first_feature": explanation.groupby("feature")["pnl_lost_usd"].sum().idxmax(),
+        "first_feature": explanation[explanation["found"] != ""]
+        .groupby("feature")["pnl_lost_usd"]
+        .sum()
+        .pipe(_largest),
         "seconds": seconds,
     }
 

@@ -10,6 +10,8 @@ from foxhunt_jax.evaluation.wording import counted, dollars, number
 
 FILE = "explanation.json"
 SHOWN = 3  # features in each fold, in the terminal
+MOST_FOLDS_SHOWN = 4
+NO_FEATURE = "no feature added to the P&L"
 COLUMNS = (
     *("fold", "seed", "feature", "pnl_lost_usd", "position_when_low", "position_when_high", "horizon_bars", "found"),
 )
@@ -68,8 +70,18 @@ class Findings(NamedTuple):
             )
 
     def sentences(self) -> list[tuple[str, str]]:
-        """For each fold of the first seed, its name and what it trades on."""
-        return [(f"Fold {each.fold}", _in_words(each)) for each in self.folds if each.seed == self.folds[0].seed]
+        """For each fold of the first seed, its name and what it trades on. Many folds are summed up instead."""
+        folds = [each for each in self.folds if each.seed == self.folds[0].seed]
+        shown = [(f"Fold {each.fold}", _in_words(each)) for each in folds]
+        return shown if len(folds) <= MOST_FOLDS_SHOWN else [("All folds", _totals_in_words(folds)), shown[-1]]
+
+
+def _totals_in_words(folds: Sequence[FoldFindings]) -> str:
+    totals: dict[str, float] = {}
+    for row in (row for each in folds for row in each.worth_showing):
+        totals[row.feature] = totals.get(row.feature, 0) + row.pnl_lost_usd
+    best = sorted((name for name in totals if totals[name] > 0), key=totals.__getitem__, reverse=True)[: 2 * SHOWN]
+    return "\n".join(f"{name}: {dollars(totals[name])} lost without it" for name in best) or NO_FEATURE
 
 
 def _in_words(findings: FoldFindings) -> str:
@@ -78,7 +90,7 @@ def _in_words(findings: FoldFindings) -> str:
         found = "; ".join(list(dict.fromkeys(row.found for row in findings.features if row.found))[:2])
         return f"stayed flat; the forecast had found: {found}" if found else "stayed flat; nothing was found"
     if not valuable:
-        return "no feature added to the P&L"
+        return NO_FEATURE
     lines = [_describe(row) for row in valuable[:SHOWN]]
     if len(valuable) > SHOWN:
         lines.append(f"and {counted(len(valuable) - SHOWN, 'more feature')}")

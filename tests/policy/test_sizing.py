@@ -95,7 +95,9 @@ def test_the_caps_by_instrument_class_and_leverage_hold(sized):
     daily_target_usd = 0.1 * 10**8 / 16
 
     by_instrument = np.abs(positions(max_instrument_risk=0.05)) * volatility_usd / daily_target_usd
-    leverage = np.nansum(np.abs(positions(max_leverage=0.2, cost_aversion=0)) * panel.notional * panel.rate, axis=1) / 10**8
+    leverage = (
+        np.nansum(np.abs(positions(max_leverage=0.2, cost_aversion=0)) * panel.notional * panel.rate, axis=1) / 10**8
+    )
     pnl = np.nan_to_num(positions(max_class_risk=0.1)[:-2] * panel.in_dollars(panel.move)[2:]) / daily_target_usd
 
     assert 0.045 < by_instrument.max() <= 0.05
