@@ -55,6 +55,8 @@ def _baselines(summary: dict[str, Any]) -> Table:
 
 def _left_over(summary: dict[str, Any]) -> list[tuple[str, str]]:
     fit = summary["regression"]
+    if fit["annual_alpha"] is None:
+        return []
     alpha = f"{wording.percent(fit['annual_alpha'])} a year, t = {wording.number(fit['alpha_t_statistic'], '.1f')}"
     return [("Alpha over the baselines", alpha), *wording.labelled(fit, ("residual_sharpe",)).items()]
 

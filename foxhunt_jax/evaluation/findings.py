@@ -100,7 +100,7 @@ def _in_words(findings: FoldFindings) -> str:
 def _describe(row: FeatureFinding) -> str:
     parts = [f"{row.feature}: {dollars(row.pnl_lost_usd)} lost without it"]
     if row.found:
-        parts.append(f"the price goes {row.found}")
+        parts.append(f"expects the price to go {row.found}")
     low, high = (number(position, "+z.1f") for position in (row.position_when_low, row.position_when_high))
     if np.isfinite([row.position_when_low, row.position_when_high]).all():
         parts.append(f"mean position {low} when low and {high} when high")

@@ -31,6 +31,10 @@ HURDLES = {
         "when no fill takes more than {:.1%} of its bar's volume",
         "Trade fewer contracts, or in busier hours; eval.max_volume_share sets the share.",
     ),
+    "closes": (
+        "without the instruments whose closes could hold roll gaps ({:,.0f} of them)",
+        'Add each one\'s contract or unadjusted close, or set data.rolls to "none" if the closes are back-adjusted.',
+    ),
     "gaps": (
         "without the gaps between bars in which an unmarked roll could hide",
         'Name each contract, or set data.rolls to the roll times, or to "none" if the prices are adjusted.',

@@ -108,6 +108,7 @@ LABELS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "trend": ("Trend", dollars),
     "carry": ("Carry", dollars),
     "trend_and_carry": ("Trend and carry", dollars),
+    "diversified_rule": ("Diversified classic rule", dollars),
 }
 KEY_FIGURES = tuple(LABELS)[:6]
 PART_FIGURES = ("total_pnl_usd", "costs_usd", "sharpe", "annual_volatility", "risk_share", "n_trades")

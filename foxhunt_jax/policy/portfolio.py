@@ -69,11 +69,8 @@ class PortfolioPolicy:
         return self.size(seen, self.signals(seen, span), span, held)
 
     def size(self, seen: Observations, signals: NDArray, span: range, held: NDArray | None = None) -> NDArray[np.int32]:
-        """Dividing by the correlations shares one bet's risk among the instruments that make it."""
-        rows = range(span.stop - len(signals), span.stop)
-        spreading = seen.risk.correlation_at(rows).shrunk(self.config.portfolio.correlation_shrinkage)
-        risks = spreading.solve((signals * seen.risk.is_live[rows.start : rows.stop])[:, None])[:, 0]
-        return Sizer(seen.panel, seen.risk, self.config).requests(risks, span, held)
+        sizer = Sizer(seen.panel, seen.risk, self.config)
+        return sizer.requests(sizer.diversified(signals, span), span, held)
 
     def signals(self, seen: Observations, span: range, is_read: NDArray[np.bool_] | bool = True) -> NDArray[np.float64]:
         """They begin before `span`, to run in the model's memory and the sizing's. `is_read` masks features to 0."""

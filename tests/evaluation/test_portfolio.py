@@ -120,7 +120,14 @@ def test_a_run_is_saved_with_its_folds(study, tmp_path):
     summary = json.loads((tmp_path / "eval_summary.json").read_text())
 
     assert summary == study.summary
-    assert list(summary["baseline_sharpes"]) == ["long", "momentum", "trend", "carry", "trend_and_carry"]
+    assert list(summary["baseline_sharpes"]) == [
+        "long",
+        "momentum",
+        "trend",
+        "carry",
+        "trend_and_carry",
+        "diversified_rule",
+    ]
     assert list(summary["by_instrument"]) == PANEL.symbols
     assert pd.read_csv(tmp_path / "trades.csv")["pnl_usd"].sum() == pytest.approx(summary["total_pnl_usd"])
     assert list(pd.read_parquet(tmp_path / "positions.parquet")) == [

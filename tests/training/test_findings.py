@@ -142,7 +142,7 @@ def test_the_users_own_forecast_is_traded_in_any_unit(typed, smoke_frame):
 
     status, printed = typed(frame, "--instrument ES --config smoketest --set data.forecast_column=mine")
 
-    assert status == 0 and "the price goes up with mine" in printed
+    assert status == 0 and "expects the price to go up with mine" in printed
     assert fx.Run("run").summary["total_pnl_usd"] > 0
     long_since = frame.index[frame["signal"].rolling(20).min() == 1]
     assert fx.predict(frame[: long_since[-1] + 1], "run").position == 4

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
+from foxhunt_jax.policy.sizing.baselines import baseline_requests
 from foxhunt_jax.training.portfolio.learners import DirectTrainer
 from tests.training.runs import saved, train
 
@@ -121,3 +122,21 @@ def test_one_instruments_evaluation_begins_where_it_is_told(smoke_bars, smoke_co
     folds = fx.folds(smoke_bars, smoke_config.override({"train.eval_start": "2024-01-12"}))
 
     assert folds[0].eval.start == pd.Timestamp("2024-01-12", tz="UTC")
+
+
+@pytest.mark.parametrize(("rolls", "verdict"), [(None, "no_edge"), ("none", "edge")])
+def test_closes_that_could_hold_roll_gaps_show_no_edge_until_they_are_said_to_be_adjusted(frames, rolls, verdict):
+    bars, instruments, rates = frames
+    panel = fx.load_panel(bars[["date", "symbol", "close"]], instruments, rates, rolls=rolls)
+    trend = baseline_requests(panel, CONFIG, [range(len(panel))])["trend"][0]
+
+    assert fx.backtest(panel, trend, CONFIG).study.verdict.answer == verdict
+
+
+def test_a_close_with_no_volume_fills_nothing():
+    dates = pd.bdate_range("2024-01-01", periods=4)
+    bars = pd.DataFrame({"date": dates, "symbol": "ES", "close": [101, 101, 105, 105], "volume": [9, 0, 9, 9]})
+
+    result = fx.backtest(fx.load_panel(bars), np.ones((4, 1), int))
+
+    assert result.summary["total_pnl_usd"] == -29.5

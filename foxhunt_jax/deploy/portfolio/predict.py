@@ -4,8 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from foxhunt_jax.config import Config
 from foxhunt_jax.deploy.account.broker import nothing_to_resume_error
 from foxhunt_jax.deploy.order import dollars_and_cents
@@ -71,14 +69,6 @@ def _open(
     trained: TrainedPortfolio, policy: PortfolioPolicy, panel: Panel, call: PortfolioCall
 ) -> tuple[PortfolioDeployment, LivePortfolio]:
     seen = trained.observe(panel, policy.config)
-    first_trained = pd.Timestamp(trained.data["first_timestamp"])
-    if panel.time[0] > first_trained:
-        logger.warning(
-            "The bars begin at %s, and the training's began at %s. The features and the correlations read years of "
-            "history, so the orders can differ from those on all of it.",
-            panel.time[0],
-            first_trained,
-        )
     is_simulated = not call.fresh and call.held is None and call.equity is None
     opening_row = _first_unseen_row(trained, seen) if is_simulated else len(panel) - 1
     deployment = PortfolioDeployment(policy, seen, opening_row, BACKEND)

@@ -24,6 +24,7 @@ from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.statistics import sharpe
 from foxhunt_jax.evaluation.wording import LABELS, counted, number, percent
 from foxhunt_jax.market.panel import Panel
+from foxhunt_jax.policy.sizing.sizer import is_delayed
 
 VOLATILITY_TOLERANCE = 0.2  # of the target
 
@@ -128,3 +129,25 @@ class PortfolioAnalysis(Assessment):
         if higher:
             best = max(higher, key=higher.__getitem__)
             yield f"The {LABELS[best][0].lower()} baseline had a higher Sharpe ratio: {number(higher[best])}."
+        yield from self._caveats_on_the_data()
+
+    def _caveats_on_the_data(self) -> Iterator[str]:
+        panel = self.panel
+        never_held = self.by_instrument.index[self.by_instrument["n_trades"] == 0]
+        if self.column is None and len(never_held):
+            yield (
+                f"It never held {counted(len(never_held), 'instrument')}, such as {never_held[0]}. One contract may "
+                "be too large for experience.initial_capital, or the bars too few to warm up."
+            )
+        if self.column is not None and is_delayed(panel).any():
+            yield (
+                "Your positions fill at the next daily open, which in one market can come before another's close. "
+                "If they read other markets' closes, give them a day later."
+            )
+        if self.verdict.answer == "edge" and len(panel.symbols) > 1:
+            yield (
+                "No test allows for instruments that were picked because they survived, or for costs that were "
+                "higher in the past."
+            )
+        if self.verdict.answer == "edge" and not (panel.volume > 0).any():
+            yield "The bars have no volume, so nothing shows that the markets could have taken these sizes."

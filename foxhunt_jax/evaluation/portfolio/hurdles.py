@@ -1,7 +1,8 @@
 """What a panel's bars cannot vouch for: their spreads, their depth and their gaps. An edge must survive without each.
 
 Bars with only a close have no hurdle of spreads or gaps. An order fills a whole bar after the close that prompted it,
-so it cannot trade a bounce, and such closes are adjusted for rolls when they are read.
+so it cannot trade a bounce. But a roll gap in such closes cannot be told from a move, so where nothing says that they
+are adjusted, an edge must survive without the whole instrument.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.config import MAX_CONTRACTS
 from foxhunt_jax.env.market import ANY_SIZE
+from foxhunt_jax.env.money import UNITS_PER_DOLLAR
 from foxhunt_jax.evaluation.checks.gaps import DAYS_BETWEEN_ROLLS, best_in_each_period, is_too_long_for_a_contract
 from foxhunt_jax.evaluation.checks.hurdles import Hurdle, make_hurdle
 from foxhunt_jax.evaluation.checks.null import NullDistribution
@@ -52,6 +54,11 @@ def portfolio_hurdles(
         within = mean_by_day(tracks, lambda each: _within_the_volume(each, config))
         yield make_hurdle("volume", share, within, null.daily_pnl, config.eval)
 
+    is_in_doubt = _may_be_unadjusted(panel)
+    if is_in_doubt.any():
+        made = mean_by_day(tracks, lambda each: _by_day(each, each.book.pnl[:, is_in_doubt] / UNITS_PER_DOLLAR))
+        yield make_hurdle("closes", int(is_in_doubt.sum()), daily_pnl - made, null.daily_pnl, config.eval)
+
     gaps_usd = _possible_roll_gaps(panel)
     if gaps_usd.any():
         made, by_the_null = _made_in_gaps(tracks, gaps_usd).T
@@ -84,6 +91,12 @@ def _widest_spread(panel: Panel, column: np.intp, has_fill: NDArray[np.bool_], c
     samples = (np.arange(1, len(rows)), np.flatnonzero(has_fill[rows[1:]]) + 1)
     spreads = [shown_spread(bars, at, covered / unit) for at in samples]
     return float(unit * np.fmax.reduce([*spreads, alternating_jump(bars)]))
+
+
+def _may_be_unadjusted(panel: Panel) -> NDArray[np.bool_]:
+    """`[instruments]`, those with only a close, and with neither contracts nor an unadjusted close beside it."""
+    says_nothing = ~panel.has_opens & ~panel.is_roll.any(axis=0) & np.isnan(panel.notional).all(axis=0)
+    return says_nothing & (panel.read_with.rolls != "none")
 
 
 def _possible_roll_gaps(panel: Panel) -> NDArray[np.float64]:

@@ -42,7 +42,7 @@ def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
         "Position when low": number(row.position_when_low, "+z.1f"),
         "when high": number(row.position_when_high, "+z.1f"),
         "Horizon, bars": count(row.horizon_bars),
-        "The price goes": row.found,
+        "It expects the price to go": row.found,
     }
 
 

@@ -13,9 +13,14 @@ from foxhunt_jax.policy.sizing.sizer import Sizer
 
 
 def baseline_requests(panel: Panel, config: Config, spans: Sequence[range]) -> dict[str, list[NDArray[np.int32]]]:
-    """By rule, the requests over each span, from a flat account."""
+    """By rule, the requests over each span, from a flat account.
+
+    The last is the rule that a policy starts from, divided by the correlations as a policy's signals are. Without it,
+    what that sizing earns would be credited to learning.
+    """
     sizer = Sizer(panel, make_risk_model(panel, config.portfolio.warmup_bars), config)
-    return {
-        name: [sizer.requests(signals.to_numpy()[: span.stop], span) for span in spans]
-        for name, signals in classic_signals(Histories(panel)).items()
-    }
+    rules = {name: signals.to_numpy() for name, signals in classic_signals(Histories(panel)).items()}
+    requests = {name: [sizer.requests(rules[name][: span.stop], span) for span in spans] for name in rules}
+    classic = rules.get("trend_and_carry", rules["trend"])
+    diversified = [sizer.requests(sizer.diversified(classic[: span.stop], span), span) for span in spans]
+    return requests | {"diversified_rule": diversified}

@@ -29,6 +29,13 @@ class Sizer:
     risk: RiskModel
     config: Config
 
+    def diversified(self, signals: NDArray, span: range) -> NDArray[np.float64]:
+        """Dividing by the correlations shares one bet's risk among the instruments that make it."""
+        rows = range(max(span.start - USUAL_ROWS, span.stop - len(signals)), span.stop)
+        spreading = self.risk.correlation_at(rows).shrunk(self.config.portfolio.correlation_shrinkage)
+        live_signals = signals[-len(rows) :] * self.risk.is_live[rows.start : rows.stop]
+        return spreading.solve(live_signals[:, None])[:, 0]
+
     def requests(self, signals: NDArray, span: range, held: NDArray | None = None) -> NDArray[np.int32]:
         """For each row of `span`. `signals` ends with the span, and should begin `USUAL_ROWS` or more before it.
 

@@ -103,7 +103,9 @@ def _sides(history: InstrumentHistory) -> Sides:
 def _in_units(
     rows: pd.DataFrame, step: int, specification: Specification, notes: list[str], *, has_opens: bool
 ) -> InstrumentHistory:
-    """Every bar can be traded."""
+    """A bar can be traded unless its volume is 0 where an earlier one's was not, as in a forward-filled holiday."""
+    volume = rows["volume"].to_numpy(np.float32)
+    can_trade = ~((volume == 0) & np.logical_or.accumulate(volume > 0))
     first_close = rows["close"].iloc[0]
 
     def gains(name: str) -> Any:
@@ -118,11 +120,11 @@ def _in_units(
         day=rows["day"].to_numpy(),
         **prices,
         has_opens=has_opens,
-        can_buy=np.ones(len(rows), bool),
-        can_sell=np.ones(len(rows), bool),
+        can_buy=can_trade,
+        can_sell=can_trade,
         is_roll=rows["is_roll"].to_numpy(),
         notional=np.abs(rows[TRADED].to_numpy()) * specification.multiplier,
-        volume=rows["volume"].to_numpy(np.float32),
+        volume=volume,
         columns={name.removeprefix(EXTRA): rows[name].to_numpy() for name in extras},
         warnings=tuple(notes),
     )

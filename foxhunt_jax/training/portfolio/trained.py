@@ -1,7 +1,10 @@
 """The final policy of a finished portfolio run, and its backtest on other bars."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
 
 from foxhunt_jax.backend import prepare_backend
 from foxhunt_jax.config import Config
@@ -19,6 +22,8 @@ from foxhunt_jax.training.checks import in_sample_note
 from foxhunt_jax.training.evaluate import check_finite_weights
 from foxhunt_jax.training.portfolio.job import make_learner, restore
 from foxhunt_jax.training.portfolio.walk_forward import leaks_of
+
+logger = logging.getLogger(__name__)
 
 
 class TrainedPortfolio(NamedTuple):
@@ -41,6 +46,14 @@ class TrainedPortfolio(NamedTuple):
             raise InputError(
                 f"No instrument has more than the {config.portfolio.warmup_bars:,} bars that it needs to warm up. "
                 "Give the earlier bars too."
+            )
+        if panel.time[0] > pd.Timestamp(self.data["first_timestamp"]):
+            logger.warning(
+                "The bars begin at %s, and the training's began at %s. The first %s of each instrument only warm it "
+                "up, and the features read years of history, so the orders can differ from those on all of it.",
+                panel.time[0],
+                self.data["first_timestamp"],
+                config.portfolio.warmup_bars,
             )
         return seen
 
