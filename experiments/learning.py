@@ -31,8 +31,8 @@ def mirrored(file: str, seed: int) -> SyntheticMarket:
     bars = fx.load_bars(file, "ES").to_frame(rolls=False)
     last_close = bars["close"].shift().fillna(bars["open"])
     moves = bars[["open", "high", "low", "close"]].sub(last_close, axis=0)
-    upside_down = -moves.rename(columns={"high": "low", "low": "high"})
-    moves = moves.mask(pd.Series(np.random.default_rng(seed).random(len(bars)) < 0.5, bars.index), upside_down, axis=0)
+    is_turned = np.random.default_rng(seed).random((len(bars), 1)) < 0.5
+    moves[:] = np.where(is_turned, -moves[["open", "low", "high", "close"]], moves)
     start = last_close.iloc[0] + moves["close"].cumsum().shift(fill_value=0)
     frame = moves.add(start, axis=0).assign(volume=bars["volume"]).rename_axis("timestamp").reset_index()
     return SyntheticMarket(frame, frame[["timestamp"]].assign(position=0))
