@@ -128,10 +128,11 @@ def _last_shared_rows(rows: pd.DataFrame, last: pd.Series, first: pd.Series) -> 
     contracts = rows["contract"].array[: np.searchsorted(time, last["time"], side="right")]
     old = np.flatnonzero(contracts == last["contract"])
     new = np.flatnonzero(contracts == first["contract"])
-    _, in_old, in_new = np.intersect1d(time[old], time[new], assume_unique=True, return_indices=True)
-    if not len(in_old):
+    in_old = np.searchsorted(time[old], time[new]).clip(max=len(old) - 1)
+    shared = np.flatnonzero(time[old[in_old]] == time[new])
+    if not len(shared):
         return None
-    return rows.iloc[old[in_old[-1]]], rows.iloc[new[in_new[-1]]]
+    return rows.iloc[old[in_old[shared[-1]]]], rows.iloc[new[shared[-1]]]
 
 
 def _check_closes_agree(old: pd.Series, new: pd.Series, where: Where) -> None:
