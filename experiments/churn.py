@@ -1,4 +1,4 @@
-"""Bars per trade under each minimum hold, for a random and a trained policy: python churn.py ES_BARS PLOT.png"""
+"""Bars per trade under each minimum hold, for a random and a trained policy: python churn.py PLOT.png"""
 
 import sys
 import tempfile
@@ -36,7 +36,7 @@ def trained_policy(bars: fx.Bars, hold: int, costs: dict) -> float:
 
 
 if __name__ == "__main__":
-    es = fx.load_bars(sys.argv[1], "ES")
+    es = fx.load_bars(fx.named_market("signal").bars, "ES", feature_columns=["signal"])
     columns = {
         "random": [random_policy(es, hold) for hold in HOLDS],
         "PPO, no costs": [trained_policy(es, hold, FREE) for hold in HOLDS],
@@ -46,4 +46,4 @@ if __name__ == "__main__":
     print(table.round(1).to_string(na_rep="no trades"))
     axes = table.dropna(axis=1, how="all").plot.bar(rot=0, logy=True, ylabel="bars a trade", figsize=(6, 3))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
-    axes.figure.savefig(sys.argv[2], bbox_inches="tight")
+    axes.figure.savefig(sys.argv[1], bbox_inches="tight")
