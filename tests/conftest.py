@@ -1,6 +1,7 @@
 """Runs each test that asks for `backend` on all of them. With no GPU, the GPU's kernels run in interpreters.
 
-FOXHUNT_TEST_SLOW=1 adds the long runs: all twelve cases in the interpreter, and policies over 100,000 bars.
+FOXHUNT_TEST_SLOW=1 adds the long runs: all twelve cases in the interpreter, policies over 100,000 bars, live accounts
+over weeks of real bars, and training on several devices.
 """
 
 import functools
@@ -9,15 +10,20 @@ import os
 
 import hypothesis
 import pytest
+import threadpoolctl
 
 import foxhunt_jax as fx
 import foxhunt_kernels as kernels
+from foxhunt_jax.training import walk_forward
 from foxhunt_kernels import backends
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
 os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # or the `kernels` group's plugin ends each run with a traceback
+
+threadpoolctl.threadpool_limits(1, "blas")  # each worker has one core, and waiting threads would take the other's
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # likewise in the commands that tests start
 
 IS_SLOW = os.environ.get("FOXHUNT_TEST_SLOW") == "1"
 HAS_GPU = backends.has_nvidia_gpu()
@@ -96,4 +102,5 @@ def smoke_config():
 @pytest.fixture(scope="session")
 def smoke_run(smoke_bars, smoke_config, tmp_path_factory):
     """A finished run. Copy its folder before changing anything in it."""
-    return fx.train(smoke_bars, smoke_config, out=tmp_path_factory.mktemp("smoke") / "run", progress=False)
+    # Not `fx.train`, which the manual's tests replace with a shorter one before they ask for this.
+    return walk_forward.train(smoke_bars, smoke_config, out=tmp_path_factory.mktemp("smoke") / "run", progress=False)

@@ -41,7 +41,7 @@ def test_the_default_profile_repeats_no_default():
 
 def test_each_profile_has_its_hold():
     holds = {name: fx.Config.load(name).experience.min_hold_bars for name in PROFILES}
-    assert holds == {"default": 5, "smoketest": 3, "production": 5, "plain": 0}
+    assert holds == {"default": 5, "smoketest": 3, "production": 5, "plain": 0, "portfolio": 0}
 
 
 def test_the_plain_profile_has_costs_and_no_limit():

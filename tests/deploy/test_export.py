@@ -15,6 +15,7 @@ from foxhunt_jax.cli.app import app
 from foxhunt_jax.policy.onnx.graph import Graph, Tensor
 from foxhunt_jax.policy.onnx.model import make_model
 from foxhunt_jax.training.problem import begin, make_plan, make_policy, make_problem
+from tests.conftest import IS_SLOW
 from tests.deploy.markets import assert_same_as_backtest, by_time, untrained_run
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -56,6 +57,7 @@ def test_onnxruntime_and_the_live_policy_pick_the_backtests_actions(rows, tmp_pa
 
 
 @pytest.mark.skipif("FOXHUNT_TEST_DATA" not in os.environ, reason="needs real bars")
+@pytest.mark.skipif(not IS_SLOW, reason="it feeds ten thousand bars, one at a time")
 @pytest.mark.parametrize("network", ["ppo", "dqn"])
 def test_onnxruntime_picks_the_same_actions_on_ten_thousand_real_bars(tmp_path, network):
     rows = pd.read_parquet(Path(os.environ["FOXHUNT_TEST_DATA"]) / "long/es_databento_1m_2024_2025.parquet")

@@ -9,6 +9,7 @@ import pytest
 import foxhunt_jax as fx
 from foxhunt_jax.agents.networks import Dense
 from foxhunt_jax.agents.ppo import EXPOSURE_TERMS
+from tests.conftest import IS_SLOW
 from tests.deploy.markets import PRICES, assert_same_as_backtest, by_time, chicago, fed, until, untrained_run
 
 OPENING = "2024-03-05 12:00"
@@ -223,6 +224,7 @@ def test_a_broken_network_gives_no_order(rows, tmp_path, noise, message):
 
 
 @pytest.mark.skipif("FOXHUNT_TEST_DATA" not in os.environ, reason="needs real bars")
+@pytest.mark.skipif(not IS_SLOW, reason="it feeds tens of thousands of bars, one at a time")
 def test_a_month_of_real_es_gives_the_backtests_orders(tmp_path):
     rows = pd.read_parquet(Path(os.environ["FOXHUNT_TEST_DATA"]) / "long/es_databento_1m_2024_2025.parquet")
     rows = rows[rows["timestamp"].between("2024-11-26", "2024-12-27")][["timestamp", *PRICES, "volume", "symbol"]]

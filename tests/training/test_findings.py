@@ -113,7 +113,7 @@ def test_a_policy_that_lacks_the_margin_is_not_said_to_have_learned_nothing(smok
     run = train(smoke_bars, smoke_config.override({"experience.initial_capital": 500}), tmp_path)
 
     assert run.study.nothing_learned is None
-    assert any("the limits allowed none" in caveat for caveat in run.summary["caveats"])
+    assert any("could hold none" in caveat for caveat in run.summary["caveats"])
 
 
 def test_a_steady_drift_is_named(smoke_frame, smoke_config, tmp_path):

@@ -86,7 +86,8 @@ def test_a_refusal_on_one_host_stops_both(smoke_run, smoke_file, tmp_path):
 
 
 @on_a_cpu
-@pytest.mark.parametrize("agent", ["ppo", pytest.param("dqn", marks=slow)])
+@slow
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
 def test_lanes_on_two_devices_finish_one_devices_run_to_rounding(agent, smoke_config, smoke_file, smoke_bars, tmp_path):
     # Two updates. Sums over lanes are taken in another order, and over dozens that grows as any last-bit change does.
     settings = [f"train.agent={agent}", "train.total_steps=2048"]
