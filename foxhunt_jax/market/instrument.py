@@ -110,6 +110,12 @@ ASSET_CLASSES = {
 }
 
 
+def costless_instrument(symbol: str, tick_value: float) -> Instrument:
+    """For running the step on prices that are whole ticks already, with no costs or margin of its own."""
+    no_costs = {"margin_pct": 0, "commission": 0, "slippage_ticks": 0}
+    return Instrument(symbol=symbol, multiplier=tick_value, tick_size=1, timezone="UTC", day_start="00:00", **no_costs)
+
+
 def resolve_instrument(config: InstrumentConfig, file_symbol: str | None = None) -> Instrument:
     """The instrument that the user or the file names, with `config` laid over its preset."""
     symbol = config.symbol or file_symbol

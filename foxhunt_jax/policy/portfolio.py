@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.agents.direct.network import SignalNetwork
 from foxhunt_jax.config import Config
+from foxhunt_jax.env.account.position import padded
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.features.panel.inputs import InputLayout, PanelFeatures, panel_features
 from foxhunt_jax.features.panel.risk import RiskModel, make_risk_model
@@ -78,17 +79,14 @@ class PortfolioPolicy:
         memory = self.model.init(len(seen.panel.symbols))
         chunks = []
         for start in rows[::CHUNK]:
-            features = _padded(seen.features.values[start : start + CHUNK] * is_read)
-            memory, signals = _run(self.model, memory, features, _padded(seen.risk.is_live[start : start + CHUNK]))
+            chunk = slice(start, start + CHUNK)
+            features, is_live = padded((seen.features.values[chunk] * is_read, seen.risk.is_live[chunk]), CHUNK)
+            memory, signals = _run(self.model, memory, features, is_live)
             chunks.append(signals)
         signals = np.concatenate(chunks, dtype=np.float64)[: len(rows)]
         if not np.isfinite(signals).all():
             raise InputError("The policy gave a signal that is not finite, so it has no order. Train it again.")
         return signals
-
-
-def _padded(rows: NDArray) -> NDArray:
-    return np.concatenate([rows, np.zeros((CHUNK - len(rows), *rows.shape[1:]), rows.dtype)])
 
 
 @jax.jit

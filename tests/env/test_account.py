@@ -9,7 +9,8 @@ import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.env.account import settlement
-from foxhunt_jax.env.account.ledger import book, check_supported
+from foxhunt_jax.env.account.ledger import book
+from foxhunt_jax.env.account.limits import check_supported
 from foxhunt_jax.env.account.margin import contract_margin_usd
 from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError

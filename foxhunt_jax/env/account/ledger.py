@@ -5,14 +5,11 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.account.config import PortfolioConfig
 from foxhunt_jax.env.account.history import Book
-from foxhunt_jax.env.account.limits import check_supported
 from foxhunt_jax.env.account.settlement import settle
 from foxhunt_jax.env.account.strategies import trade_strategies
 from foxhunt_jax.env.account.terms import account_terms
 from foxhunt_jax.env.config import ExperienceConfig
 from foxhunt_jax.market.panel import Panel
-
-__all__ = ["book", "check_supported", "pnl_of_many"]
 
 
 def book(

@@ -18,21 +18,12 @@ from foxhunt_jax.env.orders import MARKET, NORMAL, Order
 from foxhunt_jax.env.rules import make_rules
 from foxhunt_jax.env.state import fresh_portfolio
 from foxhunt_jax.env.step import advance
-from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.instrument import costless_instrument
 
 DIGIT_BITS = 13  # the largest position, through a gap and a body of this many bits each, gains less than 2³¹ ticks
 
 # A tick is worth one unit and trading is free, so a change in the step's equity is a count of ticks.
-COUNTER = Instrument(
-    symbol="TICKS",
-    multiplier=1 / money.UNITS_PER_DOLLAR,
-    tick_size=1,
-    margin_pct=0,
-    commission=0,
-    slippage_ticks=0,
-    timezone="UTC",
-    day_start="00:00",
-)
+COUNTER = costless_instrument("TICKS", tick_value=1 / money.UNITS_PER_DOLLAR)
 _NO_LIMITS = ExperienceConfig(
     trailing_stop_base_dist=0, capital_floor=0, kelly_fraction=0, session_loss_limit=0, loss_streak_limit=0
 )

@@ -21,6 +21,11 @@ def is_delayed(panel: Panel) -> NDArray[np.bool_]:
     return panel.has_opens & (panel.is_daily and len(panel.symbols) > 1)
 
 
+def _rows_to_size_on(signals: NDArray, span: range) -> range:
+    """The span, and as many of the `USUAL_ROWS` before it as have signals."""
+    return range(max(span.start - USUAL_ROWS, span.stop - len(signals)), span.stop)
+
+
 @dataclass(frozen=True, eq=False)
 class Sizer:
     """Sizes follow `experience.initial_capital`, so profits are not compounded."""
@@ -31,7 +36,7 @@ class Sizer:
 
     def diversified(self, signals: NDArray, span: range) -> NDArray[np.float64]:
         """Dividing by the correlations shares one bet's risk among the instruments that make it."""
-        rows = range(max(span.start - USUAL_ROWS, span.stop - len(signals)), span.stop)
+        rows = _rows_to_size_on(signals, span)
         spreading = self.risk.correlation_at(rows).shrunk(self.config.portfolio.correlation_shrinkage)
         live_signals = signals[-len(rows) :] * self.risk.is_live[rows.start : rows.stop]
         return spreading.solve(live_signals[:, None])[:, 0]
@@ -68,7 +73,7 @@ class Sizer:
 
     def _risks(self, signals: NDArray, span: range) -> NDArray[np.float64]:
         """As shares of the target, within the caps by instrument and class."""
-        known = range(max(span.start - USUAL_ROWS, span.stop - len(signals)), span.stop)
+        known = _rows_to_size_on(signals, span)
         is_live = self.risk.is_live[known.start : known.stop]
         risks = to_target(signals[-len(known) :] * is_live, is_live, self.risk.correlation_at(known))
 

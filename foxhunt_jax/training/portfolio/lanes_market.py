@@ -12,7 +12,7 @@ from foxhunt_jax.env.market import ANY_SIZE, Bar
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.features.panel.volatility import LARGEST_MOVE, bar_volatility
-from foxhunt_jax.market.instrument import Instrument
+from foxhunt_jax.market.instrument import costless_instrument
 from foxhunt_jax.policy.lanes import PooledForecast
 from foxhunt_jax.policy.portfolio import Observations
 from foxhunt_jax.policy.sizing.sizer import is_delayed
@@ -21,16 +21,7 @@ VOLATILITY_TICKS = 10_000  # a forecast is a few hundredths of a volatility, and
 LARGEST_COST = 1  # volatility, where the `cost` feature stops too
 
 # One contract moves by $100 in a usual bar. It has no costs of its own, since each bar brings them.
-RISK_UNIT = Instrument(
-    symbol="RISK",
-    multiplier=0.01,
-    tick_size=1,
-    margin_pct=0,
-    commission=0,
-    slippage_ticks=0,
-    timezone="UTC",
-    day_start="00:00",
-)
+RISK_UNIT = costless_instrument("RISK", tick_value=0.01)
 
 
 class Decisions(NamedTuple):
