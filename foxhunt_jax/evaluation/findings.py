@@ -1,6 +1,6 @@
 """What a run's policies trade on, as its report, its summary and `Run.explain` give it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,12 +76,17 @@ class Findings(NamedTuple):
         return shown if len(folds) <= MOST_FOLDS_SHOWN else [("All folds", _totals_in_words(folds)), shown[-1]]
 
 
-def _totals_in_words(folds: Sequence[FoldFindings]) -> str:
+def most_valuable(rows: Iterable[FeatureFinding]) -> list[tuple[str, float]]:
+    """Each feature whose P&L lost adds up to more than 0, with that total, the largest first."""
     totals: dict[str, float] = {}
-    for row in (row for each in folds for row in each.worth_showing):
+    for row in rows:
         totals[row.feature] = totals.get(row.feature, 0) + row.pnl_lost_usd
-    best = sorted((name for name in totals if totals[name] > 0), key=totals.__getitem__, reverse=True)[: 2 * SHOWN]
-    return "\n".join(f"{name}: {dollars(totals[name])} lost without it" for name in best) or NO_FEATURE
+    return sorted(((name, total) for name, total in totals.items() if total > 0), key=lambda pair: -pair[1])
+
+
+def _totals_in_words(folds: Sequence[FoldFindings]) -> str:
+    best = most_valuable(row for each in folds for row in each.worth_showing)[: 2 * SHOWN]
+    return "\n".join(f"{name}: {dollars(total)} lost without it" for name, total in best) or NO_FEATURE
 
 
 def _in_words(findings: FoldFindings) -> str:

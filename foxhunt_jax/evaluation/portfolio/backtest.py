@@ -14,7 +14,7 @@ from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.portfolio.study import PortfolioSegment, PortfolioStudy
-from foxhunt_jax.evaluation.portfolio.sweep import sweep_panel, sweep_panel_daily_pnl
+from foxhunt_jax.evaluation.portfolio.sweep import panel_results_table, run_panel_sweep
 from foxhunt_jax.evaluation.significance import overfitting_probability
 from foxhunt_jax.evaluation.study import Candidates
 from foxhunt_jax.market.panel import Panel
@@ -117,6 +117,6 @@ def backtest_panel(
 
 def _candidates(panel: Panel, names: list[str], requests: NDArray, config: Config, backend: str) -> Candidates:
     strategies = pd.Index(names, name="strategy")
-    results = sweep_panel(panel, requests, config, backend=backend)
-    daily_pnl = sweep_panel_daily_pnl(panel, requests, config, backend=backend)
-    return Candidates(results.set_axis(strategies), daily_pnl.set_axis(strategies, axis=1))
+    swept = run_panel_sweep(panel, requests, config, {}, backend)
+    results = panel_results_table(swept, config)
+    return Candidates(results.set_axis(strategies), swept.daily_pnl.set_axis(strategies, axis=1))

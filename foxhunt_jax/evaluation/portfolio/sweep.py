@@ -45,7 +45,10 @@ def sweep_panel(
     As in a backtest of a portfolio, returns and drawdowns are shares of the initial capital.
     """
     config = as_config(config, "plain")
-    swept = _run(panel, positions, config, over or {}, backend)
+    return panel_results_table(run_panel_sweep(panel, positions, config, over or {}, backend), config)
+
+
+def panel_results_table(swept: PanelSweep, config: Config) -> pd.DataFrame:
     capital = config.experience.initial_capital
     days = swept.daily_pnl.index.to_numpy()
     profit = swept.totals.pnl.cumsum(axis=1)
@@ -66,10 +69,10 @@ def sweep_panel_daily_pnl(
     panel: Panel, positions: Any, config: Config | str | Path = "plain", over: Grid | None = None, backend: str = "auto"
 ) -> pd.DataFrame:
     """The same sweep as `[days, strategies]` of dollars: what `deflated_sharpe` and `overfitting_probability` take."""
-    return _run(panel, positions, as_config(config, "plain"), over or {}, backend).daily_pnl
+    return run_panel_sweep(panel, positions, as_config(config, "plain"), over or {}, backend).daily_pnl
 
 
-def _run(panel: Panel, positions: Any, config: Config, over: Grid, backend: str) -> PanelSweep:
+def run_panel_sweep(panel: Panel, positions: Any, config: Config, over: Grid, backend: str) -> PanelSweep:
     """The days before the positions begin are left out."""
     values = [listed_values(key, each, KEYS) for key, each in over.items()]
     variants = [config.override(dict(zip(over, each, strict=True))) for each in itertools.product(*values)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import plotly.graph_objects as go
 
-from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings
+from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings, most_valuable
 from foxhunt_jax.evaluation.report.drawing import PALETTE, figure
 from foxhunt_jax.evaluation.report.markup import Html, card, grid, pairs
 from foxhunt_jax.evaluation.wording import count, dollars, number, setting
@@ -24,7 +24,8 @@ def cards(findings: Findings, unit: str = "contracts") -> Iterator[Html]:
         if len(folds) < len(findings.folds):
             note += f" Of seed {folds[0].seed}."
         yield card("What the policy trades on", note, grid(rows), wide=True)
-    for name in _most_valuable(folds):
+    with_a_curve = (row for each in folds for row in each.worth_showing if row.response)
+    for name, _ in most_valuable(with_a_curve)[:CHARTS]:
         yield card(
             f"Position by {name}", "The mean request, on the evaluation bars.", _response_chart(folds, name, unit)
         )
@@ -44,13 +45,6 @@ def _row(findings: FoldFindings, row: FeatureFinding) -> dict[str, str]:
         "Horizon, bars": count(row.horizon_bars),
         "It expects the price to go": row.found,
     }
-
-
-def _most_valuable(folds: list[FoldFindings]) -> list[str]:
-    totals: dict[str, float] = {}
-    for row in (row for each in folds for row in each.worth_showing if row.response):
-        totals[row.feature] = totals.get(row.feature, 0) + row.pnl_lost_usd
-    return sorted((name for name in totals if totals[name] > 0), key=totals.__getitem__, reverse=True)[:CHARTS]
 
 
 def _response_chart(folds: list[FoldFindings], name: str, unit: str) -> go.Figure:
