@@ -107,12 +107,17 @@ class PPOBatch(NamedTuple):
     target: Array  # for the critic, in PopArt's units
 
 
-def split_into_minibatches(batch: PPOBatch, count: int) -> Callable[[Array], PPOBatch]:
-    """A function from the number of a gradient step to its minibatch.
+def stack_minibatches(batch: PPOBatch, count: int) -> PPOBatch:
+    """Every leaf gains a first axis of `count`.
 
     A minibatch is every `count`-th stretch, so that devices which divide the lanes also divide each gradient step.
     """
-    minibatches = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
+    return jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
+
+
+def split_into_minibatches(batch: PPOBatch, count: int) -> Callable[[Array], PPOBatch]:
+    """A function from the number of a gradient step to its minibatch."""
+    minibatches = stack_minibatches(batch, count)
     # These two are laid out once as the network reads them, and not again in each epoch.
     input_columns = jax.vmap(as_columns)(minibatches.inputs)
     feature_columns = jax.vmap(as_columns)(minibatches.features)

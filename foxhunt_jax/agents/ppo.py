@@ -1,5 +1,6 @@
 """PPO with a branching, masked policy and a PopArt value head."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import optax
 from chex import Array, PRNGKey
 
 import foxhunt_kernels as kernels
+from foxhunt_jax.agents import fused
 from foxhunt_jax.agents.actor_critic import (
     EXPOSURE_TERMS,
     ActorCritic,
@@ -88,7 +90,7 @@ class PPO(NamedTuple):
     ) -> UpdateResult:
         batch, new_popart, sigma = self._make_batch(learner.weights, popart, market, rollout, backend)
         learner = learner._replace(weights=learner.weights.with_rescaled_critic(popart, new_popart))
-        learner, metrics = self._run_epochs(learner, batch, schedule, key)
+        learner, metrics = self._run_epochs(learner, batch, schedule, key, backend)
         return UpdateResult(learner=learner, popart=new_popart, sigma=sigma, metrics=metrics)
 
     def loss(
@@ -96,6 +98,12 @@ class PPO(NamedTuple):
     ) -> tuple[Array, dict[str, Array]]:
         tower_output = run_tower(weights.tower, batch.inputs, self.network.precision, dropout)
         scores, values = weights.scores_and_values(tower_output, batch.features)
+        return self.loss_of_outputs(scores, values, batch, schedule)
+
+    def loss_of_outputs(
+        self, scores: Array, values: Array, batch: PPOBatch, schedule: Schedule
+    ) -> tuple[Array, dict[str, Array]]:
+        """For a batch, or for one row of it."""
         log_probability, entropy = log_probability_and_entropy(scores, batch.mask, batch.action)
         log_ratio = log_probability - batch.log_probability
         surrogate = clipped_surrogate(log_ratio, batch.advantage, self.config.clip_epsilon).mean()
@@ -132,7 +140,10 @@ class PPO(NamedTuple):
         """Also gives PopArt after this batch's targets, and its σ after each step."""
         inputs, tower_output = self._run_tower(weights, market, rollout.stretch)
         features = jnp.stack(self._by_stretch(rollout.features_with_final), axis=-1).astype(tower_output.dtype)
-        scores, values = weights.scores_and_values(tower_output, features)
+        if fused.holds_heads(weights, self.network, backend):
+            scores, values = fused.scores_and_values(weights, self.network, inputs, tower_output, features)
+        else:
+            scores, values = weights.scores_and_values(tower_output, features)
 
         values_usd = popart.to_dollars(values.reshape(self.learner.lanes, -1).T)  # [bars + 1, lanes]
         discounts = rollout.discounts(self.learner.discount)
@@ -156,15 +167,27 @@ class PPO(NamedTuple):
         )
         return batch, popart, sigma
 
+    def _minibatch_gradients(self, batch: PPOBatch, schedule: Schedule) -> fused.Gradients:
+        minibatch_at = split_into_minibatches(batch, self.config.minibatches)
+
+        def gradients(weights: ActorCritic, step: Array, dropout: Dropout | None) -> tuple[ActorCritic, Any]:
+            return jax.grad(self.loss, has_aux=True)(weights, minibatch_at(step), schedule, dropout)
+
+        return gradients
+
     def _run_epochs(
-        self, learner: PPOLearner, batch: PPOBatch, schedule: Schedule, key: PRNGKey
+        self, learner: PPOLearner, batch: PPOBatch, schedule: Schedule, key: PRNGKey, backend: str
     ) -> tuple[PPOLearner, dict[str, Array]]:
         """Also gives the mean of each metric over the gradient steps."""
-        minibatch_at = split_into_minibatches(batch, self.config.minibatches)
+        if fused.holds_heads(learner.weights, self.network, backend):
+            loss = partial(self.loss_of_outputs, schedule=schedule)
+            gradients = fused.minibatch_gradients(loss, self.network, batch, self.config.minibatches)
+        else:
+            gradients = self._minibatch_gradients(batch, schedule)
 
         def gradients_at(weights: ActorCritic, step: Array) -> tuple[ActorCritic, dict[str, Array]]:
             dropout = scheduled_dropout(self.network, schedule.progress, jax.random.fold_in(key, step))
-            return jax.grad(self.loss, has_aux=True)(weights, minibatch_at(step), schedule, dropout)
+            return gradients(weights, step, dropout)
 
         steps = jnp.arange(self.config.epochs * self.config.minibatches)
         learning_rates = jnp.full(len(steps), self._learning_rate(schedule))

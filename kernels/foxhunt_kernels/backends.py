@@ -16,9 +16,14 @@ def has_nvidia_gpu() -> bool:
     return "cuda" in jax.devices()[0].client.platform_version.lower()
 
 
+def compute_capability() -> float:
+    """The generation of the NVIDIA GPU that JAX sees, or 0 if it sees none."""
+    return float(getattr(jax.devices()[0], "compute_capability", 0)) if has_nvidia_gpu() else 0
+
+
 def has_hopper() -> bool:
     """Whether JAX sees an NVIDIA GPU of the Hopper generation or newer."""
-    return has_nvidia_gpu() and float(jax.devices()[0].compute_capability) >= HOPPER_COMPUTE_CAPABILITY
+    return compute_capability() >= HOPPER_COMPUTE_CAPABILITY
 
 
 def cores() -> int:

@@ -37,16 +37,19 @@ def dot(builder, a, b, *rest, create_dot=InterpreterBuilder.create_dot):
     return create_dot(builder, widened(a), widened(b), *rest)
 
 
-def triton_call(refs, *arrays, kernel, out_type, grid, num_warps, **constants):
+def triton_call(*arguments, kernel, out_type, grid, num_warps, **constants):
+    refs = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Ref)]  # which come first
+
     def run(*arrays):
         inputs = jax.tree.map(lambda array: np.array(array, order="C"), arrays)
-        output = np.full(out_type.shape, -12345, out_type.dtype)  # so that a word that is never written shows
+        # Filled, so that a word that is never written shows.
+        outputs = jax.tree.map(lambda kind: np.full(kind.shape, -12345, kind.dtype), out_type)
         with np.errstate(all="ignore"), mock.patch.object(InterpreterBuilder, "create_dot", dot):
-            kernel[(grid,)](*jax.tree.map(pointer, (*inputs, output)), **constants)
-        return inputs[0], output
+            kernel[(grid,)](*jax.tree.map(pointer, (*inputs, *jax.tree.leaves(outputs))), **constants)
+        return jax.tree.leaves(inputs)[: len(refs)], outputs
 
-    before = tuple(ref[...] for ref in refs)
-    after, output = jax.pure_callback(run, (before, out_type), before, *arrays)
+    arrays = jax.tree.map(lambda leaf: leaf[...], arguments)
+    after, outputs = jax.pure_callback(run, (jax.tree.leaves(arrays)[: len(refs)], out_type), *arrays)
     for ref, field in zip(refs, after, strict=True):
         ref[...] = field
-    return output
+    return outputs

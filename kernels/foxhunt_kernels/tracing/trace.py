@@ -1,4 +1,4 @@
-"""Traces a scalar JAX function to a `Program`. This is the only file that reads jaxprs."""
+"""Traces a scalar JAX function to a `Program`."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence

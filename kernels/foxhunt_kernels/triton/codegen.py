@@ -14,9 +14,9 @@ from foxhunt_kernels.tracing.emit import emit
 from foxhunt_kernels.tracing.program import Branch, Operation, Program, Value
 from foxhunt_kernels.triton import ptx
 
-_TYPES = {"bool": "tl.int1", "int32": "tl.int32", "float32": "tl.float32"}
+TYPES = {"bool": "tl.int1", "int32": "tl.int32", "float32": "tl.float32"}
 # By primitive, or where the result's type matters by `primitive_dtype`.
-_OPERATORS = {
+OPERATORS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
     "mul": "{0} * {1}",
@@ -45,6 +45,11 @@ _OPERATORS = {
 }
 
 
+def literal(number: float, dtype: str) -> str:
+    digits = number if math.isfinite(number) else f"float('{number}')"
+    return f"tl.full((), {digits}, {TYPES[dtype]})"
+
+
 class _TritonLanguage(NamedTuple):
     """A value that all lanes share stays a scalar until it meets one that differs between them."""
 
@@ -52,14 +57,13 @@ class _TritonLanguage(NamedTuple):
 
     def template(self, operation: Operation) -> str:
         result, primitive, _ = operation
-        key = primitive if primitive in _OPERATORS else f"{primitive}_{result.dtype}"
-        return f"{result.name} = {_OPERATORS[key]}"
+        key = primitive if primitive in OPERATORS else f"{primitive}_{result.dtype}"
+        return f"{result.name} = {OPERATORS[key]}"
 
     def operand(self, value: Value) -> str:
         if not value.is_constant:
             return value.name
-        literal = value.constant if math.isfinite(value.constant) else f"float('{value.constant}')"
-        return f"tl.full((), {literal}, {_TYPES[value.dtype]})"
+        return literal(value.constant, value.dtype)
 
     def in_every_lane(self, value: Value) -> str:
         return f"tl.broadcast({self.operand(value)}, lane)[0]"
@@ -100,20 +104,22 @@ def _as(loaded: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
 def device_function(program: Program, state_size: int, shortest_branch: int) -> Any:
     """`function(lane, inputs) -> (the first `state_size` outputs, the others)`, over tuples of blocks."""
     language = _TritonLanguage(shortest_branch)
-    loads = [f"{value.name} = _as(inputs[{i}], {_TYPES[value.dtype]})" for i, value in enumerate(program.inputs)]
+    loads = [f"{value.name} = _as(inputs[{i}], {TYPES[value.dtype]})" for i, value in enumerate(program.inputs)]
     state = language.tuple_of(program.outputs[:state_size])
     others = language.tuple_of(program.outputs[state_size:])
-    return _jit_from_lines([*loads, *emit(program.body, language), f"return {state}, {others}"])
+    lines = [*loads, *emit(program.body, language), f"return {state}, {others}"]
+    return jit_from_lines("step", ["lane", "inputs"], lines, _any=_any, _as=_as)
 
 
-def _jit_from_lines(lines: Sequence[str]) -> Any:
-    body = "\n".join(_indented(lines))
-    name = f"step_{hashlib.sha256(body.encode()).hexdigest()[:12]}"
-    source = f"def {name}(lane, inputs):\n{body}\n"
+def jit_from_lines(prefix: str, parameters: Sequence[str], lines: Sequence[str], **names: Any) -> Any:
+    """The Triton function with this body, which may use `tl`, `ptx` and `names`."""
+    definition = f"({', '.join(parameters)}):\n" + "\n".join(_indented(lines))
+    name = f"{prefix}_{hashlib.sha256(definition.encode()).hexdigest()[:12]}"
+    source = f"def {name}{definition}\n"
 
     # Triton compiles a function from its source, which it looks up by file name.
     filename = f"<{name}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    scope = {"tl": tl, "ptx": ptx, "_any": _any, "_as": _as, "__name__": __name__}
+    scope = {"tl": tl, "ptx": ptx, "__name__": __name__, **names}
     exec(compile(source, filename, "exec"), scope)
     return triton.jit(scope[name])
