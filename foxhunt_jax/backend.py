@@ -38,6 +38,14 @@ def prepare_backend(name: str) -> str:
     return backend
 
 
+def backtest_backend(name: str) -> str:
+    """The back end for a backtest and its report, which for "auto" is the CPU's on every machine.
+
+    One account is a chain of steps, which a GPU takes a tenth as fast, after seconds to compile each length of bars.
+    """
+    return prepare_backend("numba" if name == "auto" else name)
+
+
 @functools.cache  # so that it warns once
 def _warn_of_unused_gpu() -> None:
     if shutil.which("nvidia-smi") and os.environ.get("JAX_PLATFORMS") != "cpu":

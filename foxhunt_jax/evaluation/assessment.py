@@ -117,6 +117,9 @@ class Assessment(Traded):
     features: Sequence[str] = ()  # the names of the user's columns that the policy saw
     feature_leaks: Sequence[str] = ()  # a sentence for each of them that looks ahead
     findings: Findings | None = None  # of a walk-forward run
+    trained_on: str | None = (
+        None  # the back end of a walk-forward run, which the summary names in place of its accounts'
+    )
     has_earlier_trials: bool = False  # whether `eval.trials` was raised to what its folder has seen
 
     def __post_init__(self) -> None:
@@ -250,7 +253,7 @@ class Assessment(Traded):
             "in_sample": self.in_sample,
             "currency": self.currency,
             **self.figures,
-            "backend": account.backend,
+            "backend": self.trained_on or account.backend,
             "evidence": None if self.in_sample else self.evidence._asdict(),
             "hurdles": [hurdle._asdict() for hurdle in self.hurdles],
             "stress": self.stress.figures,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import pandas as pd
 
+from foxhunt_jax.backend import backtest_backend
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.env.market import Bar, make_steps, with_parts
 from foxhunt_jax.env.orders import Order
@@ -96,7 +97,7 @@ def backtest(
     if isinstance(bars, Panel):
         return backtest_panel(bars, positions, config, backend=backend, out=out)
     config = as_config(config, "plain")
-    terms = make_terms(bars, config, backend)
+    terms = make_terms(bars, config, backtest_backend(backend))
     given = given_positions(positions, bars, config)
     if len(given.names) != 1:
         raise InputError(f"The positions hold {len(given.names)} strategies. Give one, or use fx.sweep or fx.best_of.")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -168,6 +168,7 @@ class _Trainer:
     plan: Plan
     market: MarketData
     devices: Devices
+    _validations: dict[int, ValidationResult] = field(default_factory=dict)  # by the state's number of updates
 
     def room_to_train(self, state: TrainState) -> contextlib.AbstractContextManager[None]:
         if len(self.devices) > 1:  # divided lanes are another program, which is not measured
@@ -220,11 +221,16 @@ class _Trainer:
         chosen = progress.chosen
         if chosen is not None and not keeps_earlier(self.problem, self._validated(chosen), latest):
             chosen = None
+        for updates in self._validations.keys() - {int((chosen or progress.state).updates)}:
+            del self._validations[updates]  # only the best is compared again
         column = np.append(progress.log["validation_pnl_usd"][:-1], latest.pnl.sum().round(4))
         return progress._replace(chosen=chosen, log=progress.log | {"validation_pnl_usd": column})
 
     def _validated(self, state: TrainState) -> ValidationResult:
-        return validate(self.problem, state, self.market, self.fold.validation)
+        updates = int(state.updates)
+        if updates not in self._validations:
+            self._validations[updates] = validate(self.problem, state, self.market, self.fold.validation)
+        return self._validations[updates]
 
     def _with_frontier(self, progress: Progress) -> Progress:
         best = progress.best

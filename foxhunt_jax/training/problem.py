@@ -15,6 +15,7 @@ from foxhunt_jax.agents.agent import Agent, MarketData
 from foxhunt_jax.agents.dqn.agent import DQN
 from foxhunt_jax.agents.ppo import PPO
 from foxhunt_jax.agents.update import Params
+from foxhunt_jax.backend import backtest_backend
 from foxhunt_jax.carry.boundary import cross_boundary
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.challenge.rules import challenge_steps
@@ -48,7 +49,8 @@ class Problem:
 
     config: Config  # resolved: it holds the whole instrument, and how the bars were read
     extensions: Extensions
-    backend: str  # never "auto"
+    backend: str  # for training; never "auto"
+    backtest_backend: str
     bars: Bars
     feature_set: FeatureSet
     features: Features
@@ -70,7 +72,8 @@ class Problem:
     @property
     def terms(self) -> Terms:
         """For a backtest of the learner's orders."""
-        return Terms(resolve_instrument(self.config.instrument), self.config.experience.for_learner(), self.backend)
+        instrument = resolve_instrument(self.config.instrument)
+        return Terms(instrument, self.config.experience.for_learner(), self.backtest_backend)
 
     @property
     def own_features(self) -> dict[str, NDArray[np.float64]]:
@@ -105,6 +108,7 @@ def make_problem(bars: Bars, config: Config, backend: str, extensions: Extension
         config=config,
         extensions=extensions,
         backend=terms.backend,
+        backtest_backend=backtest_backend(backend),
         bars=bars,
         feature_set=feature_set,
         features=features,

@@ -176,6 +176,7 @@ def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], o
         data_hash=problem.bars.digest(),
         features=problem.feature_set.own_names,
         findings=gather_findings(evaluated, folder.read_manifest(out)["defaults"]),
+        trained_on=problem.backend,
         policy_attempts=pooled(policy_attempts(problem, each) for each in stages.values()) if stages else None,
     )
     study.save(out)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from foxhunt_jax.backend import backtest_backend
 from foxhunt_jax.config import Config, as_config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import warn_of_late_limits
@@ -110,7 +111,7 @@ def backtest_panel(
     candidates = _candidates(panel, names, requests, config, backend) if len(names) > 1 else None
     best = 0 if candidates is None else int(candidates.results["total_pnl_usd"].argmax())
 
-    booked = book(panel, requests[best], config.experience, config.portfolio, backend)
+    booked = book(panel, requests[best], config.experience, config.portfolio, backtest_backend(backend))
     segment = PortfolioSegment(fold=0, seed=0, span=range(len(panel)), book=booked)
     result = PortfolioBacktest(PortfolioStudy(panel, [segment], config, column=names[best]), candidates)
     if out is not None:

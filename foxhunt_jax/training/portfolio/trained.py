@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.backend import backtest_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import check_supported
@@ -72,7 +72,7 @@ class TrainedPortfolio(NamedTuple):
         span = range(max(first_live, last_trained if last_trained < len(panel) - 1 else 0), len(panel))
         requests = PortfolioPolicy(self.model, config).requests(seen, span)
         bars = panel[span.start :]
-        account = book(bars, requests, config.experience, config.portfolio, prepare_backend(backend))
+        account = book(bars, requests, config.experience, config.portfolio, backtest_backend(backend))
         return PortfolioStudy(
             panel,
             [PortfolioSegment(0, config.train.seed, span, account)],

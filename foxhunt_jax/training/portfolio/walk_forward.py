@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.backend import backtest_backend, prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import check_supported, warn_of_late_limits
@@ -34,7 +34,7 @@ UNSUPPORTED = {"train.warm_start": False, "eval.mode": "frozen"}  # keys, and th
 def train_portfolio(panel: Panel, config: Config, out: Path, backend: str, progress: bool) -> PortfolioStudy:
     config = resolved(panel, config)
     panel = with_costs_and_margin(panel, config.instrument)
-    backend = prepare_backend(backend)
+    trained_on = prepare_backend(backend)
     layout = layout_of(panel, config.data.policy_columns)
     seen = checked_observations(panel, layout, config)
     learner = make_learner(config)
@@ -47,12 +47,16 @@ def train_portfolio(panel: Panel, config: Config, out: Path, backend: str, progr
         specifications = [dataclasses.asdict(each) for each in panel.specifications]
         described = {"inputs": layout._asdict(), "features": seen.features.names, "instruments": specifications}
         folder.note_portfolio(out, described)
-        folder.note_machine(out, backend)
+        folder.note_machine(out, trained_on)
         seen_bars.keep_seen(out, seen_bars.table_of(panel, layout.columns_read))
-        runner = JobRunner(learner, learner.trainer(seen, backend), len(seen.features.names), config.train.checkpoints)
-        with logs.reporting(jobs, backend, out, is_shown=progress) as report:
+        trainer = learner.trainer(seen, trained_on)
+        runner = JobRunner(learner, trainer, len(seen.features.names), config.train.checkpoints)
+        with logs.reporting(jobs, trained_on, out, is_shown=progress) as report:
             finished = {job: runner.finish(job, out, partial(report, job)) for job in jobs}
-        study = _study(seen, config, {job: done for job, done in finished.items() if job.fold.eval}, backend, out)
+        evaluated = {job: done for job, done in finished.items() if job.fold.eval}
+        study = dataclasses.replace(
+            _study(seen, config, evaluated, backtest_backend(backend), out), trained_on=trained_on
+        )
         study.save(out)
         refresh_report(out)
         folder.drop_drafts(out)

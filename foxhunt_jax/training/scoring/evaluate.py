@@ -79,7 +79,9 @@ def _trade(problem: Problem, actor: Actor, ledger: Ledger, inputs: Array, steps:
     """Greedily. `inputs` is `[window − 1 + steps, inputs]`."""
     check_finite_inputs(inputs)
     check_finite_weights(actor.weights)
-    _, decisions = actor.trade(ledger, inputs, steps, problem.backend)
+    # A head that XLA has to run stays on the device that it was trained on.
+    backend = problem.backtest_backend if actor.weights.fits_in_kernel else problem.backend
+    _, decisions = actor.trade(ledger, inputs, steps, backend)
     return jax.tree.map(lambda leaf: np.asarray(leaf)[:, 0], decisions)
 
 
@@ -94,7 +96,8 @@ def trade_frozen(problem: Problem, actor: Actor, inputs: Array, span: range) -> 
 
 
 def _constant_scales(carried: CarriedState, steps: int) -> Scales:
-    return jax.tree.map(lambda scale: np.full(steps, scale), scales_of(carried.clamp, carried.popart.sigma))
+    clamp, sigma = jax.device_get((carried.clamp, carried.popart.sigma))
+    return jax.tree.map(lambda scale: np.full(steps, scale), scales_of(clamp, sigma))
 
 
 def evaluate_frozen(problem: Problem, state: TrainState, market: MarketData, span: range) -> Evaluation:
@@ -107,7 +110,7 @@ def evaluate_flat(problem: Problem, state: TrainState, span: range) -> Evaluatio
     """Of an account that never trades."""
     ledger = open_ledger(problem.params.rules.initial_capital)
     order = Order(np.int32(0), np.int32(MARKET), np.int32(NORMAL))
-    decision = Decision(order, kelly_cap(ledger.portfolio, problem.params.rules), ledger.capital)
+    decision = Decision(order, jax.jit(kelly_cap)(ledger.portfolio, problem.params.rules), ledger.capital)
     decisions = jax.tree.map(lambda leaf: np.full(len(span) - 1, leaf), decision)
     return Evaluation(decisions, _constant_scales(state.carried, len(span) - 1))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.backend import prepare_backend
+from foxhunt_jax.backend import backtest_backend, prepare_backend
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.terms import with_costs_and_margin
@@ -33,7 +33,8 @@ class PortfolioRetraining:
     trained: TrainedPortfolio  # policy 0
     seen: Observations
     config: Config
-    backend: str
+    backend: str  # for training
+    backtest_backend: str
     currency: str = DOLLAR
 
     @property
@@ -55,7 +56,7 @@ class PortfolioRetraining:
         chosen = np.vstack([earlier, later])
 
         requests = as_requests(panel, chosen, flat)
-        account = book(panel, requests, self.config.experience, self.config.portfolio, self.backend)
+        account = book(panel, requests, self.config.experience, self.config.portfolio, self.backtest_backend)
         numbers = [np.full(len(rows), number) for number, rows in succession.turns(range(first, len(self.bars)))]
         by_row = {"timestamp": panel.time, "policy": np.concatenate(numbers), "equity": account.equity_usd}
         table = pd.DataFrame(by_row).loc[np.arange(len(panel)).repeat(len(flat))].reset_index(drop=True)
@@ -77,9 +78,8 @@ class PortfolioRetraining:
 def portfolio_retraining(trained: TrainedPortfolio, panel: Panel, config: Config, backend: str) -> PortfolioRetraining:
     panel = with_costs_and_margin(panel, config.instrument)
     _check_same_costs(trained, panel)
-    return PortfolioRetraining(
-        trained, checked_observations(panel, trained.layout, config), config, prepare_backend(backend)
-    )
+    seen = checked_observations(panel, trained.layout, config)
+    return PortfolioRetraining(trained, seen, config, prepare_backend(backend), backtest_backend(backend))
 
 
 def _check_same_costs(trained: TrainedPortfolio, panel: Panel) -> None:
