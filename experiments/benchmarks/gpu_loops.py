@@ -12,6 +12,7 @@ from timing import Row, compiled, fastest, print_table, seconds
 
 import foxhunt_jax as fx
 import foxhunt_kernels as kernels
+from foxhunt_jax.agents.dqn import acting
 from foxhunt_jax.env import policy
 from foxhunt_jax.env.market import Bar, make_steps
 from foxhunt_jax.env.observation import PortfolioFeatures
@@ -124,12 +125,38 @@ def steer(
     return kernels.steer(observe, step, ledgers, steps, rules, xla_loops.as_scorer(head), backend=backend)
 
 
+def given_scores(context_t: jax.Array, features: jax.Array) -> jax.Array:
+    """In place of a network. It reads every feature, so that XLA cannot leave one out."""
+    return context_t + features.sum(axis=0)
+
+
+def dqn_step_comparison(lanes: int, length: int) -> LoopComparison:
+    """DQN's own observation, step and records, with every lane on its own bars."""
+    ledgers, steps, rules = market(length + lanes, lanes)
+    own_bars = jax.tree.map(lambda field: field[np.arange(length)[:, None] + np.arange(lanes)], steps)
+    scores = 10 * jax.random.normal(jax.random.key(0), (length, SCORES, lanes))
+
+    def rollout(loop: Callable, state: Any, steps: Bar, rules: Rules, scores: jax.Array) -> Any:
+        scorer = kernels.Scorer(given_scores, scores, SCORES)
+        return loop(acting.observe, acting.step_best, state, steps, rules, scorer)
+
+    return LoopComparison(
+        work=f"DQN's step with no network, {lanes:,} lanes",
+        steps=lanes * length,
+        arguments=(policy.Lane(ledgers.portfolio), own_bars, rules, scores),
+        kernels={"triton": partial(rollout, partial(kernels.steer, backend="triton"))},
+        scans=[partial(rollout, partial(xla_loops.steer, unroll=unroll)) for unroll in UNROLLS],
+        least_agreement=POLICY_AGREEMENT,
+    )
+
+
 def comparisons() -> Iterator[LoopComparison]:
     yield replay_comparison(lanes=1024, length=16_384)
     yield replay_comparison(lanes=262_144, length=2048)
     yield policy_comparison("policy", kernels.act, lanes=1024, length=8192)
     yield policy_comparison("policy", kernels.act, lanes=65_536, length=1024)
     yield policy_comparison("policy between kernel calls, as in DQN", steer, lanes=8192, length=1024)
+    yield dqn_step_comparison(lanes=2048, length=1024)
 
 
 def compile_loops(comparison: LoopComparison, pool: ThreadPoolExecutor) -> tuple[dict[str, Future], list[Future]]:

@@ -70,7 +70,7 @@ def act(
 def steer(
     observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer, *, backend: str
 ) -> tuple[Any, Any]:
-    """`act` with any network: XLA runs it at each bar, between a kernel that observes and one that steps.
+    """`act` with any network: XLA runs it at each bar, and a kernel steps and observes between.
 
     Call it inside a jitted function, with a `traceable` back end.
     """

@@ -56,13 +56,13 @@ def explore(
 
     context = (tower_output.mT, exploration.offsets.mT)
     scorer = kernels.Scorer(score, context, weights.categorical.choices)
-    return kernels.steer(_observe, _step_best, lanes, steps, rules, scorer, backend=backend)
+    return kernels.steer(observe, step_best, lanes, steps, rules, scorer, backend=backend)
 
 
-def _observe(lane: Lane, bar: Bar, rules: Rules) -> PortfolioFeatures:
+def observe(lane: Lane, bar: Bar, rules: Rules) -> PortfolioFeatures:
     return lane.observe(bar.previous_close, bar.level, rules)
 
 
-def _step_best(lane: Lane, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Lane, Transition]:
+def step_best(lane: Lane, bar: Bar, rules: Rules, scores: Sequence[Array]) -> tuple[Lane, Transition]:
     action = best_action(scores, hold_mask(lane.portfolio.account, rules))
     return policy.step_action(lane, (action, bar), rules)

@@ -31,6 +31,19 @@ class KernelSizes:
     scores: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepSizes:
+    lanes: int
+    block: int
+    bars: int
+
+    # The words that each lane has of these.
+    state: int
+    params: int
+    inputs: int
+    scores: int
+
+
 @triton.jit
 def _lanes_of_block(LANES: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
     # Lanes past the end repeat the last one and store the same values, so nothing needs a mask.
@@ -172,17 +185,37 @@ def loop(
 
 
 @triton.jit
-def run_on_table(
-    table: tl.tuple,
-    _: tl.tensor,
-    FUNCTION: tl.constexpr,
-    INPUTS: tl.constexpr,
-    FIRST_OUTPUT: tl.constexpr,
-    LANES: tl.constexpr,
-    BLOCK: tl.constexpr,
+def _load_inputs(inputs: tl.tensor, t: tl.tensor, SIZES: tl.constexpr) -> tl.tuple:
+    row = tl.minimum(t, SIZES.bars - 1).to(tl.int64) * SIZES.inputs
+    return _load_words(inputs + row * SIZES.lanes, SIZES.inputs, SIZES.lanes)
+
+
+@triton.jit
+def step_and_observe(
+    in_place: tl.tuple,
+    inputs: tl.tensor,
+    bar: tl.tensor,
+    scores: tl.tuple,
+    features: tl.tensor,
+    OBSERVE: tl.constexpr,
+    STEP: tl.constexpr,
+    SIZES: tl.constexpr,
 ) -> None:
-    """One call of `FUNCTION`, in place, on a table with a row for each value. The state is its first rows."""
-    lane = _lanes_of_block(LANES, BLOCK)
-    state, outputs = FUNCTION(lane, _load_words(table[0] + lane, INPUTS, LANES))
-    _store_words(table[0] + lane, state, LANES)
-    _store_words(table[0] + lane + FIRST_OUTPUT * LANES, outputs, LANES)
+    """All that comes between two calls of a network: the step through `bar`, and the features for the next.
+
+    With no `scores` it only observes. It reads and writes its own rows of the whole rollout, so XLA copies nothing.
+    """
+    held, records = in_place
+    lane = _lanes_of_block(SIZES.lanes, SIZES.block)
+    t = tl.load(bar)
+    state = _load_words(held + lane, SIZES.state, SIZES.lanes)
+    params = _load_words(held + lane + SIZES.state * SIZES.lanes, SIZES.params, SIZES.lanes)
+    next_inputs = _load_inputs(inputs + lane, t + 1, SIZES)
+    if len(scores):
+        scores_t = _load_words(scores[0] + lane, SIZES.scores, SIZES.lanes)
+        state, record = STEP(lane, state + params + _load_inputs(inputs + lane, t, SIZES) + scores_t)
+        _store_words(held + lane, state, SIZES.lanes)
+        _store_words(records + t.to(tl.int64) * SIZES.lanes + lane, record, SIZES.bars * SIZES.lanes)
+    observed = OBSERVE(lane, state + params + next_inputs)[1]
+    for i in tl.static_range(len(observed)):
+        _store(features + i * SIZES.lanes + lane, observed[i])

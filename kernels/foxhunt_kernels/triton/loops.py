@@ -12,12 +12,20 @@ import triton
 
 from foxhunt_kernels.disk.programs import traced_once
 from foxhunt_kernels.interface import Head, Scorer, keep_all
-from foxhunt_kernels.table import steer_on_table
+from foxhunt_kernels.table import held_words, input_words
 from foxhunt_kernels.tracing.program import Program
-from foxhunt_kernels.tracing.signature import FlatArguments, TracedStep, flatten, to_words, trace_observe, trace_step
+from foxhunt_kernels.tracing.signature import (
+    FlatArguments,
+    TracedStep,
+    flatten,
+    state_from_words,
+    to_words,
+    trace_observe,
+    trace_step,
+)
 from foxhunt_kernels.triton import kernels
 from foxhunt_kernels.triton.codegen import device_function
-from foxhunt_kernels.triton.kernels import KernelSizes
+from foxhunt_kernels.triton.kernels import KernelSizes, StepSizes
 from foxhunt_kernels.triton.speculation import with_event_flag, without_rare_events
 
 WARP = 32
@@ -162,24 +170,39 @@ def act(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any,
     return jax.tree.unflatten(jax.tree.structure(state), fields), records
 
 
-def _run_on_table(program: Program, table: jax.Array, *, state_size: int, first_output: int) -> jax.Array:
-    lanes = table.shape[1]
-    table_ref = jax.new_ref(table)
-    jax_triton.triton_call(
-        (table_ref,),  # type: ignore[arg-type]
-        kernel=kernels.run_on_table,
-        out_type=jax.ShapeDtypeStruct((1,), jnp.int32),  # unused
-        grid=triton.cdiv(lanes, WARP),
-        num_warps=1,
-        FUNCTION=device_function(program, state_size, _shortest_branch(lanes)),
-        INPUTS=len(program.inputs),
-        FIRST_OUTPUT=first_output,
-        LANES=lanes,
-        BLOCK=WARP,
-    )
-    return jax.freeze(table_ref)
-
-
 def steer(observe: Callable, step: Callable, state: Any, inputs: Any, params: Any, policy: Scorer) -> tuple[Any, Any]:
-    lanes = len(jax.tree.leaves(state)[0])
-    return steer_on_table(observe, step, state, inputs, params, policy, kernel=_run_on_table, columns=lanes)
+    arguments, signature = flatten(state, inputs, params)
+    observer = trace_observe(observe, signature)
+    traced = trace_step(step, signature, keep_all, policy.scores)
+    words = input_words(arguments)
+    sizes = StepSizes(
+        lanes=arguments.lanes,
+        block=_lanes_per_warp(arguments.lanes),
+        bars=arguments.bars,
+        state=len(arguments.state),
+        params=len(arguments.state_and_params) - len(arguments.state),
+        inputs=words.shape[1],
+        scores=policy.scores,
+    )
+    launch = partial(
+        jax_triton.triton_call,
+        kernel=kernels.step_and_observe,
+        out_type=jax.ShapeDtypeStruct((len(observer.outputs), sizes.lanes), jnp.float32),
+        grid=triton.cdiv(sizes.lanes, sizes.block),
+        num_warps=1,
+        OBSERVE=device_function(observer, 0, _shortest_branch(sizes.lanes)),
+        STEP=device_function(traced.program, sizes.state, _shortest_branch(sizes.lanes)),
+        SIZES=sizes,
+    )
+    held = jax.new_ref(held_words(arguments))
+    records = jax.new_ref(jnp.zeros((traced.record_size or 1, sizes.bars, sizes.lanes), jnp.int32))
+
+    def advance(carry: tuple[jax.Array, jax.Array], context_t: Any) -> tuple[tuple[jax.Array, jax.Array], None]:
+        t, features = carry
+        scores = policy.score(context_t, features)
+        return (t + 1, launch((held, records), words, t, (scores,))), None
+
+    first_features = launch((held, records), words, jnp.int32(-1), ())
+    jax.lax.scan(advance, (jnp.int32(0), first_features), policy.context, length=sizes.bars)
+    final = state_from_words(jax.freeze(held)[: sizes.state], like=state)
+    return final, traced.records_from_words(jax.freeze(records))
