@@ -15,7 +15,8 @@ import pandas as pd
 
 from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
-from foxhunt_jax.evaluation.portfolio.study import PortfolioSegment, PortfolioStudy
+from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
+from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
 from foxhunt_jax.features.panel.volatility import bar_volatility, daily_volatility_usd
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.market.synthetic_portfolio import synthetic_portfolio

@@ -59,8 +59,8 @@ def warm_up_cap(step: Any, max_position: int, warmup_bars: int) -> Any:
     return 1 + (max_position - 1) * np.minimum(step, warmup_bars) // warmup_bars
 
 
-def warm_up(steps: Bar, max_position: int, warmup_bars: int, first: int = 0) -> Bar:
-    """`steps`, with their size caps lowered for the warm-up. They begin `first` bars after the boundary."""
-    bars_since_boundary = first + np.arange(len(steps.size_cap))
+def warm_up(steps: Bar, max_position: int, warmup_bars: int) -> Bar:
+    """`steps`, with their size caps lowered for the warm-up. They begin at the boundary."""
+    bars_since_boundary = np.arange(len(steps.size_cap))
     cap = warm_up_cap(bars_since_boundary, max_position, warmup_bars)
     return steps._replace(size_cap=np.minimum(steps.size_cap, cap).astype(np.int32))

@@ -44,7 +44,7 @@ def started(run, rows, nq):
     return fx.Policy.start(run, until(rows, OPENING), others=latest(nq, chicago(OPENING)))
 
 
-def test_orders_are_the_backtests_across_a_weekend_and_a_roll_of_both_markets(run, rows, nq, joined_rows, tmp_path):
+def test_orders_are_the_backtests_across_a_weekend_and_a_roll_of_both_markets(run, rows, nq, joined_rows):
     rows = until(rows, "2024-03-11 08:00")
     policy = started(run, rows, nq)
     orders = [policy.order]

@@ -20,7 +20,7 @@ from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.prices.liquidity import tradable_sides
 from foxhunt_jax.market.rows import PRICES, UNADJUSTED
 from foxhunt_jax.policy.stepwise import rows_of
-from foxhunt_jax.readers.series.build import ContinuousSeries
+from foxhunt_jax.readers.series.continuous import ContinuousSeries
 from foxhunt_jax.training.problem import Problem
 from foxhunt_jax.training.scoring.evaluate import steps_after_boundary, trade_span
 

@@ -23,7 +23,7 @@ from foxhunt_jax.readers.contracts import parse_label, traded_as
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.prices.grid import in_ticks
 from foxhunt_jax.readers.rows import checks
-from foxhunt_jax.readers.series.build import ContinuousSeries
+from foxhunt_jax.readers.series.continuous import ContinuousSeries
 from foxhunt_jax.readers.symbols import Contract
 
 IS_ROLL = "is_roll"  # the field of a feed that names no contracts, but knows which bar is the first of a new one

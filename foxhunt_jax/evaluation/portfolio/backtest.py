@@ -14,7 +14,8 @@ from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.limits import warn_of_late_limits
 from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.evaluation import wording
-from foxhunt_jax.evaluation.portfolio.study import PortfolioSegment, PortfolioStudy
+from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
+from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
 from foxhunt_jax.evaluation.portfolio.sweep import panel_results_table, run_panel_sweep
 from foxhunt_jax.evaluation.significance import overfitting_probability
 from foxhunt_jax.evaluation.study import Candidates

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from foxhunt_jax.evaluation.portfolio.analysis import PortfolioAnalysis, PortfolioSegment
+from foxhunt_jax.evaluation.portfolio.analysis import PortfolioAnalysis
 from foxhunt_jax.evaluation.study import Reported, hash_of_orders
 from foxhunt_jax.storage import files
-
-__all__ = ["PortfolioSegment", "PortfolioStudy"]
 
 
 class PortfolioStudy(PortfolioAnalysis, Reported):
