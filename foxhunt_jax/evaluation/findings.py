@@ -69,9 +69,13 @@ class Findings(NamedTuple):
                 "flat. The final fit has no validation bars to stop it, and trades if its own forecast finds anything."
             )
 
+    @property
+    def of_first_seed(self) -> list[FoldFindings]:
+        return [each for each in self.folds if each.seed == self.folds[0].seed]
+
     def sentences(self, currency: str) -> list[tuple[str, str]]:
         """For each fold of the first seed, its name and what it trades on. Many folds are summed up instead."""
-        folds = [each for each in self.folds if each.seed == self.folds[0].seed]
+        folds = self.of_first_seed
         shown = [(f"Fold {each.fold}", _in_words(each, currency)) for each in folds]
         return (
             shown if len(folds) <= MOST_FOLDS_SHOWN else [("All folds", _totals_in_words(folds, currency)), shown[-1]]

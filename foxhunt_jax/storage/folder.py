@@ -52,6 +52,10 @@ def _stored_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def unfinished_error(folder: Path) -> InputError:
+    return InputError(f"{folder} has not finished training. Run the same train command again to finish it.")
+
+
 def _not_a_run(folder: Path) -> InputError:
     return InputError(f"{folder} is not a run: it has no readable {MANIFEST}. Give another folder.")
 

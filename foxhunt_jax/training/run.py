@@ -163,7 +163,7 @@ class Run:
             raise InputError(f"{self.path} trades a portfolio. Use predict or backtest with all its instruments' bars.")
         arrays = checkpoints.load_latest(policy_folder(self.path, self.policy_number) / "checkpoints" / "final")
         if arrays is None or arrays["state-updates"] < count_updates(self.config):
-            raise self._unfinished()
+            raise folder.unfinished_error(self.path)
         return arrays
 
     @cached_property
@@ -186,7 +186,7 @@ class Run:
         """When this market's bars are due."""
         hours = self._manifest.get("hours") or migrations.hours_from_results(self.path)
         if hours is None:
-            raise self._unfinished()
+            raise folder.unfinished_error(self.path)
         return calendar_from(hours, self.data["bar_seconds"], exchange, resolve_instrument(self.config.instrument))
 
     def check_fits(self, bars: Bars) -> None:
@@ -317,8 +317,5 @@ class Run:
 
     def _result(self, name: str) -> Path:
         if not (self.path / name).exists():
-            raise self._unfinished()
+            raise folder.unfinished_error(self.path)
         return self.path / name
-
-    def _unfinished(self) -> InputError:
-        return InputError(f"{self.path} has not finished training. Run the same train command again to finish it.")

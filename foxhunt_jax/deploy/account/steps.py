@@ -6,8 +6,9 @@ from foxhunt_jax.deploy.account.state import LiveAccount
 from foxhunt_jax.deploy.deployment import Deployment
 from foxhunt_jax.deploy.feed.roll_tracker import RollTracker, start_day
 from foxhunt_jax.env.market import Bar
+from foxhunt_jax.env.resting.path import parts_of
 from foxhunt_jax.market.prices.quotes import Crossing
-from foxhunt_jax.market.sampling.finer import MOST_PARTS, NO_PART, Part
+from foxhunt_jax.market.sampling.finer import MOST_PARTS, NO_PART
 from foxhunt_jax.policy.stepwise import BLANK_BAR
 
 
@@ -16,7 +17,7 @@ def as_live(deployment: Deployment, step: Bar, volatility: float) -> Bar:
     slippage = np.array(deployment.instrument.slippage_ticks, np.int32)
     parts = None
     if deployment.reads_parts:
-        parts = step.parts or (Part(step.open, step.high, step.low, step.close),)
+        parts = parts_of(step)
         parts += (NO_PART,) * (MOST_PARTS - len(parts))
     return step._replace(
         is_last=np.False_,

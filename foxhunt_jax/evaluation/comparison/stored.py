@@ -93,7 +93,7 @@ def _check_has_results(path: Path, manifest: dict[str, Any] | None) -> None:
         raise InputError(f"{path} holds the results of `{manifest['job']}`, which has no P&L out of sample. {cure}")
     missing = [name for name in RESULT_FILES if not (path / name).exists()]
     if missing and manifest:
-        raise InputError(f"{path} has not finished training. Run the same train command again to finish it.")
+        raise folder.unfinished_error(path)
     if missing:
         raise InputError(f"{path} is neither a run nor a backtest: it has no {missing[0]}. {cure}")
 

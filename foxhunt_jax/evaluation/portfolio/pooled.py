@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.checks.leaks.find import standardised
+from foxhunt_jax.evaluation.checks.leaks.find import rows_to_test, standardised
 from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Horizon, Leak, PricePath, sample
 from foxhunt_jax.evaluation.checks.leaks.variance import CHANCE_OF_FIT, Signal, beyond_neighbours, in_longer_moves
 
@@ -54,7 +54,7 @@ def pooled_leaks(pool: Pool, levels: Sequence[NDArray[np.float64]], tried: int) 
     changed = valued[change[valued] != 0]
     if len(changed) < LEAST_ROWS:
         return
-    for rows in (changed, valued) if len(changed) < 0.9 * len(valued) else (changed,):
+    for rows in rows_to_test(changed, valued):
         many = sample(rows, MOST_CELLS)
         for values in (level, change):
             yield from _in_single_bars(pool, many, standardised(values[many]), tried)

@@ -14,7 +14,7 @@ CHARTS = 4
 
 
 def cards(findings: Findings, currency: str, unit: str = "contracts") -> Iterator[Html]:
-    folds = [each for each in findings.folds if each.seed == findings.folds[0].seed]
+    folds = findings.of_first_seed
     rows = [_row(each, row, currency) for each in folds for row in each.worth_showing[:ROWS]]
     if rows:
         note = (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foxhunt_jax.errors import InputError
+from foxhunt_jax.errors import InputError, listed
 from foxhunt_jax.market.bars import Bars
 from foxhunt_jax.market.clock import SECOND, Exchange
 from foxhunt_jax.market.config import DataConfig
@@ -16,8 +16,6 @@ from foxhunt_jax.readers.joined import staleness
 from foxhunt_jax.readers.joined.other import Other, as_other
 from foxhunt_jax.readers.joined.read import as_typed, read_other
 from foxhunt_jax.readers.joined.timed import OtherFile, as_of
-
-NAMES_LISTED = 6
 
 
 class Joined(NamedTuple):
@@ -123,9 +121,9 @@ def check_has_joined(columns: Collection[str], config: DataConfig, owner: str) -
     _, has_delay, delay = missing[0].rpartition("+")
     settings = f"name={prefix}" + (f",delay={delay}" if has_delay else "")
     given = [name for name in columns if "." in name]
-    instead = f" They have {_listed(given)}." if given else ""
+    instead = f" They have {listed(given)}." if given else ""
     raise InputError(
-        f"{owner} needs the joined columns {_listed(missing)}, which these bars lack.{instead} Give that file as in "
+        f"{owner} needs the joined columns {listed(missing)}, which these bars lack.{instead} Give that file as in "
         f"training, with --with FILE,{settings}; in Python, with fx.join, or as `others` to a live policy."
     )
 
@@ -134,13 +132,8 @@ def _check_all_are_read(files: Iterable[OtherFile], config: DataConfig, owner: s
     """Refuses a file that would be passed over, since the user believes that it counts."""
     for file in files:
         if not any(column.name in config.joined_columns for column in file.columns):
-            reads = f"only {_listed(config.joined_columns)}" if config.joined_columns else "no joined column"
+            reads = f"only {listed(config.joined_columns)}" if config.joined_columns else "no joined column"
             raise InputError(
                 f"{owner} reads {reads} (data.joined_columns), and so nothing from {file.files}. Leave that file "
                 "out, or train with it from a config that does not set that key."
             )
-
-
-def _listed(names: Sequence[str]) -> str:
-    unlisted = len(names) - NAMES_LISTED
-    return ", ".join(names[:NAMES_LISTED]) + (f" and {unlisted:,} more" if unlisted > 0 else "")

@@ -90,7 +90,7 @@ def open_trained(path: Path, number: int = 0) -> TrainedPortfolio:
     described = manifest["portfolio"]
     progress = restore(learner, len(described["features"]), policy_folder(path, number) / "checkpoints" / "final")
     if progress is None or progress.updates < learner.updates:
-        raise InputError(f"{path} has not finished training. Run the same train command again to finish it.")
+        raise folder.unfinished_error(path)
     model = learner.model(progress.state)
     check_finite_weights(model)
     specifications = [Specification(**each) for each in described["instruments"]]

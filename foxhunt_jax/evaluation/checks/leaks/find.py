@@ -36,7 +36,7 @@ def every_leak(prices: PricePath, level: NDArray[np.float64], tried: int) -> Ite
         return
     rest_of_bar = int(np.quantile(np.diff(changed), 0.1, method="lower")) - 1
     horizons = prices.horizons(including=rest_of_bar)
-    for rows in (changed, valued) if len(changed) < 0.9 * len(valued) else (changed,):
+    for rows in rows_to_test(changed, valued):
         rows = sample(rows)
         signal = Signal(rows, standardised(level[rows]), standardised(change[rows]))
         yield from in_single_bars(prices, signal, tried)
@@ -45,6 +45,11 @@ def every_leak(prices: PricePath, level: NDArray[np.float64], tried: int) -> Ite
     yield from in_longer_bars(prices, rows, np.sign(change[rows]), tried)
     rows = sample(changed, MOST_CALLS)
     yield from in_calls(prices, rows, np.sign(change[rows]), rest_of_bar, tried)
+
+
+def rows_to_test(changed: NDArray[np.intp], valued: NDArray[np.intp]) -> tuple[NDArray[np.intp], ...]:
+    """The rows in which the values change, and then all that have a value, unless the two are nearly the same."""
+    return (changed, valued) if len(changed) < 0.9 * len(valued) else (changed,)
 
 
 def follows_the_clock(time: NDArray[np.int64], change: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
