@@ -9,7 +9,7 @@ from foxhunt_jax.errors import InputError
 from foxhunt_jax.market import clock
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.readers.formats import vendors
-from foxhunt_jax.readers.formats.numbers import read_numbers
+from foxhunt_jax.readers.formats.numbers import read_numbers, read_optional_numbers
 from foxhunt_jax.readers.formats.table import Table
 from foxhunt_jax.readers.panel.columns import read_one_table, read_texts, required_column
 from foxhunt_jax.readers.times.stamps import read_stamps
@@ -43,8 +43,8 @@ def read_fills(source: Any, config: DataConfig) -> pd.DataFrame:
         "symbol": _texts(table, vendors.SYMBOL),
         "quantity": _signed(table, quantity, is_used),
         "price": price,
-        "commission": np.abs(_numbers(table, "commission")),  # some brokers write a charge as negative
-        "reference_price": _numbers(table, "referenceprice"),
+        "commission": np.abs(read_optional_numbers(table, "commission")),  # some brokers write a charge as negative
+        "reference_price": read_optional_numbers(table, "referenceprice"),
         "is_market": np.isin(order_types, ["", "market", "mkt"]),
         "is_stop": np.isin(order_types, ["stop", "stp"]),
     }
@@ -54,11 +54,6 @@ def read_fills(source: Any, config: DataConfig) -> pd.DataFrame:
 def _texts(table: Table, aliases: tuple[str, ...]) -> np.ndarray:
     name = table.find(*aliases)
     return read_texts(table, name) if name else np.full(len(table.cells), "", object)
-
-
-def _numbers(table: Table, alias: str) -> np.ndarray:
-    name = table.find(alias)
-    return read_numbers(table, name) if name else np.full(len(table.cells), np.nan)
 
 
 def _signed(table: Table, quantity: np.ndarray, is_used: np.ndarray) -> np.ndarray:

@@ -57,6 +57,11 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
+def is_dated(column: pa.ChunkedArray) -> bool:
+    """Whether its type is that of timestamps or of dates."""
+    return pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+
+
 def is_numeric(column: pa.ChunkedArray) -> bool:
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null)
     return any(is_kind(column.type) for is_kind in kinds)
@@ -97,3 +102,9 @@ def _normalised(spellings: pa.Array, is_count: bool) -> pa.Array:
         for suffix, exponent in SUFFIXES.items():
             text = pc.replace_substring_regex(text, f" ?{suffix}$", exponent)
     return text
+
+
+def read_optional_numbers(table: Table, *aliases: str) -> Numbers:
+    """The column that has one of `aliases`, or all NaN if there is none."""
+    name = table.find(*aliases)
+    return read_numbers(table, name) if name else np.full(len(table.cells), np.nan)

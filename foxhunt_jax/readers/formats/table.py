@@ -14,6 +14,7 @@ from foxhunt_jax.errors import InputError
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 10_000
+FRAME_SOURCE = "the DataFrame"  # the `source` of a table that came from no file
 # Brackets after time, date, timestamp or volume. "(UTC)" stays, because it gives the zone.
 _UNIT_NOTE = r"(?<=time|date|tamp|lume)\W*\((?!utc\)).*\)"
 
@@ -120,12 +121,12 @@ def arrow_table(source: str, cells: pa.Table) -> Table:
 def frame_table(frame: Any) -> Table:
     """A pandas frame, or any that speaks Arrow, such as polars'."""
     if not isinstance(frame, pd.DataFrame):
-        return arrow_table("the DataFrame", pa.table(frame))
-    check_shape("the DataFrame", *frame.shape)
+        return arrow_table(FRAME_SOURCE, pa.table(frame))
+    check_shape(FRAME_SOURCE, *frame.shape)
     named = [*_index_columns(frame.index), *_data_columns(frame)]
     names = [name for name, _ in named]
     columns = [_arrow(values) for _, values in named]
-    return arrow_table("the DataFrame", pa.table(columns, names=names))
+    return arrow_table(FRAME_SOURCE, pa.table(columns, names=names))
 
 
 def _index_columns(index: pd.Index) -> list[tuple[str, Any]]:

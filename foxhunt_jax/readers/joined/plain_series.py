@@ -13,7 +13,7 @@ from foxhunt_jax.market import clock
 from foxhunt_jax.market.clock import DAY, HOUR, Times
 from foxhunt_jax.market.config import DataConfig, Stamp
 from foxhunt_jax.readers.formats import vendors
-from foxhunt_jax.readers.formats.numbers import is_number, is_numeric, is_text, read_numbers
+from foxhunt_jax.readers.formats.numbers import is_dated, is_number, is_numeric, is_text, read_numbers
 from foxhunt_jax.readers.formats.table import Table, plain
 from foxhunt_jax.readers.joined.timed import OtherFile, TimedColumn, ends_of_dates, longest_length, span_text
 from foxhunt_jax.readers.times.spellings import is_stamp
@@ -72,7 +72,7 @@ def with_a_time_column(table: Table) -> Table:
 
 
 def _holds_stamps(column: pa.ChunkedArray) -> bool:
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+    if is_dated(column):
         return True
     sample = _sample(column)
     return is_text(column) and bool(sample) and is_stamp(sample[0])

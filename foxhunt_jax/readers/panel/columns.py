@@ -13,7 +13,7 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.rows import PRICES
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.files import read_tables, whole_file
-from foxhunt_jax.readers.formats.table import Table, distinct_texts
+from foxhunt_jax.readers.formats.table import FRAME_SOURCE, Table, distinct_texts
 
 RANGE_PRICES = PRICES[:3]  # which a bar with only a close lacks
 
@@ -24,7 +24,7 @@ def read_one_table(source: Any, decimal: str | None, holding: str) -> Table:
     table, *others = read_tables(source, config, partial(whole_file, holding=holding))
     if others:
         raise InputError(f"{source} holds several files. Give one file of {holding}.")
-    name = f"the DataFrame of {holding}" if table.source == "the DataFrame" else table.source
+    name = f"{FRAME_SOURCE} of {holding}" if table.source == FRAME_SOURCE else table.source
     return dataclasses.replace(table, source=name, decimal=table.decimal or decimal)
 
 

@@ -19,7 +19,7 @@ from foxhunt_jax.market.rows import EXTRA, with_columns
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.files import read_tables
 from foxhunt_jax.readers.formats.numbers import read_numbers
-from foxhunt_jax.readers.formats.table import Table, plain
+from foxhunt_jax.readers.formats.table import FRAME_SOURCE, Table, plain
 from foxhunt_jax.readers.panel.columns import RANGE_PRICES, has_only_closes, rows_by_code
 from foxhunt_jax.readers.panel.symbols import UNNAMED, Naming, sole_symbol, symbols_of_rows
 from foxhunt_jax.readers.rows.read import Source, read_rows
@@ -38,7 +38,7 @@ def bar_tables(source: Any, config: DataConfig, other_files: list[Any]) -> Itera
     if isinstance(source, Mapping):
         for key, value in source.items():
             for table in read_tables(value, config):
-                name = f"the DataFrame of {key}" if table.source == "the DataFrame" else table.source
+                name = f"{FRAME_SOURCE} of {key}" if table.source == FRAME_SOURCE else table.source
                 yield str(key).strip().upper(), dataclasses.replace(table, source=name)
         return
     given = source if isinstance(source, list | tuple) else [source]

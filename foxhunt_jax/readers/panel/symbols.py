@@ -15,7 +15,7 @@ from foxhunt_jax.market.presets.table import PRESETS
 from foxhunt_jax.readers.contracts import contracts_in_names, preset_in_name
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.files import DATA_SUFFIXES, UNPACKERS
-from foxhunt_jax.readers.formats.table import Table
+from foxhunt_jax.readers.formats.table import FRAME_SOURCE, Table
 from foxhunt_jax.readers.panel.columns import read_keys
 from foxhunt_jax.readers.symbols import parse_symbol
 
@@ -91,7 +91,7 @@ def sole_symbol(source: str, are_others_named: bool, naming: Naming) -> str:
     candidates = [naming.wanted] if naming.wanted else list(naming.listed)
     if len(candidates) == 1 and not are_others_named:
         return candidates[0]
-    if source == "the DataFrame":
+    if source == FRAME_SOURCE:
         raise InputError("The DataFrame names no instrument. Add a symbol column, or give a dict of frames by symbol.")
     raise InputError(
         f"{source} has no symbols, and {_stem(source)} has no preset and no row in --instruments. Give it one there, "

@@ -1,6 +1,7 @@
 """Which of a table's columns is the close and which the volume, its quotes, and what becomes of the others."""
 
 import functools
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,14 @@ from foxhunt_jax.market.prices import quotes
 from foxhunt_jax.market.rows import PRICES
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.names import naming_cure
-from foxhunt_jax.readers.formats.numbers import Numbers, is_number, is_numeric, is_text, read_numbers
+from foxhunt_jax.readers.formats.numbers import (
+    Numbers,
+    is_number,
+    is_numeric,
+    is_text,
+    read_numbers,
+    read_optional_numbers,
+)
 from foxhunt_jax.readers.formats.table import Table, plain
 from foxhunt_jax.readers.rows.checks import IF_TICKS
 from foxhunt_jax.readers.times.stamps import time_columns
@@ -142,11 +150,7 @@ def _is_each_bars_own(volume: Numbers) -> bool:
 
 def read_quotes(table: Table, prices: dict[str, Numbers]) -> dict[str, Numbers]:
     """The columns of `market.prices.quotes`, if the table has the bid and the ask at each close."""
-
-    def read(*aliases: str) -> Numbers:
-        name = table.find(*aliases)
-        return read_numbers(table, name) if name else np.full(len(table.cells), np.nan)
-
+    read = partial(read_optional_numbers, table)
     has_closes = all(table.find(*vendors.QUOTES[side, "close"]) for side in vendors.SIDES)
     if not has_closes or quotes.CLOSE_TO_BID in table.names:  # a frame of ours has them worked out already
         return {}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.clock import DAY, SECOND
 from foxhunt_jax.readers.formats import vendors
-from foxhunt_jax.readers.formats.numbers import is_number, is_numeric, is_text, read_numbers
+from foxhunt_jax.readers.formats.numbers import is_dated, is_number, is_numeric, is_text, read_numbers
 from foxhunt_jax.readers.formats.table import Table, distinct_texts, plain
 from foxhunt_jax.readers.times.seconds import without_seconds
 from foxhunt_jax.readers.times.spellings import DATE, DATE_THEN_CLOCK, depends_on_order, parse_clock, parse_date
@@ -113,7 +113,7 @@ def _holds_dates(column: pa.ChunkedArray) -> bool:
 
 def _read_column(table: Table, name: str, is_used: NDArray[np.bool_], date_order: str | None) -> Stamps:
     column = table.cells[name]
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+    if is_dated(column):
         return _read_typed(table, name, is_used)
     if is_numeric(column) or (is_text(column) and is_number(_first_text(column).strip())):
         numbers = read_numbers(table, name)
