@@ -44,7 +44,7 @@ def join_update(
     config = deployment.data
     if not update.bars or not (others or config.joined_columns):
         return update
-    exchange = Exchange(deployment.instrument.timezone, deployment.instrument.day_start)
+    exchange = Exchange.of(deployment.instrument)
     files = [(other, read_other(other, config, exchange)) for other in others]
     own_columns = {name for bar in update.bars for name in bar.columns}
     join.check_names_differ(own_columns, files)

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.market.hours.closures import Closures
 from foxhunt_jax.market.hours.spans import DAY_SECONDS
+from foxhunt_jax.market.instrument import Instrument
 
 SECOND = 10**9
+MINUTE = 60 * SECOND
 HOUR = 3600 * SECOND
 DAY = DAY_SECONDS * SECOND
 MOST_STEPS_SAMPLED = 100_003
@@ -26,6 +28,11 @@ class Exchange(NamedTuple):
     days_ahead: int = 0  # added to each day's name, for daily bars that are stamped outside their day
     closures: Closures | None = None  # the bars of a shut day belong to the next open one; None: days by the clock
 
+    @classmethod
+    def of(cls, instrument: Instrument) -> "Exchange":
+        """With its days by the clock alone, whatever its holidays."""
+        return cls(instrument.timezone, instrument.day_start)
+
     @property
     def clock(self) -> "Exchange":
         """The same, with every day a trading day."""
@@ -35,7 +42,7 @@ class Exchange(NamedTuple):
     def lead(self) -> int:
         """How long before its date's midnight a trading day starts."""
         hour, minute = map(int, self.day_start.split(":"))
-        start = hour * HOUR + minute * 60 * SECOND
+        start = hour * HOUR + minute * MINUTE
         lead = DAY - start if start > DAY // 2 else -start
         return lead + self.days_ahead * DAY
 

@@ -42,7 +42,7 @@ def check_finished(time: int, calendar: Calendar, instrument: Instrument, is_vou
 
 def _open_and_close(time: int, calendar: Calendar, instrument: Instrument) -> tuple[int, int]:
     """A daily bar's stamp only names its day, and no bar outlasts its day's session."""
-    exchange = Exchange(instrument.timezone, instrument.day_start)
+    exchange = Exchange.of(instrument)
     day, _ = calendar.locate(time)
     last_day = day + max(calendar.step // DAY, 1) - 1
     opens, next_opens = exchange.day_open(np.array([day, last_day + 1])).tolist()

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.market.bars import Bars
-from foxhunt_jax.market.clock import DAY, SECOND
+from foxhunt_jax.market.clock import DAY, HOUR, SECOND
 
 KINDS = range(3)
 IN_SESSION, ACROSS_BREAK, ACROSS_WEEKEND = KINDS
 SHORTEST_BREAK = 1800 * SECOND
-CLOCK_CHANGE = 3600 * SECOND
+CLOCK_CHANGE = HOUR
 KEPT_JUMPS = 20  # of each kind
 
 # A jump is outsized when it is over all of these.

@@ -30,10 +30,10 @@ from foxhunt_jax.deploy.nautilus.orders import (
 )
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards
 from foxhunt_jax.deploy.order import Exits
-from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.clock import MINUTE
 
 STOP_DRIFT = 0.25  # of its distance, by which the protective stop may be off before it is moved
-LIMIT_GRACE = 60 * SECOND  # after its bar, the venue cancels a limit order even if this process is gone
+LIMIT_GRACE = MINUTE  # after its bar, the venue cancels a limit order even if this process is gone
 ANSWERED = (OrderStatus.ACCEPTED, OrderStatus.PARTIALLY_FILLED)
 
 

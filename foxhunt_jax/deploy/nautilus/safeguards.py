@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY, SECOND
+from foxhunt_jax.market.clock import DAY, MINUTE, SECOND
 from foxhunt_jax.training.run import Run
 
 # NautilusTrader's sandbox, a backtest's venue that is named SIM, and the paper accounts of Interactive Brokers.
@@ -44,7 +44,7 @@ class Safeguards:
         """In nanoseconds. A portfolio has no one calendar, so its default outlasts a long weekend."""
         if self.stale_seconds is not None:
             return self.stale_seconds * SECOND
-        return 4 * DAY if is_portfolio else 600 * SECOND
+        return 4 * DAY if is_portfolio else 10 * MINUTE
 
     def stop_distance(self, usual_move: float, step: int) -> float:
         """In the units of `usual_move`, which is that of one bar of `step` nanoseconds."""

@@ -28,10 +28,8 @@ from foxhunt_jax.deploy.nautilus.state_folder import StateFolder
 from foxhunt_jax.deploy.order import AttemptReport
 from foxhunt_jax.deploy.portfolio.loading import check_no_panel_files
 from foxhunt_jax.errors import InputError, listed
-from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.clock import MINUTE, SECOND
 from foxhunt_jax.market.currency import exact
-
-MINUTE = 60 * SECOND
 
 logger = logging.getLogger(__name__)
 

@@ -77,7 +77,7 @@ def _trading_days(equity: pd.DataFrame, time: pd.DatetimeIndex, config: Config) 
     if "trading_day" in equity:
         return equity.groupby("timestamp")["trading_day"].first().to_numpy().astype("M8[D]")
     instrument = resolve_instrument(config.instrument)
-    exchange = Exchange(instrument.timezone, instrument.day_start)
+    exchange = Exchange.of(instrument)
     if config.data.trading_days == "calendar":
         step = usual_step(time.asi8) or SECOND
         kept = kept_closures(time.asi8, step, exchange, Closures.of(instrument.model_dump()))

@@ -46,7 +46,7 @@ def join_all(bars: Bars, others: Sequence[Other]) -> tuple[Bars, list[Joined]]:
 
 
 def closes_of_bars(bars: Bars) -> Closes:
-    exchange = Exchange(bars.instrument.timezone, bars.instrument.day_start)
+    exchange = Exchange.of(bars.instrument)
     return closes_of(bars.time.asi8, bars.trading_day.view(np.int64), bars.bar_seconds * SECOND, exchange, bars.end)
 
 

@@ -108,7 +108,7 @@ def overlong_tail(time: Times, stamps: Times) -> int:
 def _are_stamped_after_their_days(bars: Bars) -> bool:
     if bars.bar_seconds * SECOND != DAY:
         return False
-    exchange = Exchange(bars.instrument.timezone, bars.instrument.day_start)
+    exchange = Exchange.of(bars.instrument)
     return bool((bars.time.asi8 >= exchange.day_open(_day_numbers(bars) + 1)).any())
 
 

@@ -231,7 +231,7 @@ def _is_bar_due_before(series: ContinuousSeries, end: int) -> bool:
 
 
 def _sessions(instrument: Instrument) -> tuple[str, ...]:
-    is_on_cme = Exchange(instrument.timezone, instrument.day_start) == CME_EXCHANGE
+    is_on_cme = Exchange.of(instrument) == CME_EXCHANGE
     return instrument.sessions or ((CME_SESSION,) if is_on_cme else ())
 
 

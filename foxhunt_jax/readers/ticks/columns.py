@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY, SECOND, Times
+from foxhunt_jax.market.clock import DAY, MINUTE, SECOND, Times
 from foxhunt_jax.market.config import DataConfig, bar_count
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.dbn import is_in_billionths
@@ -65,7 +65,7 @@ def are_surely_ticks(table: Table, config: DataConfig) -> bool:
         return True
     time = _times(dataclasses.replace(table, cells=table.cells.slice(0, ROWS_SAMPLED)), config)
     repeats = len(np.unique(time)) < len(time) and (time % DAY).any() and not table.find(*LABELS)
-    return bool(repeats or (time % (60 * SECOND)).any())
+    return bool(repeats or (time % MINUTE).any())
 
 
 def _times(table: Table, config: DataConfig) -> Times:

@@ -18,7 +18,7 @@ from foxhunt_jax.deploy.nautilus.deciders.venue_policy import VenuePolicy
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards, refused_bar
 from foxhunt_jax.deploy.order import LIQUIDATED, AttemptReport, Exits
 from foxhunt_jax.errors import InputError
-from foxhunt_jax.market.clock import DAY, SECOND, month_number
+from foxhunt_jax.market.clock import DAY, MINUTE, month_number
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.rows import PRICES
 from foxhunt_jax.readers.contracts import parse_label
@@ -95,7 +95,7 @@ class InstrumentDecider:
     def time_of(self, bar: Bar) -> int:
         """Its open. NautilusTrader stamps a bar at its close, or a moment before or after."""
         if self.step < DAY:
-            grain = math.gcd(self.step, 60 * SECOND)
+            grain = math.gcd(self.step, MINUTE)
             return (bar.ts_event + 1 - self.step) // grain * grain
         calendar = self._policy.deployment.calendar
         day, _ = calendar.locate(bar.ts_event - self.step // 2)

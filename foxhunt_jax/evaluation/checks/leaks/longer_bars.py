@@ -12,10 +12,10 @@ import scipy
 from numpy.typing import NDArray
 
 from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Leak, PricePath, past_moves
-from foxhunt_jax.market.clock import DAY, SECOND
+from foxhunt_jax.market.clock import DAY, MINUTE, SECOND
 
 MINUTES = (240, 180, 120, 90, 60, 45, 30, 20, 15, 10, 5, 3, 2, 1)
-LENGTHS = (7 * DAY, DAY, *(60 * SECOND * n for n in MINUTES), *(SECOND * n for n in (30, 15, 10, 5)))
+LENGTHS = (7 * DAY, DAY, *(MINUTE * n for n in MINUTES), *(SECOND * n for n in (30, 15, 10, 5)))
 LEAST_ON_THE_GRID = 0.9  # of the turns
 CHANCE = 3e-3  # that a rule which knows nothing of the rest of the bar seems to know so much
 CHANCE_OF_STOPPING = 1e-2  # that one with a lasting edge seems to know so much less of the next bar
