@@ -15,6 +15,7 @@ SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 3600 * SECOND
 DAY = DAY_SECONDS * SECOND
+NO_ROW = -1
 MOST_STEPS_SAMPLED = 100_003
 
 Times = NDArray[np.int64]
@@ -98,6 +99,12 @@ def month_number(day: int) -> int:
 def run_starts(values: NDArray) -> NDArray[np.bool_]:
     """Where a value differs from the one before; true for the first."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
+
+
+def latest_index(is_marked: NDArray[np.bool_], before_first: int = NO_ROW) -> NDArray[np.int64]:
+    """Along the first axis, the last marked index so far. Until there is one it is `before_first`, which may be 0."""
+    index = np.arange(len(is_marked))
+    return np.maximum.accumulate(np.where(is_marked.T, index, before_first).T, axis=0)
 
 
 def distinct_times(time: Times) -> Times:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from foxhunt_jax.deploy.order import LIQUIDATED
 from foxhunt_jax.deploy.portfolio.account import LastClose
 from foxhunt_jax.deploy.portfolio.deployment import PortfolioDeployment, Positions
-from foxhunt_jax.env.account.limits import NO_ROW, latest_index
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
 from foxhunt_jax.errors import listed
+from foxhunt_jax.market.clock import NO_ROW, latest_index
 from foxhunt_jax.market.currency import DOLLAR, exact
 
 STAYS_FLAT = (

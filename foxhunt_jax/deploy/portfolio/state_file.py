@@ -13,10 +13,11 @@ from foxhunt_jax.deploy.portfolio.account import LivePortfolio
 from foxhunt_jax.deploy.portfolio.deployment import PortfolioDeployment, Positions
 from foxhunt_jax.deploy.portfolio.held import held_without_bars_error
 from foxhunt_jax.deploy.portfolio.history import SeenBars, SeenHistory
-from foxhunt_jax.env.account.limits import NO_ROW, Standing
+from foxhunt_jax.env.account.limits import Standing
 from foxhunt_jax.env.account.position import Holding
 from foxhunt_jax.env.account.settlement import AccountAtClose
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.clock import NO_ROW
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.portfolio import SignalModel
 from foxhunt_jax.section import difference

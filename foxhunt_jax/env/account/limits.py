@@ -10,12 +10,11 @@ from foxhunt_jax.env import limits, money
 from foxhunt_jax.env.config import BRACKET_KEYS, ExperienceConfig
 from foxhunt_jax.env.rules import Rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.clock import NO_ROW, latest_index
 from foxhunt_jax.market.hours.spans import trading_spans
 from foxhunt_jax.market.panel import Panel
 
 logger = logging.getLogger(__name__)
-
-NO_ROW = -1
 
 
 class Standing(NamedTuple):
@@ -103,12 +102,6 @@ def is_day_lost(equity: NDArray[np.int64], day_opening: NDArray[np.int64], rules
 def previous(values: NDArray, first: NDArray) -> NDArray:
     """Each row's value in the row before it."""
     return np.concatenate([np.asarray(first)[None], values[:-1]])
-
-
-def latest_index(is_marked: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Along the first axis, the last marked index so far, or `NO_ROW`."""
-    index = np.arange(len(is_marked))
-    return np.maximum.accumulate(np.where(is_marked.T, index, NO_ROW).T, axis=0)
 
 
 def follow_account(

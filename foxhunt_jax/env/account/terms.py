@@ -16,6 +16,7 @@ from foxhunt_jax.env.config import MAX_CONTRACTS, ExperienceConfig
 from foxhunt_jax.env.money import to_units
 from foxhunt_jax.env.rules import Rules, make_rules
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.market.clock import NO_ROW, latest_index
 from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.market.panel import Panel
 
@@ -71,8 +72,8 @@ def account_terms(
 
 def _last_bar_row(panel: Panel) -> NDArray[np.int64]:
     """Before an instrument's first bar, the row itself."""
-    row = limits.latest_index(panel.has_bar)
-    return np.where(row == limits.NO_ROW, np.arange(len(panel))[:, None], row)
+    row = latest_index(panel.has_bar)
+    return np.where(row == NO_ROW, np.arange(len(panel))[:, None], row)
 
 
 def _check_shape(panel: Panel, requests: NDArray) -> None:

@@ -18,6 +18,7 @@ from foxhunt_jax.evaluation.record.packed import RENEWS, PackedOrders, pack_with
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.track import TrackRecord
 from foxhunt_jax.evaluation.terms import Terms
+from foxhunt_jax.market.clock import latest_index
 
 SHIFTS = 2000
 # Seconds of a laptop's time. It is the same on every back end, so that they all reach the same verdict.
@@ -78,7 +79,7 @@ def orders_to_shift(account: AccountHistory) -> ShiftedOrders:
     """Leaves out the closed hours. Orders shifted into them would not trade, and the null would lose its exposure."""
     steps = account.steps
     is_open = np.asarray(steps.size_cap) > 0
-    last_open = np.maximum.accumulate(np.where(is_open, np.arange(len(is_open)), 0))
+    last_open = latest_index(is_open, before_first=0)
     matters = _can_change_the_account(account, last_open)
     kept = slice(None) if matters.all() else matters  # a slice copies nothing
     rows = last_open[kept]

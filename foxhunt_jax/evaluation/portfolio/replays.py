@@ -13,6 +13,7 @@ from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack, dollars_by_day
 from foxhunt_jax.evaluation.record.track import mean_by_day
 from foxhunt_jax.evaluation.statistics import ratio
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.sizing.baselines import baseline_requests
 
@@ -65,6 +66,6 @@ def _doubled_costs(panel: Panel) -> Panel:
 
 def a_bar_late(requests: NDArray[np.int32], has_bar: NDArray[np.bool_]) -> NDArray[np.int32]:
     """By one of each instrument's own bars. A row of the panel would be no delay over a holiday."""
-    last_bar = np.maximum.accumulate(np.where(has_bar, np.arange(len(has_bar))[:, None], 0), axis=0)
+    last_bar = latest_index(has_bar, before_first=0)
     in_the_row_before = np.vstack([np.zeros_like(requests[:1]), requests[:-1]])
     return np.take_along_axis(in_the_row_before, last_bar, axis=0)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.account.bars import has_later_bar
 from foxhunt_jax.env.account.history import Book
-from foxhunt_jax.env.account.limits import latest_index
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import UNITS, Panel
 
 Cells = tuple[NDArray[np.intp], NDArray[np.intp]]  # rows and instruments

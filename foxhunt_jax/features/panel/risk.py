@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from foxhunt_jax.features.panel.volatility import bar_volatility, daily_volatility_usd, standard_moves
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import Panel
 
 BLOCK = 20  # rows that share one estimate, which is made from the rows before them
@@ -78,8 +79,7 @@ def make_risk_model(panel: Panel, warmup_bars: int) -> RiskModel:
 
 def _has_recent_bar(panel: Panel) -> NDArray[np.bool_]:
     """That an instrument's bars have ended is known only once they have stayed away."""
-    rows = np.arange(len(panel))[:, None]
-    last_bar = np.maximum.accumulate(np.where(panel.has_bar, rows, 0), axis=0)
+    last_bar = latest_index(panel.has_bar, before_first=0)
     return panel.trading_day[:, None] - panel.trading_day[last_bar] <= STALE_DAYS
 
 

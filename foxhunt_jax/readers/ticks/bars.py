@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.market.clock import Exchange, Times, run_starts
+from foxhunt_jax.market.clock import Exchange, Times, latest_index, run_starts
 from foxhunt_jax.market.config import BarCount
 from foxhunt_jax.market.prices import quotes
 from foxhunt_jax.market.rows import END, EXTRA, MADE_FROM
@@ -119,7 +119,7 @@ def _carried_forward(values: Numbers, is_new_label: NDArray[np.bool_]) -> Number
     is_blank = np.isnan(values)
     if not is_blank.any():
         return values
-    return values[np.maximum.accumulate(np.where(is_blank & ~is_new_label, 0, np.arange(len(values))))]
+    return values[latest_index(~is_blank | is_new_label, before_first=0)]
 
 
 def _prices(ticks: Ticks) -> Numbers:

@@ -23,7 +23,7 @@ from foxhunt_jax.deploy.portfolio.orders import PortfolioOrders
 from foxhunt_jax.deploy.portfolio.predict import PortfolioCall, predict_portfolio, warn_if_far_from_capital
 from foxhunt_jax.deploy.portfolio.price_checks import find_bad_print, usual_moves
 from foxhunt_jax.errors import InputError, listed
-from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.clock import SECOND, latest_index
 from foxhunt_jax.market.currency import DOLLAR
 from foxhunt_jax.market.panel import UNITS, Panel
 from foxhunt_jax.training.run import Run
@@ -178,7 +178,7 @@ class PortfolioDecider:
 
     def _point_values(self, panel: Panel) -> dict[str, PointValue]:
         """At the rate of each instrument's last bar."""
-        last_bars = len(panel) - 1 - panel.has_bar[::-1].argmax(axis=0)
+        last_bars = latest_index(panel.has_bar)[-1]
         return {
             contract: PointValue(each.multiplier, each.currency, float(panel.rate[last_bars[column], column]))
             for column, each in enumerate(panel.specifications)

@@ -15,7 +15,6 @@ from foxhunt_jax.deploy.nautilus.orders import OrderRole, parse_name
 from foxhunt_jax.deploy.nautilus.replay.tape import END_OF_DATA, ListedContract
 from foxhunt_jax.env import money
 from foxhunt_jax.env.account.history import Book
-from foxhunt_jax.env.account.limits import latest_index
 from foxhunt_jax.env.fills import ClosedTrade, Fill
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
@@ -23,6 +22,7 @@ from foxhunt_jax.env.resting.exits import Intrabar
 from foxhunt_jax.env.step import Outcome
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.trades import trade_log
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.order_types import ORDER_TYPES
 from foxhunt_jax.market.panel import UNITS
 
