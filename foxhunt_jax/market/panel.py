@@ -96,6 +96,11 @@ class Panel:
         return self.bar_seconds >= DAY_SECONDS
 
     @property
+    def multipliers(self) -> NDArray[np.float64]:
+        """`[instruments]`, money for each point of price, for one contract."""
+        return np.array([each.multiplier for each in self.specifications])
+
+    @property
     def cost_units(self) -> NDArray[np.int64]:
         """`[instruments]`, of trading one contract once."""
         return np.array([each.cost_units for each in self.specifications], np.int64)

@@ -130,7 +130,7 @@ def _commission_share(panel: Panel) -> NDArray[np.float64]:
 
 
 def _in_points(panel: Panel, price: NDArray[np.int64], cells: Cells) -> NDArray[np.float64]:
-    multiplier = np.array([each.multiplier for each in panel.specifications])[cells[1]]
+    multiplier = panel.multipliers[cells[1]]
     return ((panel.notional[cells] + (price[cells] - panel.close[cells]) / UNITS) / multiplier).round(10)
 
 

@@ -46,8 +46,7 @@ class Histories:
     def carry_units(self) -> pd.DataFrame:
         """What a long contract earns in a year if the curve stays put. All NaN if the bars do not say."""
         points = self.panel.columns.get(CARRY, np.full(self.panel.close.shape, np.nan))
-        multipliers = [each.multiplier for each in self.panel.specifications]
-        return pd.DataFrame(points * multipliers * UNITS).ffill(limit=CARRY_STANDS_FOR)
+        return pd.DataFrame(points * self.panel.multipliers * UNITS).ffill(limit=CARRY_STANDS_FOR)
 
     @cached_property
     def carry_sharpe(self) -> pd.DataFrame:

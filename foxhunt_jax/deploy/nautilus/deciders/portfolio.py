@@ -197,4 +197,4 @@ class PortfolioDecider:
 
 
 def _units_a_point(panel: Panel) -> NDArray[np.float64]:
-    return UNITS * np.array([each.multiplier for each in panel.specifications])
+    return UNITS * panel.multipliers

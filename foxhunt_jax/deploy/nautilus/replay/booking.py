@@ -158,7 +158,7 @@ def with_portfolios_fills(
     cells = (row, column)
     is_last = (fills["reason"] == END_OF_DATA).to_numpy(bool)
     level = fills["contract"].map(lambda contract: listed[contract].level).to_numpy(float)
-    units_a_point = UNITS * np.array([each.multiplier for each in panel.specifications])[column]
+    units_a_point = UNITS * panel.multipliers[column]
     market_price = level + np.where(is_last, panel.close[cells], panel.open[cells]) / units_a_point
     reference = np.where(fills["order_type"] == "stop", fills["reference_price"], market_price.round(12))
     fills = fills.assign(timestamp=panel.time[row], reference_price=reference)
