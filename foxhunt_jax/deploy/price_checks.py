@@ -1,6 +1,6 @@
 """Refuses a new bar whose prices may be a bad print or an unmarked roll.
 
-The loader sees a spike undone by later bars. The newest bar has none after it, so it is doubted at once.
+The loader sees a spike undone by later bars. The newest bar has none after it, so it is checked at once.
 """
 
 from collections.abc import Collection

@@ -14,7 +14,6 @@ from foxhunt_jax.market.rolls.level import false_levels
 from foxhunt_jax.market.rows import END, EXTRA, PRICES
 from foxhunt_jax.market.sampling.closes import closes_of
 from foxhunt_jax.market.sampling.finer import finer_bars
-from foxhunt_jax.readers.doubts import warnings
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.joined.join import check_names_differ, read_joined
 from foxhunt_jax.readers.joined.other import Other, as_others
@@ -22,6 +21,7 @@ from foxhunt_jax.readers.journal import ask_for_zone
 from foxhunt_jax.readers.report import JoinedFile, Report, describe
 from foxhunt_jax.readers.series.build import read_series
 from foxhunt_jax.readers.series.continuous import ContinuousSeries
+from foxhunt_jax.readers.series.data_warnings import series_warnings
 
 AnyInstrument = str | InstrumentConfig | Instrument | dict[str, Any] | None
 
@@ -55,7 +55,7 @@ def to_bars(series: ContinuousSeries, config: DataConfig) -> Bars:
         second_of_day=series.zones.exchange.second_of_day(time),
         columns={name.removeprefix(EXTRA): rows[name].to_numpy(copy=True) for name in extras},
         read_with=config.model_copy(update={"irregular": True}) if END in rows else config,
-        warnings=tuple(warnings(series)),
+        warnings=tuple(series_warnings(series)),
         inner_gap=rows["inner_gap"].to_numpy() if "inner_gap" in rows else None,
         finer=finer,
         finer_rows=finer_rows,

@@ -10,9 +10,9 @@ from foxhunt_jax.market.calendar import Calendar
 from foxhunt_jax.market.clock import DAY, SECOND, Times, run_starts
 from foxhunt_jax.market.rows import END, EXTRA
 from foxhunt_jax.market.sampling.irregular import longest_bar
-from foxhunt_jax.readers.doubts import warnings
 from foxhunt_jax.readers.rows.read import Source
 from foxhunt_jax.readers.series.continuous import ContinuousSeries
+from foxhunt_jax.readers.series.data_warnings import series_warnings
 
 GAPS_LISTED = 5
 
@@ -98,7 +98,7 @@ def describe(series: ContinuousSeries) -> Report:
         longest_gaps=longest_gaps,
         dropped={reason: count for reason, count in series.journal.dropped.items() if count > 0},
         columns=[name.removeprefix(EXTRA) for name in rows.columns if name.startswith(EXTRA)],
-        warnings=warnings(series),
+        warnings=series_warnings(series),
     )
 
 

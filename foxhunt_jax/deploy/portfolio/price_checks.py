@@ -1,4 +1,4 @@
-"""Doubts a portfolio's new close as one instrument's is doubted, since it has no later bar to undo a bad print."""
+"""Refuses a portfolio's new close that may be a bad print, since no later bar can yet show it to be a spike."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,5 +49,5 @@ def new_bars(panel: Panel, seen: SeenHistory | None = None) -> NDArray[np.bool_]
 
 
 def check_no_bad_print(panel: Panel, seen: SeenHistory | None) -> None:
-    if doubt := find_bad_print(panel, new_bars(panel, seen)):
-        raise InputError(f"{doubt} Give the right bar. If the price is real, pass --accept move.")
+    if bad_print := find_bad_print(panel, new_bars(panel, seen)):
+        raise InputError(f"{bad_print} Give the right bar. If the price is real, pass --accept move.")

@@ -42,8 +42,8 @@ def is_marked_adjusted(table: Table, vendor: vendors.Vendor) -> bool:
 def assumptions(table: Table, vendor: vendors.Vendor, stamps: Stamps, is_dates: bool, config: DataConfig) -> list[str]:
     """What was taken for granted that the file does not show, and that no setting has settled."""
     notes = []
-    if vendor.doubt and not config.stamp:
-        notes.append(vendor.doubt)
+    if vendor.stamp_warning and not config.stamp:
+        notes.append(vendor.stamp_warning)
     if vendor.adjusted and not (is_marked_adjusted(table, vendor) or config.rolls or table.find(*vendors.UNADJUSTED)):
         notes.append(
             f"{table.find(*vendors.CONTRACT)!r} names each bar's contract, and the prices were taken as not adjusted, "

@@ -81,7 +81,7 @@ class Vendor(NamedTuple):
     has_only_time_bars: bool = False  # so that those of a quiet market are never taken for irregular ones
     close_time: str = ""  # a second column of times, which are the bars' closes
     adjusted: str = ""  # a file's name or a symbol has this if the prices are adjusted
-    doubt: str = ""  # to say of the stamps, unless `data.stamp` settles it
+    stamp_warning: str = ""  # given unless `data.stamp` is set
 
 
 _LEAN_TIME = r"\d{8} \d\d:\d\d\|"
@@ -100,7 +100,7 @@ VENDORS = (
     Vendor("NautilusTrader", columns=("tsevent", "tsinit"), stamp=None, close_time="tsinit"),
     Vendor("NautilusTrader", columns=("tsevent", "bartype"), stamp=None),
     *(Vendor("Databento", columns=("tsevent", own), has_only_time_bars=True) for own in DATABENTOS_IDS),
-    Vendor("", columns=("tsevent",), doubt=NOT_ONLY_DATABENTOS),
+    Vendor("", columns=("tsevent",), stamp_warning=NOT_ONLY_DATABENTOS),
     Vendor("Norgate", columns=("deliverymonth",), adjusted="_CCB"),
     Vendor("TradeStation", columns=("date", "time", "up", "down"), stamp="close", usual_zone="the exchange's"),
     Vendor("TradeStation", columns=("date", "time", "vol", "oi"), stamp="close", usual_zone="the exchange's"),

@@ -10,12 +10,12 @@ from foxhunt_jax.market.instrument import InstrumentConfig
 from foxhunt_jax.market.rolls.rule import have_overlap
 from foxhunt_jax.market.rows import END, EXTRA
 from foxhunt_jax.market.sampling.irregular import known_by
-from foxhunt_jax.readers import doubts
 from foxhunt_jax.readers.formats import vendors
 from foxhunt_jax.readers.formats.table import Table, plain
 from foxhunt_jax.readers.joined.timed import OtherFile, TimedColumn, ends_of_dates, longest_length, span_text
 from foxhunt_jax.readers.series.build import read_untraded_series
 from foxhunt_jax.readers.series.continuous import ContinuousSeries
+from foxhunt_jax.readers.series.data_warnings import warnings_for_joining
 
 # One jumps at each roll, and the other is written anew at each later dividend.
 NOT_FEATURES = (*vendors.UNADJUSTED, "adjclose")
@@ -62,7 +62,7 @@ def read_market(tables: list[Table], symbol: str | None, config: DataConfig, dat
         columns=columns,
         spare_columns=spare_columns,
         zone=date_zone,
-        warnings=doubts.warnings_for_joining(series),
+        warnings=warnings_for_joining(series),
     )
 
 

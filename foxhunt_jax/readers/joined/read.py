@@ -29,7 +29,7 @@ def read_other(other: Other, bars_read_with: DataConfig, exchange: Exchange) -> 
             file = read_market(tables, other.settings.instrument, config, date_zone)
         else:
             file = read_plain_series(tables, config, date_zone)
-            file.warnings.extend(_doubts_about_a_series(other, file))
+            file.warnings.extend(_publication_lag_warnings(other, file))
     except InputError as error:
         raise InputError(_with_its_own_setting(str(error), other)) from None
 
@@ -62,7 +62,7 @@ def _with_all_prices(table: Table) -> Table:
     return dataclasses.replace(table, cells=cells)
 
 
-def _doubts_about_a_series(other: Other, file: OtherFile) -> list[str]:
+def _publication_lag_warnings(other: Other, file: OtherFile) -> list[str]:
     step = max(column.step for column in file.columns)
     if step <= DAY or other.settings.delay or other.reading.stamp:
         return []

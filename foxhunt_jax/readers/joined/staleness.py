@@ -9,10 +9,10 @@ from foxhunt_jax.market.hours.closures import Closures
 from foxhunt_jax.market.hours.keys import hours_keys
 from foxhunt_jax.market.hours.usual import kept_closures, usual_calendar
 from foxhunt_jax.market.sampling.closes import Closes
-from foxhunt_jax.readers.doubts import LONGEST_HOLIDAY
 from foxhunt_jax.readers.joined.other import Other, span_nanoseconds
 from foxhunt_jax.readers.joined.read import as_typed
 from foxhunt_jax.readers.joined.timed import OtherFile, TimedColumn, latest_rows, span_text
+from foxhunt_jax.readers.series.data_warnings import LONGEST_HOLIDAY
 
 RECENT = 28 * DAY  # of rows, which show the hours that a file keeps now
 

@@ -15,7 +15,7 @@ from foxhunt_jax.market.portfolio.alignment import align
 from foxhunt_jax.market.portfolio.history import InstrumentHistory, history_of, specification_of
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.load import AnyInstrument, data_config, instrument_config
-from foxhunt_jax.readers.panel.doubts import doubts
+from foxhunt_jax.readers.panel.data_warnings import portfolio_warnings
 from foxhunt_jax.readers.panel.fx import read_rates
 from foxhunt_jax.readers.panel.series import read_history
 from foxhunt_jax.readers.panel.specifications import InstrumentsFile, Listing, read_instruments, resolve_listings
@@ -58,7 +58,7 @@ def load_panel(
     histories += read
     _check_columns_have_numbers(histories, config)
     panel = align(histories, rates, config)
-    notes = [*file.notes, *_file_notes(shares), *left_out, *panel.warnings, *doubts(histories)]
+    notes = [*file.notes, *_file_notes(shares), *left_out, *panel.warnings, *portfolio_warnings(histories)]
     return dataclasses.replace(panel, warnings=tuple(notes))
 
 

@@ -15,7 +15,6 @@ from foxhunt_jax.market.portfolio.history import InstrumentHistory, gains_in_uni
 from foxhunt_jax.market.prices.liquidity import Sides, sides_of
 from foxhunt_jax.market.rows import EXTRA, PRICES, UNADJUSTED, with_columns
 from foxhunt_jax.market.sampling.resample import changes_bars, resample
-from foxhunt_jax.readers.doubts import warnings
 from foxhunt_jax.readers.journal import Journal, ask_for_zone
 from foxhunt_jax.readers.load import to_bars
 from foxhunt_jax.readers.panel.closes import NO_LEVEL, NO_ROLLS, TRADED, rolled_closes
@@ -25,6 +24,7 @@ from foxhunt_jax.readers.prices.sizes import check_prices_fit
 from foxhunt_jax.readers.rows.gather import merge_parts
 from foxhunt_jax.readers.series.build import UNFINISHED, continuous_series, rows_between, time_zones
 from foxhunt_jax.readers.series.continuous import ContinuousSeries, TimeZones
+from foxhunt_jax.readers.series.data_warnings import series_warnings
 from foxhunt_jax.readers.times.days import with_days
 
 
@@ -88,7 +88,7 @@ def _of_closes(
 def _off_grid(series: ContinuousSeries, specification: Specification) -> InstrumentHistory:
     """Of bars whose tick size is not known, which are therefore still in points."""
     rows = series.rows
-    notes = warnings(series)
+    notes = series_warnings(series)
     has_level = UNADJUSTED in rows or (rows["contract"].notna().any() and not series.is_adjusted)
     if not has_level:
         notes.append(NO_LEVEL)

@@ -105,8 +105,8 @@ class PortfolioDecider:
         first = int(panel.time.asi8.searchsorted(books.plan.time, side="right")) if books.plan.time else last
         if books.resumed_from != Cause.BAD_BAR and self._config.data.spikes != "keep":
             is_new = panel.has_bar & (np.arange(len(panel)) >= first)[:, None]
-            if doubt := find_bad_print(panel, is_new):
-                raise HaltError(Cause.BAD_BAR, doubt)
+            if bad_print := find_bad_print(panel, is_new):
+                raise HaltError(Cause.BAD_BAR, bad_print)
         rows = [self._fill_row(fill, panel, first) for fill in books.fills]
         self._measure_moves(panel)
         self.values = self._point_values(panel)

@@ -19,7 +19,7 @@ MOST_OUTSIDE = 0.1  # of the bars; exchanges change their hours a little
 FEWEST_SESSIONS = 3
 
 
-def warnings(series: ContinuousSeries) -> list[str]:
+def series_warnings(series: ContinuousSeries) -> list[str]:
     """Those that came up in reading, and those about the finished series."""
     checks = (
         *(_lost_rows, _moved_stamps, _no_volume, _fractional_volume, _long_gaps, _uneven_bars),

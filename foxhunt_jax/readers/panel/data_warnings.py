@@ -1,4 +1,4 @@
-"""What in a portfolio's data would flatter a result. Each kind of doubt is said once, for all instruments."""
+"""Warnings about a portfolio's data, where it would flatter a result. Each is given once, for all instruments."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,7 @@ NEARBY_BARS = 61
 MOST_LEFT = 0.25  # of a spike, after the move back
 
 
-def doubts(histories: Sequence[InstrumentHistory]) -> list[str]:
+def portfolio_warnings(histories: Sequence[InstrumentHistory]) -> list[str]:
     kinds: dict[str, Callable[[InstrumentHistory], str | None]] = {
         "Trading costs less than it would": _free_trading,
         "The close stands still, which hides risk": _frozen_close,
