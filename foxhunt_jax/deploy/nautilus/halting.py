@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 
 from foxhunt_jax.deploy.nautilus.books import Books
-from foxhunt_jax.deploy.nautilus.execution import OrderManager
+from foxhunt_jax.deploy.nautilus.execution.manager import OrderManager
 from foxhunt_jax.deploy.nautilus.reconciliation import Reconciler
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards
 from foxhunt_jax.deploy.nautilus.state_folder import StateFolder

@@ -7,8 +7,8 @@ from nautilus_trader.model import AccountId
 
 from foxhunt_jax.deploy.nautilus.books import Books, PointValue
 from foxhunt_jax.deploy.nautilus.contracts import VenueContracts
-from foxhunt_jax.deploy.nautilus.execution import OrderManager
-from foxhunt_jax.deploy.nautilus.orders import parse_name
+from foxhunt_jax.deploy.nautilus.execution.gateway import OrderGateway
+from foxhunt_jax.deploy.nautilus.execution.orders import parse_name
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.currency import exact
@@ -16,12 +16,12 @@ from foxhunt_jax.market.currency import exact
 
 class Reconciler:
     def __init__(
-        self, cache: Cache, account: AccountId, contracts: VenueContracts, orders: OrderManager, books: Books
+        self, cache: Cache, account: AccountId, contracts: VenueContracts, gateway: OrderGateway, books: Books
     ) -> None:
         self._cache = cache
         self._account = account
         self._contracts = contracts
-        self._orders = orders
+        self._gateway = gateway
         self._books = books
 
     def read_orders(self, is_new_account: bool) -> None:
@@ -29,10 +29,10 @@ class Reconciler:
         for order in self._cache.orders(account_id=self._account):
             if is_new_account:
                 self._books.booked[str(order.client_order_id)] = int(order.filled_qty)
-            self._orders.track(order)
+            self._gateway.track(order)
 
     def check_positions(self) -> None:
-        self._orders.track_all()
+        self._gateway.track_all()
         explained = self._books.positions
         at_venue = self._venue_positions()
         for contract in sorted(explained.keys() | at_venue.keys()):
@@ -100,7 +100,7 @@ class Reconciler:
 
     def _venue_positions(self) -> dict[str, int]:
         contracts = {str(position.instrument_id) for position in self._open_positions()}
-        return {contract: self._orders.position(contract) for contract in contracts}
+        return {contract: self._gateway.position(contract) for contract in contracts}
 
 
 def venue_balance(account: Any, currency: str, values: dict[str, PointValue]) -> float:

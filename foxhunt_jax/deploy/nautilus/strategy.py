@@ -19,7 +19,8 @@ from foxhunt_jax.deploy.nautilus.contracts import ContractIds, VenueContracts, c
 from foxhunt_jax.deploy.nautilus.deciders.instrument import Columns, InstrumentDecider, bar_type
 from foxhunt_jax.deploy.nautilus.deciders.portfolio import PanelSource, PortfolioDecider
 from foxhunt_jax.deploy.nautilus.deciders.venue_policy import VenuePolicy
-from foxhunt_jax.deploy.nautilus.execution import OrderManager
+from foxhunt_jax.deploy.nautilus.execution.gateway import OrderGateway
+from foxhunt_jax.deploy.nautilus.execution.manager import OrderManager
 from foxhunt_jax.deploy.nautilus.halting import KillSwitch
 from foxhunt_jax.deploy.nautilus.opening import check_books_fit, new_books, venue_account
 from foxhunt_jax.deploy.nautilus.reconciliation import Reconciler
@@ -150,7 +151,7 @@ class PolicyStrategy(Strategy):
     @property
     def is_waiting(self) -> bool:
         """Whether a request to the venue has not been answered yet."""
-        return self._orders.has_unanswered or self._backlog.is_waiting
+        return self._gateway.has_unanswered or self._backlog.is_waiting
 
     def close_positions(self, reason: str) -> None:
         """Closes them all as their markets allow, and trades no more until the next start."""
@@ -169,13 +170,12 @@ class PolicyStrategy(Strategy):
             check_same_contract(contract, self.cache.instrument(self._contracts.ids[contract]), *value[:2])
         books = self._books = self._stored or new_books(account, self._capital, self._decider)
         check_books_fit(books, account.id, self._contracts)
-        self._orders = OrderManager(
-            self, self._contracts, books, self._safeguards, self._decider.step, self._decider.exits
-        )
+        self._gateway = OrderGateway(self, self._contracts, books, self._safeguards, self._decider.step)
+        self._orders = OrderManager(self._gateway, self._contracts, books, self._decider.exits)
         self._backlog = BarBacklog(self, self._contracts, self._decider.step)
         self._switch = KillSwitch(books, self._orders, self._folder, self._safeguards, self._save_and_sync)
         self._has_started = True
-        self._venue = Reconciler(self.cache, account.id, self._contracts, self._orders, books)
+        self._venue = Reconciler(self.cache, account.id, self._contracts, self._gateway, books)
         self._venue.read_orders(is_new_account=self._stored is None)
         self._venue.mark_unknown_contracts()
         self._start_time = self._last_allowance = self.clock.timestamp_ns()
@@ -215,7 +215,7 @@ class PolicyStrategy(Strategy):
     def on_bar(self, bar: Bar) -> None:
         assert isinstance(self._decider, InstrumentDecider)
         if not self._orders.may_trade:
-            self._orders.needs_quotes &= bool(self._orders.quotes)
+            self._gateway.needs_quotes &= bool(self._gateway.quotes)
             self._sync(*self._contracts.by_symbol)
             return
         with self._switch.on_error():
@@ -245,9 +245,9 @@ class PolicyStrategy(Strategy):
         if rows is None:
             return
         self._is_live |= bool(live)
-        self._orders.needs_quotes = bool(self._orders.quotes)  # a feed of bars alone trades at the close
+        self._gateway.needs_quotes = bool(self._gateway.quotes)  # a feed of bars alone trades at the close
         if live:
-            self._orders.quotes.clear()
+            self._gateway.quotes.clear()
         self._start_bar(rows)
 
     def on_quote(self, quote: QuoteTick) -> None:
@@ -257,9 +257,9 @@ class PolicyStrategy(Strategy):
             if self._orders.may_trade and isinstance(self._decider, PortfolioDecider):
                 self._take_rows(self._decider, quote.ts_event)
             elif self._orders.may_trade and not self._is_live and not self._backlog.has_requested:
-                self._orders.quotes[contract] = quote  # a backtest answers the request before it returns
+                self._gateway.quotes[contract] = quote  # a backtest answers the request before it returns
                 self._request_missed_bars(quote.ts_event)
-        self._orders.quotes[contract] = quote
+        self._gateway.quotes[contract] = quote
         self._sync(self._contracts.symbol[contract])
 
     def _take_rows(self, decider: PortfolioDecider, now: int) -> None:
@@ -267,8 +267,8 @@ class PolicyStrategy(Strategy):
         if panel is not None:
             self._switch.check_stop_file()
             self._venue.check_positions()
-            rows = decider.take(panel, self._orders.quotes, self._books)
-            self._orders.quotes.clear()
+            rows = decider.take(panel, self._gateway.quotes, self._books)
+            self._gateway.quotes.clear()
             self._start_bar(rows)
 
     def _start_bar(self, rows: list[tuple[Any, ...]]) -> None:
@@ -278,20 +278,20 @@ class PolicyStrategy(Strategy):
         if rows and self._folder is not None:
             self._folder.append_fills(books, rows)
         plan = self._decider.plan(books)
-        self._orders.start_bar(plan)
+        self._gateway.start_bar(plan)
         books.resumed_from = None
         if self._decider.is_breached:
             equity = exact(books.equity, self._decider.currency)
             limit = "the run's capital floor or drawdown limit" if self.attempt is None else "a limit of the challenge"
             raise HaltError(Cause.BREACH, f"The equity of {equity} is past {limit}.")
-        self._orders.check_none_stuck()
+        self._gateway.check_none_stuck()
         self._save_and_sync()
 
     # The venue's answers. `on_order_event` is not used, since it is also called from inside `submit_order`.
 
     def on_order_filled(self, event: Any) -> None:
         self._rejections = 0
-        self._orders.track(self.cache.order(event.client_order_id))
+        self._gateway.track(self.cache.order(event.client_order_id))
         self._venue.mark_unknown_contracts()
         with self._switch.on_error():
             self._venue.check_positions()
@@ -308,7 +308,7 @@ class PolicyStrategy(Strategy):
 
     def on_order_cancel_rejected(self, event: Any) -> None:
         """It is asked for again, so it counts as an order."""
-        self._orders.sent[str(event.instrument_id)] += 1
+        self._gateway.sent[str(event.instrument_id)] += 1
         self._on_answer(event)
 
     def _on_answer(self, event: Any) -> None:
@@ -336,7 +336,7 @@ class PolicyStrategy(Strategy):
                 self._check_feed(now)
         elif now - self._last_allowance >= MINUTE:
             self._last_allowance = now
-            self._orders.allow_one_more()
+            self._gateway.allow_one_more()
             self._save()  # in case the halt could not be written before
         self._venue.mark_unknown_contracts()
         self._sync(*self._contracts.by_symbol)

@@ -17,7 +17,7 @@ from nautilus_trader.model import OrderSide, OrderStatus, OrderType
 
 import foxhunt_jax as fx
 from foxhunt_jax.deploy.nautilus import PolicyStrategy, Safeguards
-from foxhunt_jax.deploy.nautilus.orders import price_of
+from foxhunt_jax.deploy.nautilus.execution.orders import price_of
 from foxhunt_jax.deploy.nautilus.replay.player import Player
 from foxhunt_jax.deploy.nautilus.replay.sandbox import TapeClient, build_node
 from foxhunt_jax.deploy.nautilus.replay.tape import instrument_tape

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foxhunt_jax.deploy.nautilus.books import ROLL
-from foxhunt_jax.deploy.nautilus.orders import OrderRole, parse_name
+from foxhunt_jax.deploy.nautilus.execution.orders import OrderRole, parse_name
 from foxhunt_jax.deploy.nautilus.replay.tape import END_OF_DATA, ListedContract
 from foxhunt_jax.env import money
 from foxhunt_jax.env.account.history import Book

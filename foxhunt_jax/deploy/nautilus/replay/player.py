@@ -10,7 +10,7 @@ from nautilus_trader import model
 from nautilus_trader.common import Cache
 
 from foxhunt_jax.deploy.nautilus.deciders.instrument import bar_type
-from foxhunt_jax.deploy.nautilus.orders import OrderRole, is_stop, parse_name, price_of
+from foxhunt_jax.deploy.nautilus.execution.orders import OrderRole, is_stop, parse_name, price_of
 from foxhunt_jax.deploy.nautilus.replay.tape import (
     END_OF_DATA,
     DeliveredBar,

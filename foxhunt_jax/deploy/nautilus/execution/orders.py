@@ -50,7 +50,7 @@ def parse_name(order_id: str) -> OrderName | None:
     return OrderName(int(seconds) * SECOND, contract, OrderRole(role), reason, int(number))
 
 
-class Wanted(NamedTuple):
+class OrderTicket(NamedTuple):
     """An order that should be at the venue."""
 
     quantity: int  # negative to sell
@@ -60,19 +60,19 @@ class Wanted(NamedTuple):
     tolerance: float = 0.0  # points, by which one that is there already may differ
 
 
-def make_order(factory: OrderFactory, instrument: Any, name: OrderName, wanted: Wanted, expiry: int) -> Any:
+def make_order(factory: OrderFactory, instrument: Any, name: OrderName, ticket: OrderTicket, expiry: int) -> Any:
     """`expiry` is for a limit order. None is reduce-only, which the adapter for Interactive Brokers refuses."""
-    side = OrderSide.BUY if wanted.quantity > 0 else OrderSide.SELL
-    terms = (instrument.id, side, instrument.make_qty(abs(wanted.quantity)))
+    side = OrderSide.BUY if ticket.quantity > 0 else OrderSide.SELL
+    terms = (instrument.id, side, instrument.make_qty(abs(ticket.quantity)))
     labels: dict[str, Any] = {"client_order_id": ClientOrderId(str(name)), "tags": [ANY_HOUR]}
-    if wanted.order_type == "market":
+    if ticket.order_type == "market":
         return factory.market(*terms, TimeInForce.DAY, **labels)
-    price = on_grid(instrument, wanted.price)
-    if wanted.order_type == "stop":
+    price = on_grid(instrument, ticket.price)
+    if ticket.order_type == "stop":
         return factory.stop_market(*terms, price, time_in_force=TimeInForce.GTC, **labels)
-    if wanted.order_type == "limit":
+    if ticket.order_type == "limit":
         return factory.limit(*terms, price, TimeInForce.GTD, expiry, **labels)
-    time_in_force = TimeInForce.IOC if wanted.order_type == "ioc" else TimeInForce.GTC
+    time_in_force = TimeInForce.IOC if ticket.order_type == "ioc" else TimeInForce.GTC
     return factory.limit(*terms, price, time_in_force, **labels)
 
 
