@@ -60,7 +60,7 @@ class KillSwitch:
             self._folder.unwritten_halt = message
         self._after_halt()
 
-    def restore(self, venue: Reconciler) -> None:
+    def restore(self, reconciler: Reconciler) -> None:
         """At a start, a halt stands if its file is still there.
 
         Deleting the file says that the user has looked, and accepts the venue's position and equity.
@@ -73,7 +73,7 @@ class KillSwitch:
         elif books.halt is not None:
             books.resumed_from, books.halt = books.halt, None
             books.plan = books.plan._replace(expires=0)
-            venue.adopt_positions()
+            reconciler.adopt_positions()
 
     def check_stop_file(self) -> None:
         if self._folder is not None and self._folder.stop.exists():

@@ -1,17 +1,30 @@
-"""What a strategy starts with: its account at the venue, and books that fit it. Any doubt refuses the start."""
+"""What a strategy starts with: its policy, its account at the venue, and books that fit that account."""
 
 from typing import Any
 
 from nautilus_trader.common import Cache
 from nautilus_trader.model import AccountId
 
+from foxhunt_jax.config import Config
 from foxhunt_jax.deploy.nautilus.books import Books
 from foxhunt_jax.deploy.nautilus.contracts import VenueContracts
 from foxhunt_jax.deploy.nautilus.deciders.instrument import InstrumentDecider
 from foxhunt_jax.deploy.nautilus.deciders.portfolio import PortfolioDecider
+from foxhunt_jax.deploy.nautilus.deciders.venue_policy import VenuePolicy
 from foxhunt_jax.deploy.nautilus.reconciliation import venue_balance
+from foxhunt_jax.deploy.nautilus.state_folder import StateFolder
 from foxhunt_jax.errors import InputError, listed
 from foxhunt_jax.market.currency import exact
+from foxhunt_jax.training.run import Run
+
+
+def open_policy(
+    run: Run, history: Any, config: Config | None, others: Any, folder: StateFolder | None, books: Books | None
+) -> VenuePolicy:
+    """One instrument's: where the `books` of an earlier start left it, or else flat at the end of `history`."""
+    if folder is None or books is None:
+        return VenuePolicy.start(run, history, config, others=others, fresh=True, allow_gap=True)
+    return folder.read_policy(run, config, books)
 
 
 def venue_account(cache: Cache, name: str | None, contracts: VenueContracts) -> Any:

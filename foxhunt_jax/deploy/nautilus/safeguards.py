@@ -93,8 +93,8 @@ def refused_bar(error: InputError) -> HaltError:
     return HaltError(Cause.BAD_BAR, what_happened.removesuffix(".") + ".")
 
 
-def check_may_trade(run: Run, account: str, insists: bool) -> None:
-    if insists or PAPER_ACCOUNT.fullmatch(account) or run.summary["verdict"] == "edge":
+def check_may_trade(run: Run, account: str, trade_without_edge: bool) -> None:
+    if trade_without_edge or PAPER_ACCOUNT.fullmatch(account) or run.summary["verdict"] == "edge":
         return
     raise InputError(
         f"{run.path} showed no edge out of sample, so it trades only on paper, and {account} is not known to be a "

@@ -1,7 +1,6 @@
 """The NautilusTrader strategy. It passes events between the venue, the policy and the books."""
 
 import logging
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -18,17 +17,16 @@ from foxhunt_jax.deploy.nautilus.books import FILL_COLUMNS, fill_row
 from foxhunt_jax.deploy.nautilus.contracts import ContractIds, VenueContracts, check_same_contract
 from foxhunt_jax.deploy.nautilus.deciders.instrument import Columns, InstrumentDecider, bar_type
 from foxhunt_jax.deploy.nautilus.deciders.portfolio import PanelSource, PortfolioDecider
-from foxhunt_jax.deploy.nautilus.deciders.venue_policy import VenuePolicy
 from foxhunt_jax.deploy.nautilus.execution.gateway import OrderGateway
 from foxhunt_jax.deploy.nautilus.execution.manager import OrderManager
 from foxhunt_jax.deploy.nautilus.halting import KillSwitch
-from foxhunt_jax.deploy.nautilus.opening import check_books_fit, new_books, venue_account
+from foxhunt_jax.deploy.nautilus.opening import check_books_fit, new_books, open_policy, venue_account
 from foxhunt_jax.deploy.nautilus.reconciliation import Reconciler
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards, check_may_trade
 from foxhunt_jax.deploy.nautilus.state_folder import StateFolder
 from foxhunt_jax.deploy.order import AttemptReport
 from foxhunt_jax.deploy.portfolio.loading import check_no_panel_files
-from foxhunt_jax.errors import InputError, listed
+from foxhunt_jax.errors import InputError
 from foxhunt_jax.market.clock import MINUTE, SECOND
 from foxhunt_jax.market.currency import exact
 
@@ -88,39 +86,23 @@ class PolicyStrategy(Strategy):
         self._safeguards = safeguards or Safeguards()
         self._trades_without_edge = trade_without_edge
         self._folder = None if state is None else StateFolder(Path(state))
-        self._stored = None if self._folder is None else self._folder.read_books()
-        self._rows: list[tuple[Any, ...]] = []
+        self._stored_books = None if self._folder is None else self._folder.read_books()
+        self._fill_rows: list[tuple[Any, ...]] = []
         self._rejections = 0
         self._has_started = False
         self._is_live = False  # whether the feed has brought a close since this start
         self._quote_time = 0
         self._decider: InstrumentDecider | PortfolioDecider
         if self._run.is_portfolio:
-            self._decider = self._portfolio_decider(history, self._run.checked(config), instruments, fx)
+            config = self._run.checked(config)
+            source = PanelSource(self._run, config, history, instruments, fx)
+            state_file = None if self._folder is None else self._folder.policy
+            self._decider = PortfolioDecider(self._run, config, source, self._contracts, self._safeguards, state_file)
         else:
             check_no_panel_files(self._run, instruments, fx)
-            self._decider = self._instrument_decider(history, config, others, columns)
-
-    def _instrument_decider(
-        self, history: Any, config: Config | None, others: Any, columns: Columns | None
-    ) -> InstrumentDecider:
-        state_file = None if self._folder is None else self._folder.next_policy
-        if self._folder is None or self._stored is None:
-            policy = VenuePolicy.start(self._run, history, config, others=others, fresh=True, allow_gap=True)
-        else:
-            policy = self._folder.read_policy(self._run, config, self._stored)
-        if columns is None and (needed := policy.deployment.data.policy_columns):
-            raise InputError(
-                f"The policy reads {listed(needed)}. Give columns=, a function that returns them for a bar."
-            )
-        return InstrumentDecider(policy, self._contracts, self._safeguards, columns, state_file)
-
-    def _portfolio_decider(self, history: Any, config: Config, instruments: Any, fx: Any) -> PortfolioDecider:
-        if self._folder is None:
-            self._scratch = tempfile.TemporaryDirectory()  # `predict` keeps a portfolio's account only in a file
-        state_file = Path(self._scratch.name, "policy.json") if self._folder is None else self._folder.policy
-        source = PanelSource(self._run, config, history, instruments, fx)
-        return PortfolioDecider(self._run, config, source, self._contracts, self._safeguards, state_file)
+            policy = open_policy(self._run, history, config, others, self._folder, self._stored_books)
+            state_file = None if self._folder is None else self._folder.next_policy
+            self._decider = InstrumentDecider(policy, self._contracts, self._safeguards, columns, state_file)
 
     @property
     def fills(self) -> pd.DataFrame:
@@ -128,7 +110,7 @@ class PolicyStrategy(Strategy):
         books = self._books
         coming = [books.plan.time + self._decider.step]
         latest = [fill_row(fill, self._contracts.symbol[fill.contract], coming) for fill in books.fills]
-        return pd.DataFrame(self._rows + latest, columns=FILL_COLUMNS)
+        return pd.DataFrame(self._fill_rows + latest, columns=FILL_COLUMNS)
 
     @property
     def attempt(self) -> AttemptReport | None:
@@ -138,11 +120,11 @@ class PolicyStrategy(Strategy):
     @property
     def halt_message(self) -> str | None:
         """Why the strategy has halted, or None while it trades."""
-        return self._switch.message if self._has_started else None
+        return self._kill_switch.message if self._has_started else None
 
     @property
     def halt_reason(self) -> str | None:
-        return self._switch.reason if self._has_started else None
+        return self._kill_switch.reason if self._has_started else None
 
     @property
     def halt_cause(self) -> Cause | None:
@@ -167,24 +149,25 @@ class PolicyStrategy(Strategy):
         self.account_id = account.id
         check_may_trade(self._run, str(account.id), self._trades_without_edge)
         for contract, value in self._decider.values.items():
-            check_same_contract(contract, self.cache.instrument(self._contracts.ids[contract]), *value[:2])
-        books = self._books = self._stored or new_books(account, self._capital, self._decider)
+            at_venue = self.cache.instrument(self._contracts.ids[contract])
+            check_same_contract(contract, at_venue, value.multiplier, value.currency)
+        books = self._books = self._stored_books or new_books(account, self._capital, self._decider)
         check_books_fit(books, account.id, self._contracts)
         self._gateway = OrderGateway(self, self._contracts, books, self._safeguards, self._decider.step)
         self._orders = OrderManager(self._gateway, self._contracts, books, self._decider.exits)
         self._backlog = BarBacklog(self, self._contracts, self._decider.step)
-        self._switch = KillSwitch(books, self._orders, self._folder, self._safeguards, self._save_and_sync)
+        self._kill_switch = KillSwitch(books, self._orders, self._folder, self._safeguards, self._save_and_sync)
         self._has_started = True
-        self._venue = Reconciler(self.cache, account.id, self._contracts, self._gateway, books)
-        self._venue.read_orders(is_new_account=self._stored is None)
-        self._venue.mark_unknown_contracts()
+        self._reconciler = Reconciler(self.cache, account.id, self._contracts, self._gateway, books)
+        self._reconciler.read_orders(is_new_account=self._stored_books is None)
+        self._reconciler.mark_unknown_contracts()
         self._start_time = self._last_allowance = self.clock.timestamp_ns()
 
-        with self._switch.on_error():
-            self._switch.restore(self._venue)
+        with self._kill_switch.on_error():
+            self._kill_switch.restore(self._reconciler)
             if books.halt is None:
                 self._check_account()
-                self._venue.settle_equity(self._decider.values, self._decider.currency, self._safeguards)
+                self._reconciler.settle_equity(self._decider.values, self._decider.currency, self._safeguards)
         self._save_and_sync()
         self._subscribe()
 
@@ -192,7 +175,7 @@ class PolicyStrategy(Strategy):
         """Positions stay open, under their stops."""
         self._orders.may_trade = False
         self._orders.closing_reason = None
-        with self._switch.on_error():
+        with self._kill_switch.on_error():
             self._orders.cancel_all_but_stops()
         self._save()
         if self._folder is not None:
@@ -218,7 +201,7 @@ class PolicyStrategy(Strategy):
             self._gateway.needs_quotes &= bool(self._gateway.quotes)
             self._sync(*self._contracts.by_symbol)
             return
-        with self._switch.on_error():
+        with self._kill_switch.on_error():
             self._backlog.add_live(bar)
             if not self._is_live:
                 self._request_missed_bars(self._decider.time_of(bar))
@@ -227,7 +210,7 @@ class PolicyStrategy(Strategy):
     def on_historical_bars(self, bars: Sequence[Bar]) -> None:
         assert isinstance(self._decider, InstrumentDecider)
         self._backlog.add_missed(bars, self._decider.time_of)
-        with self._switch.on_error():
+        with self._kill_switch.on_error():
             self._take_bars()
 
     def _request_missed_bars(self, until: int) -> None:
@@ -239,8 +222,8 @@ class PolicyStrategy(Strategy):
         if self._backlog.is_waiting or not self._orders.may_trade:
             return
         missed, live = self._backlog.take()
-        self._switch.check_stop_file()
-        self._venue.check_positions()
+        self._kill_switch.check_stop_file()
+        self._reconciler.check_positions()
         rows = self._decider.take(missed + live, self._books)
         if rows is None:
             return
@@ -253,7 +236,7 @@ class PolicyStrategy(Strategy):
     def on_quote(self, quote: QuoteTick) -> None:
         contract = str(quote.instrument_id)
         self._quote_time = quote.ts_event
-        with self._switch.on_error():
+        with self._kill_switch.on_error():
             if self._orders.may_trade and isinstance(self._decider, PortfolioDecider):
                 self._take_rows(self._decider, quote.ts_event)
             elif self._orders.may_trade and not self._is_live and not self._backlog.has_requested:
@@ -265,8 +248,8 @@ class PolicyStrategy(Strategy):
     def _take_rows(self, decider: PortfolioDecider, now: int) -> None:
         panel = decider.closed_rows(now, self._books)
         if panel is not None:
-            self._switch.check_stop_file()
-            self._venue.check_positions()
+            self._kill_switch.check_stop_file()
+            self._reconciler.check_positions()
             rows = decider.take(panel, self._gateway.quotes, self._books)
             self._gateway.quotes.clear()
             self._start_bar(rows)
@@ -274,7 +257,7 @@ class PolicyStrategy(Strategy):
     def _start_bar(self, rows: list[tuple[Any, ...]]) -> None:
         """The plan is saved before any of its orders is sent."""
         books = self._books
-        self._rows += rows
+        self._fill_rows += rows
         if rows and self._folder is not None:
             self._folder.append_fills(books, rows)
         plan = self._decider.plan(books)
@@ -292,9 +275,9 @@ class PolicyStrategy(Strategy):
     def on_order_filled(self, event: Any) -> None:
         self._rejections = 0
         self._gateway.track(self.cache.order(event.client_order_id))
-        self._venue.mark_unknown_contracts()
-        with self._switch.on_error():
-            self._venue.check_positions()
+        self._reconciler.mark_unknown_contracts()
+        with self._kill_switch.on_error():
+            self._reconciler.check_positions()
         self._save()
         self._on_answer(event)
 
@@ -303,7 +286,7 @@ class PolicyStrategy(Strategy):
         self._rejections += 1
         if self._rejections >= self._safeguards.max_rejections:
             what_happened = f"{self._rejections} in a row were rejected, the last because: {event.reason}"
-            self._switch.halt(HaltError(Cause.REJECTIONS, what_happened.removesuffix(".") + "."))
+            self._kill_switch.halt(HaltError(Cause.REJECTIONS, what_happened.removesuffix(".") + "."))
         self._on_answer(event)
 
     def on_order_cancel_rejected(self, event: Any) -> None:
@@ -323,7 +306,7 @@ class PolicyStrategy(Strategy):
         # An order that was decided on old bars, or before this start, may be out of date.
         self._orders.is_plan_current = self._is_live or self._quote_time < self._books.plan.expires
         for symbol in symbols:
-            with self._switch.on_error():
+            with self._kill_switch.on_error():
                 self._orders.sync(symbol)
 
     # Safeguards.
@@ -331,20 +314,20 @@ class PolicyStrategy(Strategy):
     def on_time_event(self, _: Any) -> None:
         now = self.clock.timestamp_ns()
         if self._books.halt is None:
-            with self._switch.on_error():
+            with self._kill_switch.on_error():
                 self._check_account()
                 self._check_feed(now)
         elif now - self._last_allowance >= MINUTE:
             self._last_allowance = now
             self._gateway.allow_one_more()
             self._save()  # in case the halt could not be written before
-        self._venue.mark_unknown_contracts()
+        self._reconciler.mark_unknown_contracts()
         self._sync(*self._contracts.by_symbol)
 
     def _check_account(self) -> None:
-        self._switch.check_stop_file()
-        self._venue.check_positions()
-        self._venue.check_orders()
+        self._kill_switch.check_stop_file()
+        self._reconciler.check_positions()
+        self._reconciler.check_orders()
 
     def _check_feed(self, now: int) -> None:
         step = self._decider.step
@@ -360,7 +343,7 @@ class PolicyStrategy(Strategy):
 
     def _save(self) -> None:
         if self._folder is not None:
-            with self._switch.on_error():
+            with self._kill_switch.on_error():
                 self._folder.write_books(self._books)
 
     def _save_and_sync(self) -> None:
@@ -369,7 +352,7 @@ class PolicyStrategy(Strategy):
 
 
 def _strategy_config(contracts: VenueContracts) -> StrategyConfig:
-    """After a restart the venue's orders come back as strangers, so the strategy claims all those in its contracts."""
+    """After a restart the venue's orders belong to no strategy, so this one claims all those in its contracts."""
     return StrategyConfig(
         strategy_id=StrategyId("FOXHUNT-001"),
         oms_type=OmsType.NETTING,

@@ -17,7 +17,7 @@ from foxhunt_jax.deploy.nautilus.contracts import VenueContracts
 from foxhunt_jax.deploy.nautilus.deciders.venue_policy import VenuePolicy
 from foxhunt_jax.deploy.nautilus.safeguards import Cause, HaltError, Safeguards, refused_bar
 from foxhunt_jax.deploy.order import LIQUIDATED, AttemptReport, Exits
-from foxhunt_jax.errors import InputError
+from foxhunt_jax.errors import InputError, listed
 from foxhunt_jax.market.clock import DAY, MINUTE, month_number
 from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.rows import PRICES
@@ -57,6 +57,10 @@ class InstrumentDecider:
         columns: Columns | None,
         state_file: Path | None,
     ) -> None:
+        if columns is None and (needed := policy.deployment.data.policy_columns):
+            raise InputError(
+                f"The policy reads {listed(needed)}. Give columns=, a function that returns them for a bar."
+            )
         check_are_time_bars(policy.deployment.data)
         instrument = policy.deployment.instrument
         self.step = policy.deployment.calendar.step

@@ -6,6 +6,7 @@ decides on the table, as `predict` does, and the venue's quotes tell the time an
 
 import logging
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +70,11 @@ class PortfolioDecider:
         source: PanelSource,
         contracts: VenueContracts,
         safeguards: Safeguards,
-        state_file: Path,
+        state_file: Path | None,
     ) -> None:
+        if state_file is None:  # `predict` keeps a portfolio's account only in a file
+            self._scratch = tempfile.TemporaryDirectory()
+            state_file = Path(self._scratch.name, "policy.json")
         self.source = source
         self.step = source.panel.bar_seconds * SECOND
         self._run = run

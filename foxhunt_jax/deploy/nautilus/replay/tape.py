@@ -47,6 +47,10 @@ class QuotedBar(NamedTuple):
     can_buy: bool
     can_sell: bool
 
+    @property
+    def prices(self) -> tuple[float, ...]:
+        return (self.open, self.high, self.low, self.close)
+
 
 class DeliveredBar(NamedTuple):
     contract: str
@@ -101,13 +105,13 @@ def instrument_tape(bars: Bars, series: ContinuousSeries, first: int) -> MarketT
                 delivered = [_delivered(by_name[bar.contract], bar, tick) for bar in others]
                 times = [bar.time for bar in others]
             else:  # the next contract has a bar just before the roll, as it would at a venue
-                delivered = [DeliveredBar(each.contract, each[1:5], 0) for each in next_quoted]
+                delivered = [DeliveredBar(each.contract, each.prices, 0) for each in next_quoted]
                 times = [int(time[row])] * len(delivered)
             for early, bar in zip(times, delivered, strict=True):
                 if early < time[row]:
                     yield TapeRow(early, [], [bar])
             on_time = [bar for at, bar in zip(times, delivered, strict=True) if at == time[row]]
-            front = DeliveredBar(quoted[-1].contract, quoted[-1][1:5], float(bars.volume[row]))
+            front = DeliveredBar(quoted[-1].contract, quoted[-1].prices, float(bars.volume[row]))
             yield TapeRow(int(time[row]), quoted, [*on_time, front])
 
     columns = partial(_columns, bars, None if overlaps else by_time)
