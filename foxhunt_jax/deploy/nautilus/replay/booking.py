@@ -23,6 +23,7 @@ from foxhunt_jax.env.step import Outcome
 from foxhunt_jax.evaluation.record.result import AccountHistory
 from foxhunt_jax.evaluation.record.trades import trade_log
 from foxhunt_jax.market.clock import latest_index
+from foxhunt_jax.market.instrument import Instrument
 from foxhunt_jax.market.order_types import ORDER_TYPES
 from foxhunt_jax.market.panel import UNITS
 
@@ -45,23 +46,7 @@ def with_instruments_fills(
     fills = fills.assign(timestamp=bars.time[bar], reference_price=reference.round(10))
 
     steps = len(bars) - 1
-    booked = pd.DataFrame(
-        {
-            "step": bar - 1,
-            "contracts": fills["quantity"].to_numpy(np.int64),
-            "price": np.rint((fills["price"].to_numpy(float) - level) / instrument.tick_size).astype(np.int64),
-            "commission": np.rint(fills["commission"].to_numpy(float) * UNITS_PER_DOLLAR).astype(np.int64),
-            "slippage": np.rint((fills["price"].to_numpy(float) - reference) / instrument.tick_size),
-            "order_type": [ORDER_TYPES.index(each) if each in ORDER_TYPES else 0 for each in fills["order_type"]],
-            "reason": [_reason(each) for each in fills["reason"]],
-            "is_roll": (fills["reason"] == ROLL).to_numpy(bool),
-            "is_exit": roles != OrderRole.TRADE,
-        }
-    )
-    # A stop or a target that filled ahead of a reversal did the first half of that order.
-    is_order = ~booked["is_exit"] & ~booked["is_roll"]
-    booked["is_exit"] &= ~is_order[::-1].groupby(booked["step"]).cummax()
-    booked["slippage"] *= np.sign(booked["contracts"])
+    booked = _in_ticks_and_steps(fills, bar, roles, level, reference, instrument)
     tick_units = round(instrument.tick_value * UNITS_PER_DOLLAR)
     cash = _by_step(booked, -booked["contracts"] * booked["price"] * tick_units - booked["commission"], steps).cumsum()
     at_close = _by_step(booked, booked["contracts"], steps).cumsum()
@@ -86,6 +71,30 @@ def with_instruments_fills(
     equity = backtest.equity.assign(position=np.append(0, at_close).astype(np.int32), equity=curve)
     trades = trade_log(bars, outcomes, instrument)
     return dataclasses.replace(backtest, outcomes=outcomes, trades=trades, equity=equity), fills
+
+
+def _in_ticks_and_steps(
+    fills: pd.DataFrame, bar: NDArray, roles: NDArray, level: NDArray, reference: NDArray, instrument: Instrument
+) -> pd.DataFrame:
+    """The fills in the rule's units. `bar`, `roles`, `level` and `reference` have a value for each."""
+    booked = pd.DataFrame(
+        {
+            "step": bar - 1,
+            "contracts": fills["quantity"].to_numpy(np.int64),
+            "price": np.rint((fills["price"].to_numpy(float) - level) / instrument.tick_size).astype(np.int64),
+            "commission": np.rint(fills["commission"].to_numpy(float) * UNITS_PER_DOLLAR).astype(np.int64),
+            "slippage": np.rint((fills["price"].to_numpy(float) - reference) / instrument.tick_size),
+            "order_type": [ORDER_TYPES.index(each) if each in ORDER_TYPES else 0 for each in fills["order_type"]],
+            "reason": [_reason(each) for each in fills["reason"]],
+            "is_roll": (fills["reason"] == ROLL).to_numpy(bool),
+            "is_exit": roles != OrderRole.TRADE,
+        }
+    )
+    # A stop or a target that filled ahead of a reversal did the first half of that order.
+    is_order = ~booked["is_exit"] & ~booked["is_roll"]
+    booked["is_exit"] &= ~is_order[::-1].groupby(booked["step"]).cummax()
+    booked["slippage"] *= np.sign(booked["contracts"])
+    return booked
 
 
 def _intrabar(real: Outcome, backtest: AccountHistory) -> Intrabar | None:

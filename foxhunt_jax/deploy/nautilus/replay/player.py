@@ -104,7 +104,8 @@ class Player:
             visited.add(order.client_order_id)
             side = 1 if order.is_buy else -1
             if is_stop(order):
-                price = float(order.trigger_price) + side * bar.spreads[not order.is_buy]
+                spread = bar.spreads.buy_at_open if order.is_buy else bar.spreads.sell_at_open
+                price = float(order.trigger_price) + side * spread
             else:
                 price = float(order.price) - side * tick
                 # The far end of the range may have come before this fill, so only the close is known to follow it.
@@ -112,12 +113,14 @@ class Player:
             yield self._quote(bar.contract, price, price, bar.can_buy, bar.can_sell)
 
     def _opening_quote(self, bar: QuotedBar) -> model.QuoteTick:
-        return self._quote(
-            bar.contract, bar.open - bar.spreads[1], bar.open + bar.spreads[0], bar.can_buy, bar.can_sell
-        )
+        bid = bar.open - bar.spreads.sell_at_open
+        ask = bar.open + bar.spreads.buy_at_open
+        return self._quote(bar.contract, bid, ask, bar.can_buy, bar.can_sell)
 
     def _closing_quote(self, bar: QuotedBar, can_trade: bool = True) -> model.QuoteTick:
-        return self._quote(bar.contract, bar.close - bar.spreads[3], bar.close + bar.spreads[2], can_trade, can_trade)
+        bid = bar.close - bar.spreads.sell_at_close
+        ask = bar.close + bar.spreads.buy_at_close
+        return self._quote(bar.contract, bid, ask, can_trade, can_trade)
 
     def _quote(self, contract: str, bid: float, ask: float, can_buy: bool, can_sell: bool) -> model.QuoteTick:
         instrument = self.instruments[contract]

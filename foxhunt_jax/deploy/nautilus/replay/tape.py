@@ -35,6 +35,15 @@ class ListedContract(NamedTuple):
     level: float  # its own price less that of the continuous series, in points
 
 
+class HalfSpreads(NamedTuple):
+    """The points that a market order pays beyond a bar's open or close. `Crossing` has the same in ticks."""
+
+    buy_at_open: float
+    sell_at_open: float
+    buy_at_close: float
+    sell_at_close: float
+
+
 class QuotedBar(NamedTuple):
     """One contract's market through one bar, in points."""
 
@@ -43,7 +52,7 @@ class QuotedBar(NamedTuple):
     high: float
     low: float
     close: float
-    spreads: tuple[float, ...]  # what a market order pays beyond the price, as in `Crossing`
+    spreads: HalfSpreads
     can_buy: bool
     can_sell: bool
 
@@ -152,7 +161,7 @@ def _quoted_bars(
     def quoted(row: int, number: int) -> QuotedBar:
         own = ((prices[row] + bars.shift[starts[number]]) * tick).tolist()
         flags = bool(sides.can_buy[row]), bool(sides.can_sell[row])
-        return QuotedBar(contracts[number], *own, tuple(spreads[row].tolist()), *flags)  # type: ignore[call-arg]
+        return QuotedBar(contracts[number], *own, HalfSpreads(*spreads[row].tolist()), *flags)  # type: ignore[call-arg]
 
     stops = [*starts[1:].tolist(), len(bars)]
     for number, (start, stop) in enumerate(zip(starts.tolist(), stops, strict=True)):
@@ -208,7 +217,8 @@ def portfolio_tape(panel: Panel, first: int) -> MarketTape:
         prices = [level + getattr(panel, name)[row, column] / units_a_point for name in PRICES]
         spread = (each.cost_units - round(UNITS * each.commission)) / units_a_point
         flags = bool(panel.can_buy[row, column]), bool(panel.can_sell[row, column])
-        return QuotedBar(contracts[column][number], *prices, (spread,) * 4, *flags)  # type: ignore[call-arg]
+        spreads = HalfSpreads(spread, spread, spread, spread)
+        return QuotedBar(contracts[column][number], *prices, spreads, *flags)  # type: ignore[call-arg]
 
     def rows() -> Iterator[TapeRow]:
         numbers = np.zeros(len(panel.symbols), int)
