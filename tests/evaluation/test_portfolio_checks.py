@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from foxhunt_jax.env.account.ledger import book
-from foxhunt_jax.evaluation.portfolio import null
-from foxhunt_jax.evaluation.portfolio.hurdles import cut_to_depth
-from foxhunt_jax.evaluation.portfolio.leaks import column_leaks
-from foxhunt_jax.evaluation.portfolio.replays import a_bar_late
+from foxhunt_jax.evaluation.portfolio.checks import null
+from foxhunt_jax.evaluation.portfolio.checks.hurdles import cut_to_depth
+from foxhunt_jax.evaluation.portfolio.checks.leaks import column_leaks
+from foxhunt_jax.evaluation.portfolio.checks.replays import a_bar_late
 from foxhunt_jax.market.synthetic_portfolio import synthetic_portfolio
 from foxhunt_jax.readers.panel.load import load_panel
 from tests.evaluation.portfolios import CONFIG, FILES, PANEL, random_requests, sized, study_of, trend

@@ -15,11 +15,11 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack
+from foxhunt_jax.evaluation.portfolio.checks.hurdles import portfolio_hurdles
+from foxhunt_jax.evaluation.portfolio.checks.leaks import position_leaks
+from foxhunt_jax.evaluation.portfolio.checks.null import portfolio_null
+from foxhunt_jax.evaluation.portfolio.checks.replays import portfolio_baselines, portfolio_stress
 from foxhunt_jax.evaluation.portfolio.figures import breakdown, portfolio_figures, regression
-from foxhunt_jax.evaluation.portfolio.hurdles import portfolio_hurdles
-from foxhunt_jax.evaluation.portfolio.leaks import position_leaks
-from foxhunt_jax.evaluation.portfolio.null import portfolio_null
-from foxhunt_jax.evaluation.portfolio.replays import portfolio_baselines, portfolio_stress
 from foxhunt_jax.evaluation.record.figures import Figures
 from foxhunt_jax.evaluation.risk.breaches import LimitsReached
 from foxhunt_jax.evaluation.statistics import sharpe

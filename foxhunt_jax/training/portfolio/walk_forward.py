@@ -14,7 +14,7 @@ from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError
 from foxhunt_jax.evaluation.findings import Findings, FoldFindings
 from foxhunt_jax.evaluation.portfolio.analysis import PortfolioSegment
-from foxhunt_jax.evaluation.portfolio.leaks import column_leaks
+from foxhunt_jax.evaluation.portfolio.checks.leaks import column_leaks
 from foxhunt_jax.evaluation.portfolio.study import PortfolioStudy
 from foxhunt_jax.features.panel.inputs import InputLayout, layout_of
 from foxhunt_jax.market.panel import Panel

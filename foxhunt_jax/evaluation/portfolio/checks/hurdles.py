@@ -23,7 +23,7 @@ from foxhunt_jax.evaluation.checks.hurdles import Hurdle, make_hurdle
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack
-from foxhunt_jax.evaluation.portfolio.replays import replay_by_day
+from foxhunt_jax.evaluation.portfolio.checks.replays import replay_by_day
 from foxhunt_jax.evaluation.portfolio.trades import gap
 from foxhunt_jax.evaluation.record.track import mean_by_day
 from foxhunt_jax.market.panel import UNITS, Panel

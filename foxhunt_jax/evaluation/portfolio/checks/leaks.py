@@ -14,7 +14,7 @@ from foxhunt_jax.evaluation.checks.leaks.columns import CURE, describe, is_vouch
 from foxhunt_jax.evaluation.checks.leaks.find import clearest, every_leak
 from foxhunt_jax.evaluation.checks.leaks.price_path import LEAST_ROWS, Leak, PricePath, path_through
 from foxhunt_jax.evaluation.portfolio.account import PortfolioTrack
-from foxhunt_jax.evaluation.portfolio.pooled import Pool, pooled_leaks
+from foxhunt_jax.evaluation.portfolio.checks.pooled import Pool, pooled_leaks
 from foxhunt_jax.market.panel import UNITS, Panel
 
 # A market that closes late truly predicts the next close of one that closes early, and on bars with only a close no
