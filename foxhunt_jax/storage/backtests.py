@@ -40,11 +40,11 @@ def check_folder(out: str | Path) -> None:
     if any((out / name).exists() for name in TRAINING_FILES):
         raise InputError(f"{out} holds a training run, whose results would be overwritten. {cure}")
     names = sorted(path.name for path in out.glob("[!.]*"))
-    if names and not _is_a_backtests(out / "config.toml"):
+    if names and not _was_written_by_a_backtest(out / "config.toml"):
         raise InputError(f"{out} holds files that no backtest wrote, such as {names[0]}. {cure}")
 
 
-def _is_a_backtests(config: Path) -> bool:
+def _was_written_by_a_backtest(config: Path) -> bool:
     return config.is_file() and config.read_text("utf-8", "replace").startswith(MARK)
 
 

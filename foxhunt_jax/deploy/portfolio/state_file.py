@@ -54,8 +54,8 @@ class StoredPortfolio(NamedTuple):
         )
 
     def _check_has_bars(self, panel: Panel) -> None:
-        for symbol in self.account["held_last"].keys() - {*panel.symbols}:
-            raise held_without_bars_error(symbol, panel)
+        if without_bars := self.account["held_last"].keys() - {*panel.symbols}:
+            raise held_without_bars_error(min(without_bars), panel)
 
 
 def write(path: Path, deployment: PortfolioDeployment, live: LivePortfolio, held: Positions, seen: SeenHistory) -> None:

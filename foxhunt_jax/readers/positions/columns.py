@@ -109,11 +109,13 @@ def read_choices(
 def read_order_types(table: Table, prices: dict[str, NDArray[np.float64]]) -> NDArray[np.int8]:
     """A row with an `entry_stop` is a stop order, whether its type says stop or market."""
     choices, market = ORDER_COLUMNS["ordertype"]
-    name, trigger = table.find("ordertype"), table.find(*PRICE_COLUMNS["entry_stop"])
+    name = table.find("ordertype")
+    trigger = table.find(*PRICE_COLUMNS["entry_stop"])
     if name is None or trigger not in prices:
         return read_choices(table, "ordertype", choices, market, "A stop order is given by its price, in entry_stop.")
     places = read_choices(table, "ordertype", (*choices, "stop"), market)
-    says_stop, has_trigger = places == len(choices), ~np.isnan(prices[trigger])
+    says_stop = places == len(choices)
+    has_trigger = ~np.isnan(prices[trigger])
     table.refuse_any(name, says_stop & ~has_trigger, f"but {trigger} is empty. Give the stop order's price.")
     table.refuse_any(name, has_trigger & ~says_stop & (places != market), f"but {trigger} makes it a stop. Keep one.")
     return np.where(says_stop, market, places).astype(np.int8)

@@ -48,10 +48,11 @@ def _check_fractions_are_marked(rows: pd.DataFrame, preset: Preset, files: str) 
     if len(prices) < FEWEST_PRICES or (prices % 1).any():
         return
     if is_grain:
-        fits, example = np.isin(prices % 10, EIGHTHS).all(), "eighths with no mark, as 4302 for 430'2"
+        fits = np.isin(prices % 10, EIGHTHS).all()
+        example = "eighths with no mark, as 4302 for 430'2"
     else:
-        in_32nds = (prices % 1000 < 320).all() if prices[0] > 50_000 else (prices % 100 < 32).all()
-        fits, example = in_32nds, "32nds with no mark, as 110275 for 110'275"
+        fits = (prices % 1000 < 320).all() if prices[0] > 50_000 else (prices % 100 < 32).all()
+        example = "32nds with no mark, as 110275 for 110'275"
     if fits:
         raise InputError(f"{files}: the prices look like {example}. Write them with the apostrophe.")
 

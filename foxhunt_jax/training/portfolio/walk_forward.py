@@ -80,8 +80,8 @@ def checked_observations(panel: Panel, layout: InputLayout, config: Config) -> O
         column = panel.columns[name]
         if len(np.unique(column[np.isfinite(column)])) < 2:
             raise InputError(f"The column {name!r} never changes, so it tells nothing. Leave it out.")
-    for sentence in leaks_of(panel, layout, config):
-        raise InputError(sentence)
+    if leaks := leaks_of(panel, layout, config):
+        raise InputError(leaks[0])
     return seen
 
 

@@ -86,7 +86,8 @@ def _check_same_costs(trained: TrainedPortfolio, panel: Panel) -> None:
     given = {each.symbol: each for each in panel.specifications}
     for own in trained.specifications:
         for name in COSTS:
-            was, now = getattr(own, name), getattr(given.get(own.symbol, own), name)
+            was = getattr(own, name)
+            now = getattr(given.get(own.symbol, own), name)
             if was != now:
                 raise InputError(
                     f"{own.symbol} has the {name} {now}, and {trained.path} was evaluated with {was}. Leave out "

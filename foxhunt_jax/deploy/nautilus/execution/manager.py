@@ -72,9 +72,7 @@ class OrderManager:
     def _trade(self, contracts: list[str], aim: Aim) -> None:
         """A roll comes first. The new contract is bought only as far as the old one has been sold."""
         books = self._books
-        left_behind = [
-            contract for contract in contracts if contract != aim.contract and self._gateway.position(contract)
-        ]
+        left_behind = [each for each in contracts if each != aim.contract and self._gateway.position(each)]
         are_pending = [self._trade_once(each, OrderTicket(-self._gateway.position(each), ROLL)) for each in left_behind]
         if any(are_pending):
             return
@@ -87,7 +85,7 @@ class OrderManager:
             self._trade_once(aim.contract, OrderTicket(quantity, aim.reason, aim.order_type, aim.limit_price))
 
     def _trade_once(self, contract: str, ticket: OrderTicket) -> bool:
-        """Returns whether the order has yet to be done. It has one id, so whatever befalls it, there is no second."""
+        """Returns whether the order has yet to be done. It has one id, so it is never sent a second time."""
         name = OrderName(self._books.plan.time, contract, OrderRole.TRADE, ticket.reason)
         if not ticket.quantity or self._gateway.is_used(name):
             return False

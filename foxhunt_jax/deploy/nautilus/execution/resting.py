@@ -50,9 +50,8 @@ class RestingOrders:
             return True
 
         # Without a quote since the close, it is not known which side of the new price the market is on.
-        may_move = not (is_passed or is_filling) and (
-            contract in self._gateway.quotes or not self._gateway.needs_quotes
-        )
+        knows_market = contract in self._gateway.quotes or not self._gateway.needs_quotes
+        may_move = knows_market and not (is_passed or is_filling)
         if stops or not is_passed:
             self._keep_one_resting(contract, OrderRole.STOP, stop, stops, may_move)
         self._keep_one_resting(contract, OrderRole.TARGET, target, targets, may_move)

@@ -82,7 +82,8 @@ def _to_the_mean(
 def _calendar_periods(prices: PricePath, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The first and last bar of each row's trading day, hour, date, week, month and quarter: `[rows, 6]` twice."""
     day = prices.trading_day[rows]
-    firsts, ends = [np.searchsorted(prices.trading_day, day)], [np.searchsorted(prices.trading_day, day, "right")]
+    firsts = [np.searchsorted(prices.trading_day, day)]
+    ends = [np.searchsorted(prices.trading_day, day, "right")]
     for length in ("h", "D", "W", "M", "Q"):
         period = pd.DatetimeIndex(prices.time[rows]).to_period(length)
         firsts.append(np.searchsorted(prices.time, period.start_time.as_unit("ns").asi8))
