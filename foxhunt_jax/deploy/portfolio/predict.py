@@ -81,8 +81,7 @@ def _open(run: Run, panel: Panel, config: Config, call: PortfolioCall) -> tuple[
 
 def _first_unseen_row(trained: TrainedPortfolio, seen: Observations) -> int:
     """Where a backtest of the run begins, or the last row if none follows the training's."""
-    first_live = int(seen.risk.is_live.any(axis=1).argmax())
-    return max(first_live, trained.last_row_in(seen.panel))
+    return max(seen.risk.first_live_row, trained.last_row_in(seen.panel))
 
 
 def _restore(run: Run, panel: Panel, config: Config, call: PortfolioCall) -> tuple[PortfolioDeployment, LivePortfolio]:

@@ -59,6 +59,11 @@ class RiskModel(NamedTuple):
     volatility_usd: NDArray[np.float64]  # of one contract over a day; NaN where it is not live
     correlation: Correlation  # [blocks]
 
+    @property
+    def first_live_row(self) -> int:
+        """The first in which a policy may hold any instrument, or 0 if there is none."""
+        return int(self.is_live.any(axis=1).argmax())
+
     def correlation_at(self, rows: range) -> Correlation:
         return self.correlation.take(np.array(rows) // BLOCK)
 

@@ -13,10 +13,9 @@ from foxhunt_jax.training.folds import LEAST_WINDOW, Fold, first_row_from
 def make_panel_folds(seen: Observations, least_rows: int, config: TrainConfig) -> list[Fold]:
     """There are no validation rows. Training reads no move past its last row, so no gap is needed either."""
     panel = seen.panel
-    has_live = seen.risk.is_live.any(axis=1)
-    if not has_live.any():
+    if not seen.risk.is_live.any():
         raise InputError("No instrument has more bars than portfolio.warmup_bars. Give more bars, or lower that key.")
-    first = int(has_live.argmax())
+    first = seen.risk.first_live_row
     if config.eval_start is None:
         key = "train.eval_share"
         first_eval = len(panel) - int(len(panel) * config.eval_share)

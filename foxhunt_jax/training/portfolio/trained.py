@@ -67,9 +67,8 @@ class TrainedPortfolio(NamedTuple):
         """On the rows after the training's, if there are any. The earlier ones then only warm the features up."""
         panel = with_costs_and_margin(panel, config.instrument)
         seen = self.observe(panel, config)
-        first_live = int(seen.risk.is_live.any(axis=1).argmax())
         last_trained = self.last_row_in(panel)
-        span = range(max(first_live, last_trained if last_trained < len(panel) - 1 else 0), len(panel))
+        span = range(max(seen.risk.first_live_row, last_trained if last_trained < len(panel) - 1 else 0), len(panel))
         requests = PortfolioPolicy(self.model, config).requests(seen, span)
         bars = panel[span.start :]
         account = book(bars, requests, config.experience, config.portfolio, prepare_backend(backend))
