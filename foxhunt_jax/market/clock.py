@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.market.hours.closures import Closures
 from foxhunt_jax.market.hours.spans import DAY_SECONDS
+from foxhunt_jax.market.instrument import Instrument
 
 SECOND = 10**9
+MINUTE = 60 * SECOND
 HOUR = 3600 * SECOND
 DAY = DAY_SECONDS * SECOND
+NO_ROW = -1
 MOST_STEPS_SAMPLED = 100_003
 
 Times = NDArray[np.int64]
@@ -26,6 +29,11 @@ class Exchange(NamedTuple):
     days_ahead: int = 0  # added to each day's name, for daily bars that are stamped outside their day
     closures: Closures | None = None  # the bars of a shut day belong to the next open one; None: days by the clock
 
+    @classmethod
+    def of(cls, instrument: Instrument) -> "Exchange":
+        """With its days by the clock alone, whatever its holidays."""
+        return cls(instrument.timezone, instrument.day_start)
+
     @property
     def clock(self) -> "Exchange":
         """The same, with every day a trading day."""
@@ -35,7 +43,7 @@ class Exchange(NamedTuple):
     def lead(self) -> int:
         """How long before its date's midnight a trading day starts."""
         hour, minute = map(int, self.day_start.split(":"))
-        start = hour * HOUR + minute * 60 * SECOND
+        start = hour * HOUR + minute * MINUTE
         lead = DAY - start if start > DAY // 2 else -start
         return lead + self.days_ahead * DAY
 
@@ -91,6 +99,12 @@ def month_number(day: int) -> int:
 def run_starts(values: NDArray) -> NDArray[np.bool_]:
     """Where a value differs from the one before; true for the first."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
+
+
+def latest_index(is_marked: NDArray[np.bool_], before_first: int = NO_ROW) -> NDArray[np.int64]:
+    """Along the first axis, the last marked index so far. Until there is one it is `before_first`, which may be 0."""
+    index = np.arange(len(is_marked))
+    return np.maximum.accumulate(np.where(is_marked.T, index, before_first).T, axis=0)
 
 
 def distinct_times(time: Times) -> Times:

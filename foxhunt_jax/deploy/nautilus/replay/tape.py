@@ -35,6 +35,15 @@ class ListedContract(NamedTuple):
     level: float  # its own price less that of the continuous series, in points
 
 
+class HalfSpreads(NamedTuple):
+    """The points that a market order pays beyond a bar's open or close. `Crossing` has the same in ticks."""
+
+    buy_at_open: float
+    sell_at_open: float
+    buy_at_close: float
+    sell_at_close: float
+
+
 class QuotedBar(NamedTuple):
     """One contract's market through one bar, in points."""
 
@@ -43,9 +52,13 @@ class QuotedBar(NamedTuple):
     high: float
     low: float
     close: float
-    spreads: tuple[float, ...]  # what a market order pays beyond the price, as in `Crossing`
+    spreads: HalfSpreads
     can_buy: bool
     can_sell: bool
+
+    @property
+    def prices(self) -> tuple[float, ...]:
+        return (self.open, self.high, self.low, self.close)
 
 
 class DeliveredBar(NamedTuple):
@@ -101,13 +114,13 @@ def instrument_tape(bars: Bars, series: ContinuousSeries, first: int) -> MarketT
                 delivered = [_delivered(by_name[bar.contract], bar, tick) for bar in others]
                 times = [bar.time for bar in others]
             else:  # the next contract has a bar just before the roll, as it would at a venue
-                delivered = [DeliveredBar(each.contract, each[1:5], 0) for each in next_quoted]
+                delivered = [DeliveredBar(each.contract, each.prices, 0) for each in next_quoted]
                 times = [int(time[row])] * len(delivered)
             for early, bar in zip(times, delivered, strict=True):
                 if early < time[row]:
                     yield TapeRow(early, [], [bar])
             on_time = [bar for at, bar in zip(times, delivered, strict=True) if at == time[row]]
-            front = DeliveredBar(quoted[-1].contract, quoted[-1][1:5], float(bars.volume[row]))
+            front = DeliveredBar(quoted[-1].contract, quoted[-1].prices, float(bars.volume[row]))
             yield TapeRow(int(time[row]), quoted, [*on_time, front])
 
     columns = partial(_columns, bars, None if overlaps else by_time)
@@ -148,7 +161,7 @@ def _quoted_bars(
     def quoted(row: int, number: int) -> QuotedBar:
         own = ((prices[row] + bars.shift[starts[number]]) * tick).tolist()
         flags = bool(sides.can_buy[row]), bool(sides.can_sell[row])
-        return QuotedBar(contracts[number], *own, tuple(spreads[row].tolist()), *flags)  # type: ignore[call-arg]
+        return QuotedBar(contracts[number], *own, HalfSpreads(*spreads[row].tolist()), *flags)  # type: ignore[call-arg]
 
     stops = [*starts[1:].tolist(), len(bars)]
     for number, (start, stop) in enumerate(zip(starts.tolist(), stops, strict=True)):
@@ -204,7 +217,8 @@ def portfolio_tape(panel: Panel, first: int) -> MarketTape:
         prices = [level + getattr(panel, name)[row, column] / units_a_point for name in PRICES]
         spread = (each.cost_units - round(UNITS * each.commission)) / units_a_point
         flags = bool(panel.can_buy[row, column]), bool(panel.can_sell[row, column])
-        return QuotedBar(contracts[column][number], *prices, (spread,) * 4, *flags)  # type: ignore[call-arg]
+        spreads = HalfSpreads(spread, spread, spread, spread)
+        return QuotedBar(contracts[column][number], *prices, spreads, *flags)  # type: ignore[call-arg]
 
     def rows() -> Iterator[TapeRow]:
         numbers = np.zeros(len(panel.symbols), int)
