@@ -3,9 +3,12 @@ import subprocess
 import sys
 
 import jax
+import numpy as np
 import pytest
 
+import foxhunt_jax as fx
 from foxhunt_jax import backend
+from foxhunt_jax.training.problem import make_problem
 
 COMPILE = """
 import jax
@@ -93,3 +96,14 @@ def test_a_machine_with_a_gpu_and_no_extra_is_told_once(platforms, warnings, mon
 
     assert [backend.prepare_backend("auto") for _ in range(2)] == ["numba", "numba"]
     assert caplog.text.count("cuda12 or cuda13 extra") == warnings
+
+
+def test_beside_a_gpu_auto_trains_on_it_and_backtests_on_the_cpu(smoke_bars, smoke_config, monkeypatch):
+    monkeypatch.setattr("foxhunt_kernels.backends._why_unavailable", lambda name: None)
+
+    automatic = make_problem(smoke_bars, smoke_config, "auto")
+    chosen = make_problem(smoke_bars, smoke_config, "triton")
+
+    assert (automatic.backend, automatic.terms.backend) == ("triton", "numba")
+    assert (chosen.backend, chosen.terms.backend) == ("triton", "triton")
+    assert fx.backtest(smoke_bars, np.ones(len(smoke_bars), int)).backend == "numba"

@@ -32,3 +32,15 @@ def test_it_averages_the_gradient_over_the_rows_of_the_chosen_batch_and_keeps_th
 def test_an_operation_that_the_kernel_lacks_is_refused_by_name(backend, function, name):
     with pytest.raises(NotImplementedError, match=name):
         kernels.over_rows(lambda weights, row: (function(weights, row), ()), WEIGHTS, BATCHES)
+
+
+def test_the_gradient_of_a_large_weight_is_the_mean_of_the_outer_products_of_its_rows(backend):
+    inputs = np.arange(2 * 40, dtype=np.float32).reshape(1, 2, 40)
+    outputs = np.float32([[np.ones(30), np.arange(30)]])
+
+    def function(weights, row):
+        return jax.grad(lambda weights: row[0] @ weights @ row[1])(weights), ()
+
+    gradient, _ = jax.jit(lambda: kernels.over_rows(function, np.ones((40, 30), np.float32), (inputs, outputs)))()
+
+    assert gradient.tolist() == (inputs[0].T @ outputs[0] / 2).tolist()

@@ -73,7 +73,8 @@ class _Kernel:
 
     def store_sum(self, value: Value, kind: jax.ShapeDtypeStruct) -> Callable[[Outputs], jax.Array]:
         """Returns the function that finishes the sum of `value` over all rows, from the kernel's outputs."""
-        if _is_left_to_xla(value):
+        if isinstance(value, Outer) and value.left.size * value.right.size > LARGEST_SUM:
+            # A large weight's gradient has more numbers than the tile's rows of the two vectors that make it.
             product = value.product
             left = self.store_rows(value.left, product.dtype)
             right = self.store_rows(value.right, product.dtype)
@@ -164,11 +165,6 @@ def _jit(parameters: tuple[str, ...], lines: tuple[str, ...]) -> Any:
     return jit_from_lines("rows", parameters, lines, blocks=blocks)
 
 
-def _is_left_to_xla(value: Value) -> bool:
-    """A large weight's gradient has more numbers than the tile's rows of the two vectors that it is the product of."""
-    return isinstance(value, Outer) and value.left.size * value.right.size > LARGEST_SUM
-
-
 def over_rows(function: Callable, weights: Any, batches: Any, batch: jax.Array | int) -> tuple[Any, Any]:
     row = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[2:], leaf.dtype), batches)
     jaxpr, (averaged, kept) = jax.make_jaxpr(function, return_shape=True)(weights, row)
@@ -179,9 +175,9 @@ def over_rows(function: Callable, weights: Any, batches: Any, batch: jax.Array |
     values = kernel.translator.inline(jaxpr, kernel.load_weights(weights) + kernel.load_rows(batches, batch))
     averaged_values, kept_values = values[: len(averaged_kinds)], values[len(averaged_kinds) :]
     sums = [kernel.store_sum(value, kind) for value, kind in zip(averaged_values, averaged_kinds, strict=True)]
-    rows = [kernel.store_rows(value, kind.dtype) for value, kind in zip(kept_values, kept_kinds, strict=True)]
+    names = [kernel.store_rows(value, kind.dtype) for value, kind in zip(kept_values, kept_kinds, strict=True)]
     outputs = kernel.launch()
 
     means = [total(outputs).reshape(kind.shape) / kernel.rows for total, kind in zip(sums, averaged_kinds, strict=True)]
-    rows = [outputs[name].reshape(-1, *kind.shape) for name, kind in zip(rows, kept_kinds, strict=True)]
+    rows = [outputs[name].reshape(-1, *kind.shape) for name, kind in zip(names, kept_kinds, strict=True)]
     return jax.tree.unflatten(averaged_structure, means), jax.tree.unflatten(kept_structure, rows)
