@@ -25,7 +25,7 @@ SMALL_TILE = 16  # rows
 LARGE_TILE = 64  # which four warps take in one instruction of the tensor cores
 FEW_ROWS = 2048  # up to which every small tile has a multiprocessor to itself
 LARGEST_SUM = 32 * 32  # numbers in a matrix that each tile sums for itself
-ALIGNMENT = 16  # numbers in a tile's sums are padded to a multiple of this, so that they are stored four at a time
+ALIGNMENT = 16  # arrays that begin at a multiple of this are loaded and stored several numbers at a time
 
 Outputs = dict[str, jax.Array]
 
@@ -45,15 +45,15 @@ class _Kernel:
 
     def load_weights(self, weights: Any) -> list[Value]:
         """From one vector, so that an optimiser which keeps them as one has nothing to copy."""
-        vector, _ = ravel_pytree(weights)
-        whole = self._input(vector)
-        halved = self._input(vector.astype(jnp.bfloat16))
         leaves = jax.tree.leaves(weights)
+        aligned = [jnp.pad(leaf.ravel(), (0, -leaf.size % ALIGNMENT)) for leaf in leaves]
+        whole = self._input(ravel_pytree(weights)[0])
+        halved = self._input(jnp.concatenate(aligned).astype(jnp.bfloat16))
         values: list[Value] = []
-        for leaf, offset in zip(leaves, _offsets(leaves), strict=False):
+        for leaf, offset, aligned_offset in zip(leaves, _offsets(leaves), _offsets(aligned), strict=True):
             value = _shared(f"{whole} + {offset}", leaf.shape)
             if isinstance(value, Matrix):
-                value = value._replace(in_bfloat16=_shared(f"{halved} + {offset}", leaf.shape).code)
+                value = value._replace(in_bfloat16=_shared(f"{halved} + {aligned_offset}", leaf.shape).code)
             values.append(value)
         return values
 
@@ -131,8 +131,8 @@ class _Kernel:
 
 
 def _offsets(leaves: Sequence[Any]) -> list[int]:
-    """Where each begins when they lie end to end, and where the last ends."""
-    return list(itertools.accumulate((leaf.size for leaf in leaves), initial=0))
+    """Where each begins when they lie end to end."""
+    return list(itertools.accumulate((leaf.size for leaf in leaves[:-1]), initial=0))
 
 
 def _shared(pointer: str, shape: tuple[int, ...]) -> Vector | Matrix:
