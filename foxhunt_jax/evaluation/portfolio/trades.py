@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from foxhunt_jax.env.account.bars import has_later_bar
 from foxhunt_jax.env.account.history import Book
-from foxhunt_jax.env.account.limits import latest_index
 from foxhunt_jax.env.limits import Reason
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import UNITS, Panel
 
 Cells = tuple[NDArray[np.intp], NDArray[np.intp]]  # rows and instruments
@@ -130,7 +130,7 @@ def _commission_share(panel: Panel) -> NDArray[np.float64]:
 
 
 def _in_points(panel: Panel, price: NDArray[np.int64], cells: Cells) -> NDArray[np.float64]:
-    multiplier = np.array([each.multiplier for each in panel.specifications])[cells[1]]
+    multiplier = panel.multipliers[cells[1]]
     return ((panel.notional[cells] + (price[cells] - panel.close[cells]) / UNITS) / multiplier).round(10)
 
 

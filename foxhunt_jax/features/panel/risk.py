@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from foxhunt_jax.features.panel.volatility import bar_volatility, daily_volatility_usd, standard_moves
+from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import Panel
 
 BLOCK = 20  # rows that share one estimate, which is made from the rows before them
@@ -58,6 +59,11 @@ class RiskModel(NamedTuple):
     volatility_usd: NDArray[np.float64]  # of one contract over a day; NaN where it is not live
     correlation: Correlation  # [blocks]
 
+    @property
+    def first_live_row(self) -> int:
+        """The first in which a policy may hold any instrument, or 0 if there is none."""
+        return int(self.is_live.any(axis=1).argmax())
+
     def correlation_at(self, rows: range) -> Correlation:
         return self.correlation.take(np.array(rows) // BLOCK)
 
@@ -78,8 +84,7 @@ def make_risk_model(panel: Panel, warmup_bars: int) -> RiskModel:
 
 def _has_recent_bar(panel: Panel) -> NDArray[np.bool_]:
     """That an instrument's bars have ended is known only once they have stayed away."""
-    rows = np.arange(len(panel))[:, None]
-    last_bar = np.maximum.accumulate(np.where(panel.has_bar, rows, 0), axis=0)
+    last_bar = latest_index(panel.has_bar, before_first=0)
     return panel.trading_day[:, None] - panel.trading_day[last_bar] <= STALE_DAYS
 
 

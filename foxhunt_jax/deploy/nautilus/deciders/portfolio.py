@@ -6,6 +6,7 @@ decides on the table, as `predict` does, and the venue's quotes tell the time an
 
 import logging
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from foxhunt_jax.deploy.portfolio.orders import PortfolioOrders
 from foxhunt_jax.deploy.portfolio.predict import PortfolioCall, predict_portfolio, warn_if_far_from_capital
 from foxhunt_jax.deploy.portfolio.price_checks import find_bad_print, usual_moves
 from foxhunt_jax.errors import InputError, listed
-from foxhunt_jax.market.clock import SECOND
+from foxhunt_jax.market.clock import SECOND, latest_index
 from foxhunt_jax.market.currency import DOLLAR
 from foxhunt_jax.market.panel import UNITS, Panel
 from foxhunt_jax.training.run import Run
@@ -69,8 +70,11 @@ class PortfolioDecider:
         source: PanelSource,
         contracts: VenueContracts,
         safeguards: Safeguards,
-        state_file: Path,
+        state_file: Path | None,
     ) -> None:
+        if state_file is None:  # `predict` keeps a portfolio's account only in a file
+            self._scratch = tempfile.TemporaryDirectory()
+            state_file = Path(self._scratch.name, "policy.json")
         self.source = source
         self.step = source.panel.bar_seconds * SECOND
         self._run = run
@@ -105,8 +109,8 @@ class PortfolioDecider:
         first = int(panel.time.asi8.searchsorted(books.plan.time, side="right")) if books.plan.time else last
         if books.resumed_from != Cause.BAD_BAR and self._config.data.spikes != "keep":
             is_new = panel.has_bar & (np.arange(len(panel)) >= first)[:, None]
-            if doubt := find_bad_print(panel, is_new):
-                raise HaltError(Cause.BAD_BAR, doubt)
+            if bad_print := find_bad_print(panel, is_new):
+                raise HaltError(Cause.BAD_BAR, bad_print)
         rows = [self._fill_row(fill, panel, first) for fill in books.fills]
         self._measure_moves(panel)
         self.values = self._point_values(panel)
@@ -178,7 +182,7 @@ class PortfolioDecider:
 
     def _point_values(self, panel: Panel) -> dict[str, PointValue]:
         """At the rate of each instrument's last bar."""
-        last_bars = len(panel) - 1 - panel.has_bar[::-1].argmax(axis=0)
+        last_bars = latest_index(panel.has_bar)[-1]
         return {
             contract: PointValue(each.multiplier, each.currency, float(panel.rate[last_bars[column], column]))
             for column, each in enumerate(panel.specifications)
@@ -197,4 +201,4 @@ class PortfolioDecider:
 
 
 def _units_a_point(panel: Panel) -> NDArray[np.float64]:
-    return UNITS * np.array([each.multiplier for each in panel.specifications])
+    return UNITS * panel.multipliers
