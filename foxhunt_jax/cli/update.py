@@ -43,6 +43,7 @@ def update(
     if record is not None:
         for remark in remarks(record):
             echo(f"{MARKS[remark.is_sound]:<6}{remark.sentence}")
+    echo(f"{MARKS[None]:<6}Policy {trained.policy_number} {_what_it_trades_on(trained)}")
     _show_standing(trained)
 
 
@@ -52,6 +53,16 @@ def revert(
 ) -> None:
     """Go back to the policy before the standing one, or to any other that the run has."""
     _show_standing(fx.Run(run).revert(to))
+
+
+def _what_it_trades_on(run: "fx.Run") -> str:
+    from foxhunt_jax.features.panel.inputs import family_of
+    from foxhunt_jax.training.scoring.explain import explain_final
+
+    if run.is_portfolio:
+        families = dict.fromkeys(map(family_of, run.portfolio.features))
+        return f"is never held flat, and reads all of these features: {', '.join(families)}."
+    return explain_final(run.config, run.extensions, run.final_state).description
 
 
 def _show_standing(run: "fx.Run") -> None:

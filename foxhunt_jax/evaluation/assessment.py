@@ -269,7 +269,7 @@ class Assessment(Traded):
         """What the verdict takes on trust, counts unasked, or could not have seen."""
         yield from vouching(self.accounts[0].column, self.features, self.config.eval.vouched_columns)
         if self.findings is not None:
-            yield from self.findings.caveats()
+            yield from self.findings.caveats(has_traded=self.figures["n_trades"] > 0)
             if self.has_asked_to_trade and not self.figures["n_trades"]:
                 yield (
                     "The policy asked for positions, and could hold none. Check that experience.initial_capital "

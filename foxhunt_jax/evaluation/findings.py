@@ -43,10 +43,31 @@ class FoldFindings(NamedTuple):
         return [row for row in self.features if row.found or (row.pnl_lost_usd and self.reads_features)]
 
 
+class FinalFindings(NamedTuple):
+    """Of a final fit or a refit. It has no evaluation bars, so only its forecast can be read."""
+
+    found: Sequence[str]  # each thing that its forecast expects, in words
+    stays_flat: bool  # because that is nothing
+
+    @property
+    def description(self) -> str:
+        """What the policy does, to follow its name."""
+        if self.stays_flat:
+            return "stays flat, since no feature predicted the moves of the bars that it was fitted on."
+        if not self.found:
+            return "has a forecast that found nothing, but is not held flat, so it may trade on any of its inputs."
+        terms = list(self.found[:SHOWN])
+        if len(self.found) > SHOWN:
+            terms.append(f"and {counted(len(self.found) - SHOWN, 'more term')}")
+        expected = "; ".join(terms)
+        return f"trades on its forecast, wherever that seems worth the costs. It expects the price to go {expected}."
+
+
 class Findings(NamedTuple):
     folds: Sequence[FoldFindings]
     threshold_pnl: pd.Series | None  # by trading day, of the forecast traded alone; a portfolio has no forecast
     defaults: Mapping[str, Any]  # by dotted key, the settings that the job chose for itself
+    final: FinalFindings | None = None  # a portfolio has none
 
     def records(self) -> list[dict[str, Any]]:
         """A row for each fold, seed and feature."""
@@ -61,13 +82,28 @@ class Findings(NamedTuple):
             return "Nothing was learned that paid its costs, so the policy stayed flat."
         return "Nothing was learned: no feature predicted the training bars' moves, so the policy stayed flat."
 
-    def caveats(self) -> Iterator[str]:
+    def caveats(self, has_traded: bool) -> Iterator[str]:
+        """`has_traded` is whether any fold made a trade."""
+        yield from self._where_the_final_policy_differs(has_traded)
         flat = sorted({each.fold for each in self.folds if each.stayed_flat and each.has_forecast})
         if flat:
             yield (
                 f"In fold {', '.join(map(str, flat))} the policy lost money on the validation bars, and so stayed "
                 "flat. The final fit has no validation bars to stop it, and trades if its own forecast finds anything."
             )
+
+    def _where_the_final_policy_differs(self, has_traded: bool) -> Iterator[str]:
+        """The verdict is of the folds' policies, and a reader takes it for that of the one that they will run."""
+        if self.final is None:
+            return
+        final = f"The final policy, which predict and paper run, {self.final.description}"
+        if self.final.stays_flat:
+            if has_traded:
+                yield f"{final} The trades and figures here are those of the folds' policies."
+        elif not has_traded:
+            yield f"{final} No fold traded, so nothing that it does was tested out of sample."
+        elif self.final.found and not any(each.has_forecast for each in self.folds):
+            yield f"{final} No fold's forecast found anything, so nothing that it does was tested out of sample."
 
     @property
     def of_first_seed(self) -> list[FoldFindings]:

@@ -16,6 +16,8 @@ def describe_effect(effect: Effect, names: Sequence[str], scaler: Scaler) -> str
     slopes = [_describe_slope(factor, names, scaler) for factor in effect.term if not factor.is_step]
     conditions = [_describe_range(factor, names, scaler) for factor in effect.term if factor.is_step]
     words = ["up" if effect.weight > 0 else "down"]
+    if not effect.term:
+        return f"{words[0]} at all times"
     if slopes:
         words.append(f"with {' × '.join(slopes)}")
     if conditions:

@@ -34,7 +34,7 @@ from foxhunt_jax.training.problem import Problem, blank_state, make_problem
 from foxhunt_jax.training.run import Run
 from foxhunt_jax.training.scoring.challenge import Stage, make_stage, policy_attempts
 from foxhunt_jax.training.scoring.evaluate import backtest_of
-from foxhunt_jax.training.scoring.explain import explain_job, gather_findings
+from foxhunt_jax.training.scoring.explain import explain_final, explain_job, gather_findings
 from foxhunt_jax.training.sharding import Devices
 from foxhunt_jax.training.update.instrument import seen_table
 from foxhunt_jax.training.update.job import refresh_report
@@ -152,12 +152,14 @@ def _jobs_that_share_a_device(problem: Problem) -> int:
 def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], out: Path) -> Study:
     segments = []
     evaluated = []
+    final = None
     times_by_fold = {}
     train_tables = []
     eval_tables = []
     stages: dict[int, list[Stage]] = defaultdict(list)  # by seed
     for job, progress in finished:
         if progress.evaluation is None:  # the final fit
+            final = explain_final(problem.config, problem.extensions, progress.state)
             continue
         backtest = backtest_of(problem, progress.evaluation.decisions.order, job.fold.eval)
         segments.append(Segment(job.number, job.seed, backtest))
@@ -175,7 +177,7 @@ def _write_results(problem: Problem, finished: Iterator[tuple[Job, Progress]], o
         eval_diag=logs.write_log(out / logs.EVAL_LOG, eval_tables),
         data_hash=problem.bars.digest(),
         features=problem.feature_set.own_names,
-        findings=gather_findings(evaluated, folder.read_manifest(out)["defaults"]),
+        findings=gather_findings(evaluated, final, folder.read_manifest(out)["defaults"]),
         trained_on=problem.backend,
         policy_attempts=pooled(policy_attempts(problem, each) for each in stages.values()) if stages else None,
     )

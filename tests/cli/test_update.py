@@ -24,6 +24,7 @@ def test_update_then_revert(foxhunt, later):
     assert status == 0
     assert "that the policies had never seen" in out
     assert "was $75.00, against $25.00 assumed" in out
+    assert "Policy 1 trades on its forecast" in out and "It expects the price to go up with signal" in out
     assert "Policy 1 stands" in out
 
     status, again, _ = foxhunt("update es.parquet later.csv --run run")

@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from foxhunt_jax.evaluation.findings import FeatureFinding, Findings, FoldFindings
+from foxhunt_jax.config import Config
+from foxhunt_jax.env.rules import make_rules
+from foxhunt_jax.evaluation.findings import FeatureFinding, FinalFindings, Findings, FoldFindings
 from foxhunt_jax.features.scaling import standardize_many
 from foxhunt_jax.forecast.protocol import Effect, Forecast, Prediction
 from foxhunt_jax.forecast.wording import describe_effect
+from foxhunt_jax.market.instrument import resolve_instrument
 from foxhunt_jax.policy.policy import Policy
+from foxhunt_jax.training.defaults import has_nothing_to_trade
+from foxhunt_jax.training.extensions import Extensions
+from foxhunt_jax.training.fit import TrainState
 from foxhunt_jax.training.job import Job, Progress
 from foxhunt_jax.training.problem import Problem, make_policy
 from foxhunt_jax.training.scoring.evaluate import pnl_by_step, trade_frozen
@@ -36,10 +42,21 @@ def explain_job(problem: Problem, job: Job, progress: Progress) -> tuple[FoldFin
     return found, threshold_pnl(problem, policy.encoder, job.fold)
 
 
-def gather_findings(jobs: Sequence[tuple[FoldFindings, pd.Series]], defaults: Mapping[str, Any]) -> Findings:
+def explain_final(config: Config, extensions: Extensions, state: TrainState) -> FinalFindings:
+    """What the forecast of a final fit or a refit found."""
+    rules = make_rules(resolve_instrument(config.instrument), config.experience)
+    policy = make_policy(config, extensions, state, rules)
+    forecast = policy.encoder.forecast
+    found = [describe_effect(effect, policy.features.names, policy.encoder.scaler) for effect in forecast.effects]
+    return FinalFindings(list(dict.fromkeys(found)), has_nothing_to_trade(config, extensions, forecast))
+
+
+def gather_findings(
+    jobs: Sequence[tuple[FoldFindings, pd.Series]], final: FinalFindings | None, defaults: Mapping[str, Any]
+) -> Findings:
     folds, daily_pnl = zip(*jobs, strict=True)
     seeds = len({each.seed for each in folds})
-    return Findings(folds, pd.concat(daily_pnl).groupby(level=0).sum() / seeds, defaults)
+    return Findings(folds, pd.concat(daily_pnl).groupby(level=0).sum() / seeds, defaults, final)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +86,7 @@ class Ablation:
         encoder = self.policy.encoder
         from_features = self._predict(encoder.forecast.part_from(range(len(self.policy.features.names))))
         pnl_without = 0.0 if self.is_flat else self._trade(encoder.network_inputs(self._x, from_features.signals))[0]
-        words = f"{'up' if effect.weight > 0 else 'down'} at all times"
+        words = describe_effect(effect, self.policy.features.names, encoder.scaler)
         return FeatureFinding(DRIFT, round(self._as_traded[0] - pnl_without, 4), np.nan, np.nan, np.nan, words, ())
 
     def _finding(self, name: str, columns: list[int]) -> FeatureFinding:

@@ -9,6 +9,7 @@ import pytest
 
 import foxhunt_jax as fx
 from foxhunt_jax.cli.app import main
+from foxhunt_jax.evaluation.findings import FinalFindings, Findings, FoldFindings
 from foxhunt_jax.evaluation.significance import deflated_sharpe, smallest_detectable_sharpe
 from foxhunt_jax.market.synthetic import MOVES, tick_walk
 from foxhunt_jax.training.defaults import choose_defaults
@@ -99,6 +100,40 @@ def test_with_nothing_to_learn_it_says_so_first_and_stays_flat(typed, smoke_fram
     assert "The smallest Sharpe ratio that 6 trading days could have shown is 14.3" in printed
     assert "needed a Sharpe ratio before costs of about" in printed
     assert "experience.trailing_stop_base_dist" in printed
+    assert "The final policy" not in printed
+
+
+def test_a_final_policy_that_trades_where_no_fold_did_is_said_to_be_untested(
+    typed, smoke_frame, smoke_bars, smoke_config
+):
+    last_fold = fx.folds(smoke_bars, smoke_config)[-1].validation.rows.start
+    drift = smoke_frame["signal"].to_numpy() * (np.arange(BARS) >= last_fold)
+
+    _, printed = typed(with_drift(smoke_frame, drift))
+    run = fx.Run("run")
+    [caveat] = [each for each in run.summary["caveats"] if each.startswith("The final policy")]
+
+    assert run.summary["n_trades"] == 0
+    assert "trades on its forecast" in caveat and "to go up with signal" in caveat
+    assert caveat.endswith("No fold traded, so nothing that it does was tested out of sample.")
+    assert "No fold traded" in printed and "No fold traded" in (run.path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("has_forecast", "has_traded", "final", "words"),
+    [
+        (True, True, FinalFindings([], stays_flat=True), "stays flat, since no feature predicted"),
+        (False, True, FinalFindings(["up with a"], False), "up with a. No fold's forecast found anything"),
+        (True, False, FinalFindings(list("abcde"), False), "go a; b; c; and 2 more terms. No fold traded"),
+        (False, False, FinalFindings([], stays_flat=False), "may trade on any of its inputs. No fold traded"),
+        (True, True, FinalFindings(["up with a"], False), None),
+        (False, False, FinalFindings([], stays_flat=True), None),
+    ],
+)
+def test_the_final_policy_gets_a_caveat_only_where_it_is_unlike_the_folds(has_forecast, has_traded, final, words):
+    findings = Findings([FoldFindings(0, 0, [], has_forecast, stayed_flat=False)], None, {}, final)
+
+    assert [words in caveat for caveat in findings.caveats(has_traded)] == ([True] if words else [])
 
 
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
