@@ -1,17 +1,19 @@
 """Exchange rates, and which of them is known at each bar."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foxhunt_jax.errors import InputError
+from foxhunt_jax.errors import InputError, listed
 from foxhunt_jax.market.clock import DAY, SECOND, Times
 from foxhunt_jax.market.currency import DOLLAR
 from foxhunt_jax.market.hours.spans import DAY_SECONDS
 from foxhunt_jax.market.portfolio.history import InstrumentHistory
 
 STALEST_DAYS = 45  # which allows for monthly rates
+FRESH_DAYS = 7  # after which the last rate gets a warning
 
 
 class ExchangeRates(NamedTuple):
@@ -60,6 +62,23 @@ def _check_covers(history: InstrumentHistory, rates: ExchangeRates) -> None:
             f"old at {history.symbol}'s bar on {_date(history.time[at])}. Add the missing rates, or leave out those "
             "bars with --start or --end."
         )
+
+
+def stale_rate_warnings(histories: Sequence[InstrumentHistory], rates: dict[str, ExchangeRates]) -> list[str]:
+    """One for all the currencies whose rates end well before their instruments' bars do."""
+    stale = []
+    for currency in sorted({history.specification.currency for history in histories} - {DOLLAR}):
+        last_bar = max(history.time[-1] for history in histories if history.specification.currency == currency)
+        last_rate = _date(rates[currency].known_at[-1] - 1)
+        days = int((_date(last_bar) - last_rate).astype(int))
+        if days > FRESH_DAYS:
+            stale.append(f"{currency} ({last_rate}, {days} days before)")
+    if not stale:
+        return []
+    return [
+        f"The exchange rates end before the bars do: {listed(stale)}. The last rate stands in for the later ones, "
+        "which changes the orders and the P&L. Add the missing rates."
+    ]
 
 
 def _date(time: int) -> np.datetime64:

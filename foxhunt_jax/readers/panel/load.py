@@ -13,6 +13,7 @@ from foxhunt_jax.market.config import DataConfig
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.market.portfolio.alignment import align
 from foxhunt_jax.market.portfolio.history import InstrumentHistory, history_of, specification_of
+from foxhunt_jax.market.portfolio.rates import stale_rate_warnings
 from foxhunt_jax.readers.formats.files import within_memory
 from foxhunt_jax.readers.load import AnyInstrument, data_config, instrument_config
 from foxhunt_jax.readers.panel.data_warnings import portfolio_warnings
@@ -59,6 +60,7 @@ def load_panel(
     _check_columns_have_numbers(histories, config)
     panel = align(histories, rates, config)
     notes = [*file.notes, *_file_notes(shares), *left_out, *panel.warnings, *portfolio_warnings(histories)]
+    notes += stale_rate_warnings(histories, rates)
     return dataclasses.replace(panel, warnings=tuple(notes))
 
 

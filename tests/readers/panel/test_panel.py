@@ -274,3 +274,11 @@ def test_a_constant_far_above_the_price_changes_nothing():
     for constant in (0, 1e6):
         panel = load_panel(yen.assign(close=yen["close"] + constant), instrument=instrument)
         assert panel.close[:, 0].tolist() == [0, 1_375_000, -250_000]
+
+
+@pytest.mark.parametrize(("last_rate", "is_stale"), [("2024-01-10", False), ("2024-01-09", True)])
+def test_rates_that_end_over_a_week_before_the_bars_get_a_warning(load, last_rate, is_stale):
+    panel = load(fx=f"date,currency,usd\n{last_rate},EUR,1.1\n2023-06-01,JPY,0.007\n")
+    found = [each for each in panel.warnings if each.startswith("The exchange rates end")]
+
+    assert ["do: EUR (2024-01-09, 8 days before). " in each for each in found] == [True] * is_stale
