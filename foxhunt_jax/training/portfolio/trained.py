@@ -40,7 +40,7 @@ class TrainedPortfolio(NamedTuple):
         """The last that it was trained on."""
         return int(panel.time.searchsorted(self.data["last_timestamp"], side="right")) - 1
 
-    def observe(self, panel: Panel, config: Config) -> Observations:
+    def observe(self, panel: Panel, config: Config, *, may_warn: bool = True) -> Observations:
         if panel.bar_seconds != self.data["bar_seconds"]:
             raise InputError(
                 f"{self.path} was trained on bars of {self.data['bar_seconds']} s, and these are of "
@@ -48,17 +48,20 @@ class TrainedPortfolio(NamedTuple):
             )
         check_supported(config.experience)
         seen = observe_panel(panel, self.layout, config)
+        first = pd.Timestamp(self.data["first_timestamp"])
         if not seen.risk.is_live[:-1].any():
             raise InputError(
                 f"No instrument has more than the {config.portfolio.warmup_bars:,} bars that it needs to warm up. "
-                "Give the earlier bars too."
+                f"Give a portfolio's whole history, from {first}, where the run's began. The features read years of "
+                "it, so a part gives other orders."
             )
-        if panel.time[0] > pd.Timestamp(self.data["first_timestamp"]):
+        if may_warn and panel.time[0] > first:
             logger.warning(
                 "The bars begin at %s, and the training's began at %s. The first %s of each instrument only warm it "
-                "up, and the features read years of history, so the orders can differ from those on all of it.",
+                "up, and the features read years of history, so the orders can differ from those on all of it. Give "
+                "the whole history.",
                 panel.time[0],
-                self.data["first_timestamp"],
+                first,
                 config.portfolio.warmup_bars,
             )
         return seen

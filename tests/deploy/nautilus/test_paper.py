@@ -181,6 +181,17 @@ def test_a_portfolios_fills_add_up_to_its_backtest_in_every_currency_and_across_
     assert_is_the_backtest(result)
 
 
+def test_a_part_of_a_portfolios_history_is_met_with_one_request_for_the_whole(portfolio_run, caplog):
+    bars = portfolios.bars_until(portfolios.LAST_TRAINED + 3)
+    too_few, enough = (bars[bars["date"] > portfolios.DATES[-rows]] for rows in (60, 400))
+
+    with pytest.raises(fx.InputError, match=f"whole history, from {portfolios.DATES[0]:%Y-%m-%d}"):
+        fx.paper(too_few, portfolio_run, fx=portfolios.TABLES.fx)
+    fx.paper(enough, portfolio_run, fx=portfolios.TABLES.fx)
+
+    assert caplog.text.count("Give the whole history.") == 1
+
+
 def test_without_the_extra_it_says_what_to_install(run, rows, monkeypatch):
     monkeypatch.setitem(sys.modules, "nautilus_trader", None)
 

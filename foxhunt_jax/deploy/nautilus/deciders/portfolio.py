@@ -38,7 +38,10 @@ class PanelSource:
     """Bars, instruments and rates, which are read again whenever one of their files has changed."""
 
     def __init__(self, run: Run, config: Config, bars: Any, instruments: Any, fx: Any) -> None:
-        self._read = lambda: run.portfolio.observe(panel_for(run, bars, instruments, fx, config), config)
+        may_warn = not isinstance(bars, Panel)  # a replay gives one, and its backtest has warned already
+        self._read = lambda: run.portfolio.observe(
+            panel_for(run, bars, instruments, fx, config), config, may_warn=may_warn
+        )
         given = [*(bars if isinstance(bars, list | tuple) else [bars]), instruments, fx]
         self._paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
         self._load()
