@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,27 @@ def test_a_real_account_holds_its_last_order_through_the_rows_that_it_missed(run
     first = fx.predict(panel[: START + 1], run, state=state, fresh=True)
 
     assert column(fx.predict(panel[:END], run, state=state), "held") == column(first, "position")
+
+
+@pytest.mark.parametrize(
+    ("rows_later", "opening", "given", "words"),
+    [
+        (4, {"fresh": True}, {}, "for 3 rows since .* broker's --held and --equity before"),
+        (2, {"fresh": True}, {"held": {}}, "for 1 row since .* broker's --equity before"),
+        (4, {"fresh": True}, {"held": {}, "equity": 10_000_000}, None),
+        (1, {"fresh": True}, {}, None),
+        (4, {}, {}, None),
+    ],
+    ids=["missed", "no equity", "the broker's figures", "none missed", "simulated"],
+)
+def test_positions_that_are_assumed_through_missed_rows_get_a_note(
+    run, panel, state, caplog, rows_later, opening, given, words
+):
+    fx.predict(panel[: START + 1], run, state=state, **opening)
+    caplog.clear()
+    fx.predict(panel[: START + 1 + rows_later], run, state=state, **given)
+
+    assert re.search(words, caplog.text) if words else not caplog.text
 
 
 def test_a_late_bar_is_named_and_then_booked(run, panel, state):

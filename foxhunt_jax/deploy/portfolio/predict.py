@@ -11,6 +11,7 @@ from foxhunt_jax.deploy.portfolio.account import LivePortfolio
 from foxhunt_jax.deploy.portfolio.deployment import PortfolioDeployment
 from foxhunt_jax.deploy.portfolio.held import read_held
 from foxhunt_jax.deploy.portfolio.orders import PortfolioOrders, next_orders
+from foxhunt_jax.evaluation.wording import counted
 from foxhunt_jax.market.currency import DOLLAR, exact
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.portfolio import Observations
@@ -49,6 +50,7 @@ def predict_portfolio(run: Run, panel: Panel, config: Config, call: PortfolioCal
     if call.resume and not account.last_close(deployment, live).is_liquidated:
         raise nothing_to_resume_error()
 
+    missed_rows = 0 if live.is_simulated else deployment.last_row - live.row - 1
     live = account.advance(deployment, live)
     if held is not None:
         live = account.with_held(live, held)
@@ -64,7 +66,21 @@ def predict_portfolio(run: Run, panel: Panel, config: Config, call: PortfolioCal
         seen = history.seen_history(panel, deployment.succession.opening.layout.columns_read)
         positions = close.account.holding.position
         state_file.write(call.state, deployment, live._replace(placed=requests), positions, seen)
+    if missed_rows > 0:
+        _warn_of_missed_rows(missed_rows, call)
     return orders
+
+
+def _warn_of_missed_rows(rows: int, call: PortfolioCall) -> None:
+    """The broker's positions and equity replace what was assumed, so with both there is nothing to ask for."""
+    lacking = [option for option, given in {"--held": call.held, "--equity": call.equity}.items() if given is None]
+    if lacking:
+        logger.warning(
+            "No call was made for %s since the last one, so the positions of its orders are taken to have been held "
+            "ever since. If the account did otherwise, call again with the broker's %s before you send these orders.",
+            counted(rows, "row"),
+            " and ".join(lacking),
+        )
 
 
 def _open(run: Run, panel: Panel, config: Config, call: PortfolioCall) -> tuple[PortfolioDeployment, LivePortfolio]:
