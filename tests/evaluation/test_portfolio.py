@@ -116,6 +116,15 @@ def test_seeds_are_averaged_and_a_runs_findings_are_shown(study, tmp_path):
     assert "Position by trend_64" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_instruments_that_were_never_held_are_put_down_first_to_signal_and_cost():
+    requests = np.ones(PANEL.close.shape, np.int32)
+    requests[:, 1] = 0
+
+    [caveat] = [each for each in study_of(PANEL, requests).summary["caveats"] if "never held" in each]
+
+    assert f"1 instrument, such as {PANEL.symbols[1]}." in caveat and "too weak to pay its costs" in caveat
+
+
 def test_a_book_must_be_of_its_span(study):
     with pytest.raises(ValueError, match="not of the panel's rows"):
         PortfolioStudy(PANEL, [study.segments[0]._replace(span=study.segments[1].span)], CONFIG)

@@ -146,8 +146,9 @@ class PortfolioAnalysis(Assessment):
         never_held = self.by_instrument.index[self.by_instrument["n_trades"] == 0]
         if self.column is None and len(never_held):
             yield (
-                f"It never held {counted(len(never_held), 'instrument')}, such as {never_held[0]}. One contract may "
-                "be too large for experience.initial_capital, or the bars too few to warm up."
+                f"It never held {counted(len(never_held), 'instrument')}, such as {never_held[0]}. An instrument is "
+                "left out while its signal is too weak to pay its costs, or to round to one contract at this "
+                "experience.initial_capital, and until it has warmed up."
             )
         if self.column is not None and is_delayed(panel).any():
             yield (
