@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from foxhunt_jax.evaluation import wording
-from foxhunt_jax.evaluation.challenge.wording import REPLAYED, main_figures, size_rows
+from foxhunt_jax.evaluation.challenge.wording import NO_TRADE, REPLAYED, has_traded, main_figures, size_rows
 
 if TYPE_CHECKING:
     from foxhunt_jax.evaluation.study import Reported
@@ -52,9 +52,11 @@ def _figures(summary: dict[str, Any], currency: str) -> list[tuple[str, str]]:
     return rows
 
 
-def _challenge(study: "Reported") -> tuple[Table, str, Table]:
+def _challenge(study: "Reported") -> tuple[Table | str, ...]:
     """Only the first columns of the sizes fit a terminal."""
     found = study.summary["challenge"]
+    if not has_traded(found):
+        return (NO_TRADE,)
     figures = main_figures(found, study.config.eval.significance, study.currency)
     rows = size_rows(found, study.currency)
     sizes = Table(*list(rows[0])[:SIZE_COLUMNS], box=None, padding=(0, 2, 0, 0), header_style="bold")

@@ -1,10 +1,13 @@
 import dataclasses
+import io
 import json
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 import foxhunt_jax as fx
+from foxhunt_jax.cli import summary_view
 from foxhunt_jax.env.challenge.attempt import Status
 from foxhunt_jax.env.challenge.config import ChallengeConfig
 from foxhunt_jax.evaluation.challenge import outcomes
@@ -187,3 +190,16 @@ def test_the_sizes_include_the_one_that_was_traded():
     assert EvalConfig().sizes_around(4) == list(range(1, 11))
     assert EvalConfig().sizes_around(50) == list(range(10, 101, 10))
     assert EvalConfig(sizes=7).sizes_around(2) == [2, 7]
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_attempts_that_never_traded_show_no_rate_no_interval_and_no_sizes(position, tmp_path):
+    bars = fx.load_bars(fx.named_market("noise", length=5000).bars, "ES")
+    study = fx.backtest(bars, np.full(len(bars), position), challenge(300, 200, max_days=2), out=tmp_path).study
+    console = Console(file=io.StringIO(), width=400)
+    summary_view.show(study, console)
+
+    for shown in (console.file.getvalue(), (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert ("No attempt at the challenge held a position" in shown) == (position == 0)
+        assert ("Its 90% interval" in shown) == ("Days to pass" in shown) == (position == 1)
+    assert len(study.summary["challenge"]["pass_rate_interval"]) == 2

@@ -13,6 +13,14 @@ OTHER_ACCOUNT = (
     "account that trades on without them."
 )
 REPLAYED = "By size, the orders of the policy's opening appetite are replayed, and do not follow the attempt."
+NO_TRADE = "No attempt at the challenge held a position, so none could pass."
+
+
+def has_traded(found: dict[str, Any]) -> bool:
+    """Whether any attempt held a position. A policy in the loop can trade where its replayed orders do not."""
+    could_not_be_flat = [found["pass_rate"], found["failures"]["drawdown"], found["failures"]["daily_loss"]]
+    has_ended_by_trading = any(share is not None and share > 0 for share in could_not_be_flat)
+    return has_ended_by_trading or any(row["largest_position"] for row in found["by_size"])
 
 
 def main_figures(found: dict[str, Any], significance: float, currency: str) -> dict[str, str]:
@@ -60,8 +68,8 @@ def challenge_caveats(found: dict[str, Any], is_in_sample: bool, looks_ahead: bo
     """`found` is from `challenge_summary`."""
     yield OTHER_ACCOUNT
     held = found["by_size"][-1]["largest_position"]
-    if not held:
-        yield "No attempt at the challenge held a position, so none could pass."
+    if not has_traded(found):
+        yield NO_TRADE
         return
     if math.isnan(found["pass_rate"]):
         yield "No attempt at the challenge ended before the bars did, so there is no pass rate. Give more days."
@@ -84,7 +92,7 @@ def challenge_caveats(found: dict[str, Any], is_in_sample: bool, looks_ahead: bo
             f"{percent(found['pass_rate_interval'][0])}, and the same orders on other days pass "
             f"{percent(found['shifted_pass_rate'])} of the time."
         )
-    if held < found["by_size"][-1]["contracts"]:
+    if 0 < held < found["by_size"][-1]["contracts"]:
         yield (
             f"No attempt at the challenge held more than {counted(held, 'contract')}, whatever its size. If the firm "
             "has no such cap, check instrument.margin_pct and experience.kelly_fraction."

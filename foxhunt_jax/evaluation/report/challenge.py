@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from foxhunt_jax.env.challenge.config import ChallengeConfig
 from foxhunt_jax.evaluation.assessment import Assessment
-from foxhunt_jax.evaluation.challenge.wording import REPLAYED, main_figures, size_rows
+from foxhunt_jax.evaluation.challenge.wording import NO_TRADE, REPLAYED, has_traded, main_figures, size_rows
 from foxhunt_jax.evaluation.report.drawing import BLUE, FAINT_BLUE, GREY, figure
 from foxhunt_jax.evaluation.report.markup import Html, card, grid, heading, pairs
 from foxhunt_jax.evaluation.wording import counted, money, percent
@@ -24,6 +24,9 @@ def cards(study: Assessment) -> Iterator[Html]:
     if found is None:
         return
     yield heading("The challenge")
+    if not has_traded(found):
+        yield card("The chance of passing", f"{_terms(study.config.challenge, study.currency)} {NO_TRADE}", wide=True)
+        return
     note = (
         f"{_terms(study.config.challenge, study.currency)} An attempt began on every trading day. They overlap, so "
         f"these {found['attempts']:,} are worth about {found['independent_attempts']:,.0f} separate ones."

@@ -13,6 +13,7 @@ from foxhunt_jax import __version__
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.assessment import Assessment
+from foxhunt_jax.evaluation.challenge.wording import has_traded
 from foxhunt_jax.evaluation.checks.baselines import FAST_BARS, SLOW_BARS, market_move_usd, usual_size
 from foxhunt_jax.evaluation.report import challenge, charts, explanation, exposure, learning, risk
 from foxhunt_jax.evaluation.report.markup import Html, between, bullets, card, grid, heading, pairs, tag
@@ -66,7 +67,9 @@ def _key_figures(study: Assessment) -> dict[str, str]:
     figures = wording.key_figures(summary, study.currency)
     figures["Worst day"] = money(summary["risk"]["worst_day_usd"], study.currency)
     if "challenge" in summary:
-        figures["Pass rate"] = percent(summary["challenge"]["pass_rate"])
+        figures["Pass rate"] = (
+            percent(summary["challenge"]["pass_rate"]) if has_traded(summary["challenge"]) else "no trades"
+        )
     else:
         figures["Worst week"] = money(summary["risk"]["worst_week_usd"], study.currency)
     return figures
