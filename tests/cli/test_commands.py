@@ -67,7 +67,7 @@ def test_a_backtest_of_a_run_on_its_own_bars_says_so_and_gives_no_verdict(foxhun
 
     summary = summary_in("out")
     assert (status, summary["verdict"]) == (0, None)
-    assert "in sample" in summary["in_sample"] and "in sample" in out
+    assert summary["in_sample"].startswith("All of these") and "in sample" in out
     assert pd.read_csv("out/trades.csv")["pnl_usd"].sum() == summary["total_pnl_usd"] > 0
 
 

@@ -47,12 +47,13 @@ def in_sample_note(
     """Why these bars give no verdict. Those before training's give none, as the policy has seen their future."""
     first = pd.Timestamp(trained_on["first_timestamp"])
     last = pd.Timestamp(trained_on["last_timestamp"])
-    seen = int((time[1:] <= last).sum())
-    if not seen:
+    seen = int((time <= last).sum())
+    if seen <= 1:  # the account opens at the first bar's close, so nothing is earned in that bar
         return None
+    count = "All" if seen == len(time) else f"{seen:,}"
     kind = "in sample" if time[-1] >= first else "older than the policy's training"
     return (
-        f"{seen:,} of these {len(time):,} bars are {kind}: the policy was trained on {first:%Y-%m-%d %H:%M} to "
+        f"{count} of these {len(time):,} bars are {kind}: the policy was trained on {first:%Y-%m-%d %H:%M} to "
         f"{last:%Y-%m-%d %H:%M} UTC. For a verdict, {cure}."
     )
 
