@@ -13,7 +13,7 @@ from foxhunt_jax.env.account.history import Book
 from foxhunt_jax.env.money import UNITS_PER_DOLLAR
 from foxhunt_jax.evaluation.portfolio.trades import carried_position, closing_position, portfolio_trades
 from foxhunt_jax.evaluation.record.track import Track
-from foxhunt_jax.evaluation.statistics import TRADING_DAYS, positive_or_nan
+from foxhunt_jax.evaluation.statistics import TRADING_DAYS, ends_run, positive_or_nan
 from foxhunt_jax.market.panel import Panel
 
 WEEKDAYS_A_YEAR = 365.25 * 5 / 7
@@ -135,8 +135,19 @@ def days_a_year(days: NDArray[np.datetime64]) -> float:
     return min(real_days_a_year(days), TRADING_DAYS)
 
 
+@dataclass(frozen=True, eq=False)
 class PortfolioTrack(Track[PortfolioAccount]):
     """Positions are sized on the initial capital, so nothing compounds: returns and drawdowns are shares of it."""
+
+    follows_training: bool = False  # whether it opens, flat, at the last row that its policy was trained on
+
+    @cached_property
+    def ends_day(self) -> NDArray[np.bool_]:
+        """By row. A last row of training is no day of the record, so it is counted with the day after."""
+        ends_day = ends_run(self.trading_day)
+        if self.follows_training:
+            ends_day[0] = False
+        return ends_day
 
     @property
     def real_days_a_year(self) -> float:

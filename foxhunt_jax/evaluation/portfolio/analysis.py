@@ -47,6 +47,7 @@ class PortfolioAnalysis(Assessment):
     config: Config
     _: KW_ONLY
     column: str | None = None  # the name of the user's positions; None for a policy's
+    follows_training: bool = False  # as in `PortfolioTrack`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +65,10 @@ class PortfolioAnalysis(Assessment):
         """One for each of `seed_numbers`."""
         judged = self.accounts if self.column is None else [each.from_first_request() for each in self.accounts]
         accounts = {(each.fold, each.seed): account for each, account in zip(self.segments, judged, strict=True)}
-        return [PortfolioTrack([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
+        return [
+            PortfolioTrack([accounts[fold, seed] for fold in self.fold_numbers], self.follows_training)
+            for seed in self.seed_numbers
+        ]
 
     @cached_property
     def positions(self) -> pd.DataFrame:

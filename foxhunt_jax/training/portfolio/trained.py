@@ -79,6 +79,7 @@ class TrainedPortfolio(NamedTuple):
             panel,
             [PortfolioSegment(0, config.train.seed, span, account)],
             config,
+            follows_training=span.start == last_trained,
             data_hash=panel.digest(),
             in_sample=in_sample_note(bars.time, self.data, "add later bars to these"),
             features=self.layout.columns,

@@ -170,6 +170,9 @@ def test_a_portfolio_is_refitted_and_its_account_carries_on(tmp_path_factory, tm
     before = fx.Run(run.path, policy_number=0).backtest(portfolios.panel_until(first + 20))
     requests = forward.pivot(index="timestamp", columns="symbol", values="request").to_numpy()
     np.testing.assert_array_equal(requests[:20], before.segments[0].book.requests[:20])
+    whole = fx.Run(run.path, policy_number=0).backtest(portfolios.panel_until(first + 40), out=tmp_path / "backtest")
+    assert whole.summary["trading_days"] == whole.summary["days_alive"] == run.forward["trading_days"] == 40
+    assert whole.null.daily_pnl.shape == whole.tracks[0].daily_pnl.shape == (40,)
 
     rewritten = portfolios.TABLES.bars.copy()
     at = rewritten.index[rewritten["date"] == portfolios.DATES[500]][2]

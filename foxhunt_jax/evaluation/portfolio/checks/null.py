@@ -45,7 +45,8 @@ def portfolio_null(panel: Panel, tracks: Sequence[PortfolioTrack]) -> NullDistri
 
     costs = np.mean([np.concatenate([each.book.costs.sum(axis=1) for each in seed.accounts]) for seed in tracks], 0)
     costs_usd = costs / UNITS_PER_DOLLAR
-    daily_pnl = pd.Series(by_row - costs_usd).groupby(track.trading_day).sum()
+    day_number = np.cumsum(track.ends_day) - track.ends_day
+    daily_pnl = pd.Series(by_row - costs_usd).groupby(day_number).sum()
     return NullDistribution(totals - costs_usd.sum(), daily_pnl.to_numpy())
 
 
