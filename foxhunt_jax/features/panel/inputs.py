@@ -17,6 +17,7 @@ from foxhunt_jax.market.panel import CARRY, Panel
 CLIP = 4
 RETURN_ROWS = (1, 5, 21, 63, 126, 252)
 CROSSOVER_SPANS = (4, 8, 16, 32, 64)
+ASSET_CLASS = "asset_class"  # the family of the flags that say which class an instrument is in
 SHARED_BY_CLASS = ("return_5", "return_21", "return_63", "return_252", "trend_16", "carry_60")
 LONG_RUN_ROWS = 1260
 CHANNEL_ROWS = 160
@@ -139,5 +140,5 @@ def family_of(name: str) -> str:
     if name.endswith(" (yours)"):
         return name.removesuffix(" (yours)")
     if name.startswith("is_"):
-        return "asset_class"
+        return ASSET_CLASS
     return stem if span.isdigit() else name

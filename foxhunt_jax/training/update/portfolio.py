@@ -12,6 +12,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import book
 from foxhunt_jax.env.account.terms import with_costs_and_margin
 from foxhunt_jax.errors import InputError
+from foxhunt_jax.features.panel.inputs import ASSET_CLASS, family_of
 from foxhunt_jax.market.currency import DOLLAR
 from foxhunt_jax.market.panel import Panel
 from foxhunt_jax.policy.portfolio import Observations
@@ -45,7 +46,10 @@ class PortfolioRetraining:
         return table_of(self.bars, self.trained.layout.columns_read)
 
     def features(self) -> NamedFeatures:
-        return NamedFeatures(self.seen.features.names, self.seen.features.values, self.seen.risk.is_live)
+        """Without the flags of asset classes, which never change for an instrument."""
+        names, values = self.seen.features
+        kept = [column for column, name in enumerate(names) if family_of(name) != ASSET_CLASS]
+        return NamedFeatures([names[column] for column in kept], values[..., kept], self.seen.risk.is_live)
 
     def forward_account(self, first: int, policies: Policies, earlier_orders: pd.DataFrame | None) -> ForwardAccount:
         panel = self.bars[first:]

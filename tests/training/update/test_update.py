@@ -173,6 +173,8 @@ def test_a_portfolio_is_refitted_and_its_account_carries_on(tmp_path_factory, tm
     whole = fx.Run(run.path, policy_number=0).backtest(portfolios.panel_until(first + 40), out=tmp_path / "backtest")
     assert whole.summary["trading_days"] == whole.summary["days_alive"] == run.forward["trading_days"] == 40
     assert whole.null.daily_pnl.shape == whole.tracks[0].daily_pnl.shape == (40,)
+    left_out = {*run.portfolio.features} - {drift["feature"] for drift in run.forward["drift"]}
+    assert left_out == {f"is_{name}" for name in run.portfolio.layout.classes} != set()
 
     rewritten = portfolios.TABLES.bars.copy()
     at = rewritten.index[rewritten["date"] == portfolios.DATES[500]][2]
