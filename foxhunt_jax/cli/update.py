@@ -61,7 +61,7 @@ def _what_it_trades_on(run: "fx.Run") -> str:
 
     if run.is_portfolio:
         families = dict.fromkeys(map(family_of, run.portfolio.features))
-        return f"is never held flat, and reads all of these features: {', '.join(families)}."
+        return f"trades on a signal that it computes from these features: {', '.join(families)}."
     return explain_final(run.config, run.extensions, run.final_state).description
 
 

@@ -5,6 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from tests.deploy import portfolios
 from tests.training.runs import following
 
 
@@ -47,3 +48,14 @@ def test_refusals_change_nothing(foxhunt, later, smoke_frame, tmp_path):
         status, _, err = foxhunt(line)
         assert (status, message in err) == (2, True), err
     assert not (tmp_path / "run" / "updates").exists()
+
+
+def test_a_portfolios_update_names_the_features_of_the_new_policy(foxhunt, tmp_path_factory, tmp_path):
+    shutil.copytree(portfolios.trained_run(tmp_path_factory.getbasetemp()).path, tmp_path / "run")
+    portfolios.bars_until(portfolios.LAST_TRAINED + 5).to_parquet("bars.parquet")
+    portfolios.TABLES.fx.to_parquet("fx.parquet")
+
+    status, out, _ = foxhunt("update bars.parquet --fx fx.parquet --run run")
+
+    assert status == 0
+    assert "Policy 1 trades on a signal that it computes from these features: classic_rule, return, trend," in out
