@@ -47,6 +47,7 @@ class PortfolioAnalysis(Assessment):
     config: Config
     _: KW_ONLY
     column: str | None = None  # the name of the user's positions; None for a policy's
+    follows_training: bool = False  # as in `PortfolioTrack`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +65,10 @@ class PortfolioAnalysis(Assessment):
         """One for each of `seed_numbers`."""
         judged = self.accounts if self.column is None else [each.from_first_request() for each in self.accounts]
         accounts = {(each.fold, each.seed): account for each, account in zip(self.segments, judged, strict=True)}
-        return [PortfolioTrack([accounts[fold, seed] for fold in self.fold_numbers]) for seed in self.seed_numbers]
+        return [
+            PortfolioTrack([accounts[fold, seed] for fold in self.fold_numbers], self.follows_training)
+            for seed in self.seed_numbers
+        ]
 
     @cached_property
     def positions(self) -> pd.DataFrame:
@@ -146,8 +150,9 @@ class PortfolioAnalysis(Assessment):
         never_held = self.by_instrument.index[self.by_instrument["n_trades"] == 0]
         if self.column is None and len(never_held):
             yield (
-                f"It never held {counted(len(never_held), 'instrument')}, such as {never_held[0]}. One contract may "
-                "be too large for experience.initial_capital, or the bars too few to warm up."
+                f"It never held {counted(len(never_held), 'instrument')}, such as {never_held[0]}. An instrument is "
+                "left out while its signal is too weak to pay its costs, or to round to one contract at this "
+                "experience.initial_capital, and until it has warmed up."
             )
         if self.column is not None and is_delayed(panel).any():
             yield (
