@@ -28,6 +28,7 @@ from foxhunt_jax.training.problem import (
     count_updates,
     make_market,
     make_plan,
+    stand_in_state,
 )
 from foxhunt_jax.training.scoring.challenge import as_evaluated, measure_frontier, with_random_appetites
 from foxhunt_jax.training.scoring.evaluate import (
@@ -56,6 +57,9 @@ class Job(NamedTuple):
     def folder(self, run: Path) -> Path:
         name = f"seed{self.seed}-fold{self.number}" if self.fold.eval else "final"
         return run / "checkpoints" / name
+
+    def plan(self, config: Config) -> Plan:
+        return make_plan(config, self.fold.train, self.seed, self.number)
 
 
 def jobs_of(folds: list[Fold], config: TrainConfig) -> list[Job]:
@@ -109,21 +113,16 @@ def run_job(
     report: Callable[[float, Log], None],
 ) -> Progress:
     """Finishes the job from its newest checkpoint, with `previous` as a warm start. `report` gets the share done."""
-    plan = make_plan(problem.config, job.fold.train, job.seed, job.number)
     marks = milestones(problem.config)
     progress = _restore(problem, job, run)
     if progress is None:
-        progress = Progress(
-            state=begin(problem, plan, previous, job.fold.validation), chosen=None, log={}, evaluation=None
-        )
+        state = begin(problem, job.plan(problem.config), previous, job.fold.validation)
+        progress = Progress(state=state, chosen=None, log={}, evaluation=None)
     if progress.rows == len(marks):
         return progress
 
     progress = progress._replace(state=kernels.committed(progress.state))
-    market = make_market(problem, progress.state)
-    if problem.config.train.objective == "pass":
-        market = with_random_appetites(problem, market, job.fold.train, job.seed)
-    trainer = _Trainer(problem, job.fold, plan, market, devices)
+    trainer = _make_trainer(problem, job, progress.state, devices)
     saved_rows = progress.rows
     try:
         with trainer.room_to_train(progress.state):
@@ -138,6 +137,21 @@ def run_job(
             checkpoints.save(job.folder(run), progress.rows, progress)
         raise
     return progress
+
+
+def compile_training(problem: Problem, job: Job, devices: Devices) -> None:
+    """For all the jobs, which can meanwhile fit their forecasts. Each of them would meet any error again."""
+    with jax.default_device(devices[0]):  # as the jobs have it, since JAX traces again under another
+        state = kernels.committed(stand_in_state(problem))
+        trainer = _make_trainer(problem, job, state, devices)
+        memory.training_bytes(fit.train_until, *trainer.arguments(state))
+
+
+def _make_trainer(problem: Problem, job: Job, state: TrainState, devices: Devices) -> "_Trainer":
+    market = make_market(problem, state)
+    if problem.config.train.objective == "pass":
+        market = with_random_appetites(problem, market, job.fold.train, job.seed)
+    return _Trainer(problem, job.fold, job.plan(problem.config), market, devices)
 
 
 def _restore(problem: Problem, job: Job, run: Path) -> Progress | None:
@@ -173,9 +187,12 @@ class _Trainer:
     def room_to_train(self, state: TrainState) -> contextlib.AbstractContextManager[None]:
         if len(self.devices) > 1:  # divided lanes are another program, which is not measured
             return contextlib.nullcontext()
-        params = self.problem.params
-        arguments = (params, state, self.market, self.plan, self.plan.updates, kernels.traceable(self.problem.backend))
-        return memory.room_to_train(params.agent, fit.train_until, *arguments)
+        return memory.room_to_train(self.problem.params.agent, fit.train_until, *self.arguments(state))
+
+    def arguments(self, state: TrainState) -> tuple[Any, ...]:
+        """Those of `train_until`, for the whole job."""
+        backend = kernels.traceable(self.problem.backend)
+        return self.problem.params, state, self.market, self.plan, self.plan.updates, backend
 
     def next_row(self, progress: Progress, marks: list[Milestone]) -> Progress:
         mark = marks[progress.rows]

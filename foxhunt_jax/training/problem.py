@@ -227,6 +227,14 @@ def blank_state(config: Config, extensions: Extensions = NO_EXTENSIONS) -> Train
     return _with_blank_frontier(init_state.eval_shape(params, plan, encoder.scaler, encoder.forecast, *sizes), config)
 
 
+def stand_in_state(problem: Problem) -> TrainState:
+    """Of the right shapes, and with nothing fitted. It is only to compile for."""
+    encoder = _blank_encoder(problem.config, problem.feature_set)
+    shapes = blank_state(problem.config, problem.extensions)
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    return zeros._replace(forecast=encoder.forecast, carried=zeros.carried._replace(scaler=encoder.scaler))
+
+
 def _with_blank_frontier(state: TrainState, config: Config) -> TrainState:
     return state._replace(frontier=BLANK_FRONTIER if config.train.objective == "pass" else None)
 

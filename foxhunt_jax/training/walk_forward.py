@@ -5,6 +5,7 @@ import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,7 @@ from foxhunt_jax.training.extensions import NO_EXTENSIONS, Extensions
 from foxhunt_jax.training.folds import folds_of
 from foxhunt_jax.training.guards import memory
 from foxhunt_jax.training.guards.checks import check_features, check_read_with, check_unseen_by_search
-from foxhunt_jax.training.job import Job, Log, Progress, jobs_of, run_job
+from foxhunt_jax.training.job import Job, Log, Progress, compile_training, jobs_of, run_job
 from foxhunt_jax.training.logs import Reporter
 from foxhunt_jax.training.portfolio.walk_forward import train_portfolio
 from foxhunt_jax.training.problem import Problem, blank_state, make_problem
@@ -72,6 +73,7 @@ def train(
     study = None
     with contextlib.ExitStack() as held:
         held.enter_context(threadpool_limits(1, "blas"))  # jobs fit at once, and each would take every core
+        held.enter_context(jax.default_device(groups[0][0]))  # as in the jobs' threads, to share what they trace
         with sharding.together():
             _check_fits_in_memory(problem, jobs)
             folder.join(out, problem.bars, problem.config, "train", extensions.record, defaults)
@@ -82,6 +84,8 @@ def train(
             folder.note_hours(out, problem.bars[jobs[0].fold.eval.start :])
             folder.note_machine(out, problem.backend)
             report = held.enter_context(logs.reporting(jobs, problem.backend, out, is_shown=progress))
+        if devices_per_job == 1 and not jobs[0].folder(out).exists():  # a resumed run may have nothing left to train
+            held.enter_context(ThreadPoolExecutor(1)).submit(compile_training, problem, jobs[0], groups[0])
         with sharding.together(), memory.within_memory(problem.params.agent):
             _train_side_by_side(problem, jobs, out, groups, report)
         with sharding.together(), memory.within_memory(problem.params.agent):

@@ -68,7 +68,7 @@ def _bytes_of(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _training_bytes(program: Any, *arguments: Any) -> int:
+def training_bytes(program: Any, *arguments: Any) -> int:
     """As XLA counts for the jitted `program`, whose compilation the next call reuses."""
     with _compiling:
         sizes = program.lower(*arguments).compile().memory_analysis()
@@ -81,13 +81,13 @@ def _check_training(size: int, agent: Agent, trials: int) -> None:
 
 
 def check_training_fits(agent: Agent, program: Any, *arguments: Any, trials: int = 1) -> None:
-    _check_training(_training_bytes(program, *arguments), agent, trials)
+    _check_training(training_bytes(program, *arguments), agent, trials)
 
 
 @contextlib.contextmanager
 def room_to_train(agent: Agent, program: Any, *arguments: Any) -> Iterator[None]:
     """Threads whose updates are larger than `jobs_that_fit` allowed for take turns."""
-    size = _training_bytes(program, *arguments)
+    size = training_bytes(program, *arguments)
     turn = _training_large if size > SMALL_UPDATE_BYTES else contextlib.nullcontext()
     with turn:
         _check_training(size, agent, trials=1)
