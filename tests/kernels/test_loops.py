@@ -35,6 +35,47 @@ def test_inputs_and_params_may_be_shared_or_by_lane(backend):
     assert records == {"half": [[50, 1, -48], [50, 102, -46]], "is_odd": [[False] * 3] * 2}
 
 
+def echo(total, inputs, scale):
+    return total + scale * jnp.float32(inputs), (inputs, total, np.int32(7))
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        np.array([True, False, True]),
+        np.int8([-128, 127, 3]),
+        np.uint8([255, 0, 3]),
+        np.int16([-300, 0, 3]),
+        np.int32([-70_000, 9, 1, 9, 3])[::2],
+        np.broadcast_to(np.int32(5), 3),
+        np.int64([-70_000, 0, 3]),
+        np.float32([-0.5, 0.25, 3]),
+        np.float64([-0.5, 0.25, 3]),
+    ],
+    ids=lambda inputs: f"{inputs.dtype}-{inputs.strides[0]}",
+)
+def test_one_lane_reads_inputs_of_any_type_and_stride(inputs):
+    start = np.float32([1])
+    first, second, third = inputs.tolist()
+
+    final, records = listed(kernels.replay(echo, start, inputs, np.float32(2), backend="numba"))
+
+    assert final == [1 + 2 * (first + second + third)]
+    assert records == ([[first], [second], [third]], [[1], [1 + 2 * first], [1 + 2 * (first + second)]], [[7]] * 3)
+    assert start.tolist() == [1]
+
+
+def test_one_lane_through_no_bars_keeps_its_state():
+    assert listed(kernels.replay(accumulate, np.int32([5]), BARS[:0], (), backend="numba")) == ([5], [])
+
+
+def test_one_lane_refuses_inputs_of_different_lengths():
+    inputs = {"own": BARS, "shared": BARS[:2]}
+    params = {"own": np.int32(1), "shared": np.int32(1)}
+    with pytest.raises(ValueError, match="same number of bars"):
+        kernels.replay(weigh, LANES[:1], inputs, params, backend="numba")
+
+
 @pytest.mark.parametrize("lanes", [1, 15, 17, 33, 81, 161])
 def test_any_number_of_lanes_is_run(backend, lanes):
     own = np.arange(lanes, dtype=np.int32)

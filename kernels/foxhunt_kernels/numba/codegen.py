@@ -70,7 +70,7 @@ class MemoryLayout(NamedTuple):
         return index if index < self.state_size else self.first_output + index - self.state_size
 
 
-class _LLVMLanguage(NamedTuple):
+class LLVMLanguage(NamedTuple):
     """LLVM's assembly over vectors of `width` lanes, or over scalars if `width` is 1."""
 
     width: int
@@ -165,7 +165,7 @@ def _if_taken(merge: Merge) -> Value:
 
 def _block_lines(program: Program, layout: MemoryLayout) -> Iterator[str]:
     """The loads, the program and the stores, for one vector of lanes."""
-    language = _LLVMLanguage(layout.vector_width)
+    language = LLVMLanguage(layout.vector_width)
     for row, value in enumerate(program.inputs):
         if row in layout.shared_inputs:
             yield from language.load_shared(value, layout.shared_inputs.index(row))

@@ -13,6 +13,7 @@ from foxhunt_kernels.memo import computed_once
 from foxhunt_kernels.numba.codegen import VECTOR_LANES, MemoryLayout, assembly
 from foxhunt_kernels.numba.kernels import WORD_BYTES, act_in_lane, replay_lanes
 from foxhunt_kernels.numba.machine_code import MachineCode, compile_assembly
+from foxhunt_kernels.numba.one_lane import replay_one_lane
 from foxhunt_kernels.table import table_rows
 from foxhunt_kernels.tracing.program import Program
 from foxhunt_kernels.tracing.signature import (
@@ -114,6 +115,11 @@ def replay(
 ) -> tuple[Any, Any]:
     arguments, signature = flatten(state, inputs, params)
     traced = trace_step(step, signature, keep)
+    if rows is None and arguments.lanes == 1 and not arguments.lane_inputs:
+        table = _stack_words(arguments.state_and_params, (1,))
+        records = replay_one_lane(traced, table, arguments.shared_inputs)
+        return keep(state_from_words(table[: signature.state_size], like=state)), traced.records_from_words(records)
+
     if rows is None:
         row_count = arguments.bars
         rows = np.arange(row_count, dtype=np.int32)
