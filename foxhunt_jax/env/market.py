@@ -73,6 +73,7 @@ def make_steps(bars: Bars, config: ExperienceConfig, sides: Sides | None = None)
     is_last = np.zeros(len(bars) - 1, bool)
     is_last[-1:] = True
     may_hold = may_hold_in(bars, config.trading_hours, config.flat_before_close)[1:]
+    day = bars.trading_day.view(np.int64)  # NumPy compares integers four times as fast as dates
     steps = Bar(
         previous_close=bars.close[:-1],
         level=np.abs(bars.close[:-1] + bars.shift[:-1]),
@@ -84,7 +85,7 @@ def make_steps(bars: Bars, config: ExperienceConfig, sides: Sides | None = None)
         max_buy=sides.can_buy[1:] * ANY_SIZE,
         max_sell=sides.can_sell[1:] * ANY_SIZE,
         is_roll=bars.is_roll[1:],
-        starts_day=bars.trading_day[1:] != bars.trading_day[:-1],
+        starts_day=day[1:] != day[:-1],
         is_last=is_last,
         crossing=jax.tree.map(lambda ticks: ticks[1:], crossing_ticks(bars)),
     )

@@ -113,13 +113,14 @@ def replay_orders(bars: Bars, orders: Order, steps: Bar, terms: Terms) -> Backte
     if orders.prices is not None:
         steps = with_parts(steps, bars)
     outcomes, equity = replay_outcomes(orders, steps, terms)
-    position_at_close = np.where(outcomes.liquidated.bars_held, 0, outcomes.position)
+    position_at_close = np.append(np.int32(0), outcomes.position)
+    position_at_close[1:][outcomes.liquidated.bars_held != 0] = 0
     by_bar = {
         "timestamp": bars.time,
         "request": orders.request,
         "order_type": pd.Categorical.from_codes(orders.order_type, dtype=_ORDER_TYPES, validate=False),
         "urgency": pd.Categorical.from_codes(orders.urgency, dtype=_URGENCIES, validate=False),
-        "position": np.append(np.int32(0), position_at_close),
+        "position": position_at_close,
         "equity": equity,
     }
     trades = trade_log(bars, outcomes, terms.instrument)

@@ -60,7 +60,7 @@ def sides_of(
 ) -> tuple[Sides, LiquidityState]:
     """`tradable_sides`, of prices in any whole unit."""
     has_volume = state.has_volume or bool((volume > 0).any())
-    is_empty = (volume == 0) & has_volume
+    is_empty = volume == 0 if has_volume else np.zeros(len(volume), bool)
     locked = np.zeros(len(days), np.int8)
     after = _find_locks(tuple(state[1:]), days, high, low, close, is_empty, locked)
     sides = Sides(can_buy=~is_empty & (locked <= 0), can_sell=~is_empty & (locked >= 0))
