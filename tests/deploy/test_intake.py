@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import foxhunt_jax as fx
-from foxhunt_jax.deploy.feed import finished
+from foxhunt_jax.deploy.feed import checksums, finished
+from foxhunt_jax.deploy.feed.contract_bars import ContractBar
 from foxhunt_jax.market.clock import DATES, Exchange
 from foxhunt_jax.market.hours.usual import usual_calendar
 from foxhunt_jax.market.instrument import InstrumentConfig, resolve_instrument
@@ -116,6 +117,17 @@ def test_an_indicator_that_warms_up_again_or_differs_in_its_last_bits_is_no_chan
     bars = pd.concat([history.tail(10), after(history, [1.0])], ignore_index=True)
     bars["signal"] = (bars["signal"] * (1 + 1e-12)).where(bars.index > 3)
     assert short_two(run, history).update(given(bars)).equity_usd == 249_895.5
+
+
+def test_a_bar_is_missed_only_between_two_of_its_own_contract():
+    def bar(time, contract):
+        return ContractBar(time, contract, open=1, high=1, low=1, close=1, volume=1.0, columns={})
+
+    known = checksums.as_table([checksums.checksum_of(bar(time, "ESH24"), ()) for time in (1, 2, 3)])
+
+    assert len(checksums.check_none_deleted(known, [bar(1, "ESH24"), bar(3, "ESM24")], False)) == 3
+    with pytest.raises(fx.InputError, match="is now left out"):
+        checksums.check_none_deleted(known, [bar(1, "ESH24"), bar(3, "ESH24"), bar(3, "ESM24")], False)
 
 
 def test_a_changed_bar_among_mappings_is_refused(run, history):

@@ -94,10 +94,11 @@ def _check_added(known: BarChecksums, at: int, given: BarChecksum, accepts_corre
 
 def check_none_deleted(known: BarChecksums, bars: list[ContractBar], accepts_correction: bool) -> BarChecksums:
     """One call's `bars` must hold every known bar from each contract's first among them to its last."""
-    if len(bars) < 2:
+    contracts = {bar.contract for bar in bars}
+    if len(contracts) == len(bars):  # none has two bars, between which one could be missing
         return known
     is_deleted = np.zeros(len(known), bool)
-    for contract in {bar.contract for bar in bars}:
+    for contract in contracts:
         times = [bar.time for bar in bars if bar.contract == contract]
         is_in_span = (times[0] < known[:, TIME]) & (known[:, TIME] < times[-1])
         is_due = is_in_span & (known[:, CONTRACT] == _of_text(contract))
