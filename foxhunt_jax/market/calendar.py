@@ -32,15 +32,14 @@ class Calendar(NamedTuple):
 
     def locate(self, time: int) -> tuple[int, int]:
         """The day by the clock, and how far into it the time is on the exchange's wall clock."""
-        return divmod(_wall_time(time, self.exchange.zone) + self.exchange.lead, DAY)
+        return _locate(time, self.exchange)
 
     def trading_day(self, time: int) -> int:
         return self.day_and_second(time)[0]
 
     def day_and_second(self, time: int) -> tuple[int, int]:
         """What `Exchange.day` and `Exchange.second_of_day` give for one bar, a hundred times faster."""
-        day, into_day = self.locate(time)
-        return _trading_day(self.exchange.closures, day), (into_day - self.exchange.lead) % DAY // SECOND
+        return _day_and_second(time, self.exchange)
 
     def after(self, time: int) -> int:
         """When the bar after the one that opens at `time` is due."""
@@ -149,6 +148,17 @@ class Calendar(NamedTuple):
         wall = day * DAY + into_day - self.exchange.lead
         moment = datetime.datetime(1970, 1, 1, tzinfo=ZoneInfo(self.exchange.zone))
         return int((moment + datetime.timedelta(seconds=wall // SECOND)).timestamp()) * SECOND
+
+
+@functools.lru_cache  # a live account asks about each bar's time some ten times
+def _locate(time: int, exchange: Exchange) -> tuple[int, int]:
+    return divmod(_wall_time(time, exchange.zone) + exchange.lead, DAY)
+
+
+@functools.lru_cache
+def _day_and_second(time: int, exchange: Exchange) -> tuple[int, int]:
+    day, into_day = _locate(time, exchange)
+    return _trading_day(exchange.closures, day), (into_day - exchange.lead) % DAY // SECOND
 
 
 @functools.lru_cache

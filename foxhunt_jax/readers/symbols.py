@@ -1,5 +1,6 @@
 """One symbol, as an exchange or a vendor spells it: its root, and the month of its contract if it names one."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -70,6 +71,7 @@ class Contract(NamedTuple):
     is_outright: bool = True
 
 
+@functools.lru_cache  # a live account asks for its own symbol's root at every bar
 def parse_symbol(symbol: str, month: int) -> Contract:
     """`month` is that of the bar, which settles a short year. With 0, only the root can be relied on."""
     text = _DECORATION.sub("", symbol.upper())
