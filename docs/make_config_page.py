@@ -1,5 +1,8 @@
 """Writes config.md from the config's own fields: python docs/make_config_page.py"""
 
+import ast
+import inspect
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -86,11 +89,22 @@ def profiles() -> Iterator[str]:
         yield f"| `{name}` | {', '.join(changes) or 'nothing'} |"
 
 
+def field_docstrings(section: type) -> dict[str, str]:
+    """By key: the string that follows each field in the class's source."""
+    [definition] = ast.parse(inspect.getsource(section)).body
+    return {
+        field.target.id: following.value.value
+        for field, following in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr)
+    }
+
+
 def sections() -> Iterator[str]:
     for table, section in Config():
         yield f"\n## `[{table}]`\n\n{PURPOSES[table]}\n\n| key | default | meaning |\n|---|---|---|"
+        docstrings = field_docstrings(type(section))
         for key, default in section.model_dump(mode="json").items():
-            meaning = " ".join(type(section).model_fields[key].description.split())
+            meaning = " ".join(docstrings[key].split())
             yield f"| `{key}` | {'' if default is None else f'`{json.dumps(default)}`'} | {meaning} |"
 
 

@@ -14,7 +14,8 @@ TINIEST = 1e-30  # the learners and the rule compute in float32, where much less
 class Section(BaseModel):
     """A table of the config: immutable, hashable, and strict about keys. A field's docstring is its manual entry."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    # With `use_attribute_docstrings`, every process would search its modules for each section's source, and parse it.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
     @classmethod
