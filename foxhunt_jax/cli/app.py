@@ -256,7 +256,8 @@ def _skip_last_collection() -> None:
 
 def main() -> None:
     # The libraries make a million objects that live to the end, and searching those for cycles takes up to a second.
-    gc.set_threshold(100_000)
+    # `predict` is run at every bar, and ends too soon for garbage to matter.
+    gc.set_threshold(1_000_000 if sys.argv[1:2] == ["predict"] else 100_000)
     atexit.register(_skip_last_collection)
     logging.basicConfig(format="Note: %(message)s")
     try:
