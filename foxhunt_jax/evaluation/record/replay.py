@@ -28,7 +28,7 @@ from foxhunt_jax.evaluation.terms import Terms
 class _CompactOutcome(NamedTuple):
     """An `Outcome` without the reward, and without what its fills only copy from the rules or the bar.
 
-    Writing a number for every bar takes longer than working it out, so each one that is left out saves about 2%.
+    Each number is kept for every bar, so those that are left out save memory, and room in the cache.
     """
 
     value: Money
