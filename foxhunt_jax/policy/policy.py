@@ -1,6 +1,6 @@
 """A trained policy: the one way from features and an account to an order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,6 +53,10 @@ class Policy:
         encoder = self.encoder if appetite is None else self.encoder._replace(appetite=appetite)
         _, choices = self._stepwise.trade(ledger, encoder.read(*window).inputs, step, number)
         return _checked(rows_of(choices, 0))
+
+    def preferring_flat(self) -> "Policy":
+        """One that asks for no position, whatever it sees."""
+        return replace(self, actor=self.actor._replace(weights=self.actor.weights.preferring_flat()))
 
     def window_after(self, features: NDArray[np.float64], memory: NDArray[np.float32] | None = None) -> Window:
         """At the last of these bars. `memory` is the forecast's before the first, unless that begins a file."""

@@ -179,7 +179,7 @@ class Run:
         """The final fit's, under the costs and limits of a `checked` config."""
         policy = make_policy(config, self.extensions, self.final_state, rules)
         if has_nothing_to_trade(self.config, self.extensions, policy.encoder.forecast):
-            return replace(policy, actor=policy.actor._replace(weights=policy.actor.weights.preferring_flat()))
+            return policy.preferring_flat()
         return policy
 
     def calendar(self, exchange: Exchange) -> Calendar:

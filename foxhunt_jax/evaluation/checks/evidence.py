@@ -8,7 +8,7 @@ import numpy as np
 from foxhunt_jax.evaluation.checks.null import NullDistribution
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.config import EvalConfig
-from foxhunt_jax.evaluation.record.track import Track
+from foxhunt_jax.evaluation.record.track import Track, mean_daily_pnl
 from foxhunt_jax.evaluation.significance import (
     block_bootstrap,
     bootstrap_interval,
@@ -39,7 +39,7 @@ def gather_evidence(tracks: Sequence[Track], null: NullDistribution, stress: Str
     trials = config.trials
     significance = config.significance
     days_a_year = tracks[0].days_a_year
-    daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
+    daily_pnl = mean_daily_pnl(tracks)
     # The draws are seeded, so every seed's resamples are of the same days.
     sharpes_by_seed = [sharpe(block_bootstrap(track.daily_returns), config.min_days, days_a_year) for track in tracks]
     gain_over_null = (daily_pnl - null.daily_pnl).round(4)

@@ -21,7 +21,7 @@ from foxhunt_jax.evaluation.record.lanes import rerun
 from foxhunt_jax.evaluation.record.packed import pack_with_prices
 from foxhunt_jax.evaluation.record.replay import replay_outcomes
 from foxhunt_jax.evaluation.record.result import AccountHistory
-from foxhunt_jax.evaluation.record.track import TrackRecord, mean_by_day
+from foxhunt_jax.evaluation.record.track import TrackRecord, mean_by_day, mean_daily_pnl
 from foxhunt_jax.evaluation.significance import deflated_sharpe, total_interval
 from foxhunt_jax.market.prices.quotes import is_quoted_at_open, spread_at_open
 
@@ -64,7 +64,7 @@ def find_hurdles(tracks: Sequence[TrackRecord], null: NullDistribution, config: 
         yield tested("volume", share, mean_by_day(tracks, partial(_within_the_volume, share=share)))
 
     if any(possible_roll_gaps(account.bars).any() for account in accounts):
-        daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
+        daily_pnl = mean_daily_pnl(tracks)
         made = made_in_gaps(tracks)
         made_by_the_null = made.in_all - made.by_timing
         yield tested("gaps", np.nan, daily_pnl - made.in_all, null.daily_pnl - made_by_the_null)

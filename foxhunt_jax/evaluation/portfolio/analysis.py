@@ -21,6 +21,7 @@ from foxhunt_jax.evaluation.portfolio.checks.null import portfolio_null
 from foxhunt_jax.evaluation.portfolio.checks.replays import portfolio_baselines, portfolio_stress
 from foxhunt_jax.evaluation.portfolio.figures import breakdown, portfolio_figures, regression
 from foxhunt_jax.evaluation.record.figures import Figures
+from foxhunt_jax.evaluation.record.track import mean_daily_pnl
 from foxhunt_jax.evaluation.risk.breaches import LimitsReached
 from foxhunt_jax.evaluation.statistics import sharpe
 from foxhunt_jax.evaluation.wording import LABELS, counted, number, percent
@@ -121,7 +122,7 @@ class PortfolioAnalysis(Assessment):
         return [{"scale": scale} for scale in SCALES]
 
     def _further_summary(self) -> dict[str, Any]:
-        daily_pnl = np.mean([track.daily_pnl for track in self.tracks], axis=0)
+        daily_pnl = mean_daily_pnl(self.tracks)
         return {
             "baseline_sharpes": self.baseline_sharpes,
             "regression": regression(daily_pnl, self.baselines, self.tracks[0]),

@@ -9,6 +9,7 @@ from foxhunt_jax.env.money import Money
 from foxhunt_jax.env.resting.exits import Intrabar
 from foxhunt_jax.evaluation.record.assumed_fills import is_limit_fill
 from foxhunt_jax.evaluation.record.result import AccountHistory
+from foxhunt_jax.market.clock import latest_index
 
 
 def worst_equity(account: AccountHistory) -> NDArray[np.float64]:
@@ -87,7 +88,7 @@ def opening_equity(account: AccountHistory) -> Money:
     """By step, the equity with which its day began. A breach restarts the account, and so begins a day too."""
     follows_breach = np.append(False, account.outcomes.breached[:-1])
     begins_day = np.asarray(account.steps.starts_day) | follows_breach
-    first_step_of_day = np.maximum.accumulate(np.where(begins_day, np.arange(len(begins_day)), 0))
+    first_step_of_day = latest_index(begins_day, before_first=0)
     return money.from_dollars(account.curve[first_step_of_day])
 
 

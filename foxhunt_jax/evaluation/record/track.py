@@ -125,3 +125,8 @@ def running_total(curves: Iterable[np.ndarray]) -> np.ndarray:
     for curve in curves:
         joined.append(curve + joined[-1][-1] if joined else curve)
     return np.concatenate(joined)
+
+
+def mean_daily_pnl(tracks: Sequence[Track]) -> np.ndarray:
+    """Over the seeds."""
+    return np.mean([track.daily_pnl for track in tracks], axis=0)

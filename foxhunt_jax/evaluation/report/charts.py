@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from foxhunt_jax.evaluation import wording
 from foxhunt_jax.evaluation.analysis import Analysis
 from foxhunt_jax.evaluation.assessment import Assessment
+from foxhunt_jax.evaluation.record.track import mean_daily_pnl
 from foxhunt_jax.evaluation.report.drawing import (
     AMBER,
     BLUE,
@@ -62,7 +63,7 @@ def without_far_outliers(totals: np.ndarray, actual: float) -> np.ndarray:
 
 
 def month_chart(study: Assessment) -> go.Figure:
-    pnl = pd.Series(np.mean([track.daily_pnl for track in study.tracks], axis=0))
+    pnl = pd.Series(mean_daily_pnl(study.tracks))
     return pnl_bars(pnl.groupby(np.datetime_as_string(study.tracks[0].days, "M")).sum(), study.currency, xaxis_nticks=8)
 
 

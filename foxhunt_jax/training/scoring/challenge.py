@@ -77,7 +77,7 @@ def measure_frontier(problem: Problem, state: TrainState, market: MarketData, tr
 def make_stage(problem: Problem, state: TrainState, is_flat: bool, span: range) -> Stage:
     policy = make_policy(problem.config, problem.extensions, state, problem.params.rules)
     if is_flat:
-        policy = replace(policy, actor=policy.actor._replace(weights=policy.actor.weights.preferring_flat()))
+        policy = policy.preferring_flat()
     return Stage(policy, span)
 
 

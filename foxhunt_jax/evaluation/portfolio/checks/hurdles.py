@@ -25,7 +25,7 @@ from foxhunt_jax.evaluation.checks.spread import alternating_jump, shown_spread
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack
 from foxhunt_jax.evaluation.portfolio.checks.replays import replay_by_day
 from foxhunt_jax.evaluation.portfolio.trades import gap
-from foxhunt_jax.evaluation.record.track import mean_by_day
+from foxhunt_jax.evaluation.record.track import mean_by_day, mean_daily_pnl
 from foxhunt_jax.market.panel import UNITS, Panel
 
 
@@ -42,7 +42,7 @@ def portfolio_hurdles(
     panel: Panel, tracks: Sequence[PortfolioTrack], null: NullDistribution, config: Config
 ) -> Iterator[Hurdle]:
     """Only those that change the P&L. `panel` is the whole history."""
-    daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
+    daily_pnl = mean_daily_pnl(tracks)
     unpaid = _unpaid_half_spreads(tracks) if config.eval.spread_ticks == "auto" else np.zeros(1)
     if unpaid.any():
         extra = mean_by_day(tracks, lambda each: _by_day(each, each.book.panel.in_dollars(each.book.traded * unpaid)))

@@ -11,7 +11,7 @@ from foxhunt_jax.config import Config
 from foxhunt_jax.env.account.ledger import pnl_of_many
 from foxhunt_jax.evaluation.checks.stress import Stress
 from foxhunt_jax.evaluation.portfolio.account import PortfolioAccount, PortfolioTrack, dollars_by_day
-from foxhunt_jax.evaluation.record.track import mean_by_day
+from foxhunt_jax.evaluation.record.track import mean_by_day, mean_daily_pnl
 from foxhunt_jax.evaluation.statistics import ratio
 from foxhunt_jax.market.clock import latest_index
 from foxhunt_jax.market.panel import Panel
@@ -45,7 +45,7 @@ def portfolio_stress(tracks: Sequence[PortfolioTrack], config: Config) -> Stress
 
     contracts = np.mean([track.trades["contracts_traded"].sum() for track in tracks])
     costs = np.mean([track.trades[["commission_usd", "slippage_usd"]].to_numpy().sum() for track in tracks])
-    daily_pnl = np.mean([track.daily_pnl for track in tracks], axis=0)
+    daily_pnl = mean_daily_pnl(tracks)
     profit = daily_pnl.sum()
     figures = {
         "doubled_costs_pnl_usd": round(min(mean_by_day(tracks, with_doubled_costs).sum(), profit - costs), 4),
