@@ -5,6 +5,7 @@ from scipy.signal import lfilter
 from foxhunt_jax.features.scaling import Scaler, fit_scaler, standardize
 from foxhunt_jax.forecast.config import ForecastConfig
 from foxhunt_jax.forecast.fit import choose_forecast, fit_forecast
+from foxhunt_jax.forecast.moments import regressors
 from foxhunt_jax.forecast.protocol import Effect, Sample
 from foxhunt_jax.forecast.space import SearchSpace
 from foxhunt_jax.forecast.terms import Factor, decay_of, moving_averages, stack_terms, term_values
@@ -43,6 +44,15 @@ def test_a_moving_average_of_span_three_moves_half_way():
     averages = moving_averages(np.float32([0, 8]), np.float32([[4, 4], [0, 0]]), decay_of([1, 3]))
 
     assert averages.tolist() == [[4, 6], [0, 3]]
+
+
+def test_the_square_of_a_rare_events_average_is_never_a_subnormal_float():
+    rare = (Factor(0, low=3.5, is_step=True),)
+
+    averages = np.concatenate([z for _, z in regressors(X, [rare], spans=[1, 4, 32])])
+
+    assert averages.max() == 1
+    assert (averages**2).min() > np.finfo(np.float32).smallest_normal
 
 
 @pytest.mark.parametrize("noise", [NOISE, NOISE * np.exp(X[:, 0])], ids=["even", "clustered"])
