@@ -25,6 +25,10 @@ def make_checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
+def _create(place: tensorstore.KvStore, value: np.ndarray) -> tensorstore.Future:
+    return tensorstore.open(ZARR, kvstore=place, create=True, dtype=value.dtype, shape=value.shape)
+
+
 class _OwnArrayHandler(ocp.type_handlers.NumpyHandler):
     """Orbax's handler of NumPy arrays, with the same files, so that plain Orbax opens them. It differs in two ways.
 
@@ -34,12 +38,15 @@ class _OwnArrayHandler(ocp.type_handlers.NumpyHandler):
 
     async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[ParamInfo], args: Any = None) -> list[Any]:
         folder = f"{infos[0].parent_dir}/ocdbt.process_{jax.process_index()}/"
-        store = await tensorstore.KvStore.open({"driver": "ocdbt", "base": {"driver": "file", "path": folder}})
+        files = {"driver": "file", "path": folder, "file_io_sync": False}  # the caller syncs the whole checkpoint
+        store = await tensorstore.KvStore.open({"driver": "ocdbt", "base": files})
         async with tensorstore.Transaction(atomic=True) as transaction:
-            for value, info in zip(values, infos, strict=True):
-                place = store.with_transaction(transaction) / f"{info.name}/"
-                array = await tensorstore.open(ZARR, kvstore=place, create=True, dtype=value.dtype, shape=value.shape)
-                await array.write(value)
+            places = [store.with_transaction(transaction) / f"{info.name}/" for info in infos]
+            # All are begun before any is waited for, since a wait costs more than a small array does.
+            arrays = [_create(place, value) for place, value in zip(places, values, strict=True)]
+            writes = [array.result().write(value) for array, value in zip(arrays, values, strict=True)]
+            for write in writes:
+                write.result()
         return []  # nothing is left to wait for
 
     async def deserialize(self, infos: Sequence[ParamInfo], args: Any = None) -> list[np.ndarray]:
