@@ -21,7 +21,7 @@ Gradients = Callable[[ActorCritic, Array, Dropout | None], tuple[ActorCritic, An
 
 WIDEST_HEAD = 64
 MOST_OUTPUTS = 32
-MOST_TOWER_BYTES = 256  # in one row of its output
+MOST_TOWER_BYTES = 512  # in one row of its output
 
 WIDEST_TOWER = 32  # of those that run inside the kernel
 MOST_BLOCKS = 2

@@ -93,7 +93,7 @@ def test_the_kernel_gives_the_gradients_and_metrics_of_autodiff(backend, setting
 
 
 @on_a_gpu
-@pytest.mark.parametrize("width", [32, 128])
+@pytest.mark.parametrize("width", [32, 128, 256])
 def test_in_bfloat16_the_kernel_is_about_as_near_the_true_gradients_as_autodiff_and_repeats_every_bit(backend, width):
     agent, weights, batch = make_case(NetworkConfig(width=width, precision="bfloat16"), lanes=8, bars=256)
     with jax.default_matmul_precision("highest"):
