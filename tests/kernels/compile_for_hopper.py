@@ -7,8 +7,10 @@ import jax_triton
 import numpy as np
 
 import foxhunt_kernels as kernels
+from foxhunt_jax.agents.config import NetworkConfig
 from foxhunt_jax.env import policy
 from foxhunt_kernels.triton import loops as triton_loops
+from tests.agents.test_fused import by_kernel, make_case
 from tests.kernels.fleet import LANES, SCORES, ledger_step, make_fleet, random_head, steer_with_head
 
 BARS = 40
@@ -35,11 +37,15 @@ def jobs():
     yield "greedy", greedy, (fleet.ledgers, fleet.steps, fleet.rules, float32_head)
 
 
+def print_if_compiled(name, jitted, arguments):
+    if "triton_kernel_call" in jitted.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text():
+        print(name)
+
+
 if __name__ == "__main__":
     jax_triton.triton_call = functools.partial(jax_triton.triton_call, compute_capability=90)
     for name, loop, arguments in jobs():
         # Speculation doubles the time to compile, so only one job has it.
         triton_loops.MIN_SPECULATIVE_STEPS = 0 if name == "speculative_replay" else 2**30
-        traced = jax.jit(functools.partial(loop, backend="triton")).trace(*arguments)
-        if "triton_kernel_call" in traced.lower(lowering_platforms=("cuda",)).as_text():
-            print(name)
+        print_if_compiled(name, jax.jit(functools.partial(loop, backend="triton")), arguments)
+    print_if_compiled("gradients", by_kernel, make_case(NetworkConfig(), lanes=1, bars=8))

@@ -29,4 +29,4 @@ def test_the_triton_kernels_compile_for_hopper(pytestconfig):
 
     run = subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True)
 
-    assert run.stdout.split() == ["replay", "speculative_replay", "steer", "rollout", "greedy"], run.stderr
+    assert run.stdout.split() == ["replay", "speculative_replay", "steer", "rollout", "greedy", "gradients"], run.stderr
