@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from foxhunt_jax.training.walk_forward import train as train
     from foxhunt_jax.training.windows import folds as folds
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 # Each name is imported when it is first used, so that `foxhunt --help` does not wait for JAX.
 _LOCATIONS = {
