@@ -10,7 +10,7 @@ import foxhunt_kernels as kernels
 from foxhunt_jax.agents.config import NetworkConfig
 from foxhunt_jax.env import policy
 from foxhunt_kernels.triton import loops as triton_loops
-from tests.agents.test_fused import by_kernel, make_case
+from tests.agents.ppo_gradients import by_kernel, make_case
 from tests.kernels.fleet import LANES, SCORES, ledger_step, make_fleet, random_head, steer_with_head
 
 BARS = 40
