@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from foxhunt_jax.forecast.terms import Term, decay_of, moving_averages, stack_terms, term_values
+from foxhunt_jax.forecast.terms import TINY, Term, decay_of, moving_averages, stack_terms, term_values
 
 BLOCKS = 48
-# Added to every term. An average that decays to 0 passes through subnormal floats, which are slow on Intel's CPUs.
-NEGLIGIBLE = np.float32(1e-12)
 
 
 def blocks_of(bars: int) -> list[slice]:
@@ -23,6 +21,6 @@ def regressors(x: NDArray[np.float32], terms: Sequence[Term], spans: Sequence[in
     decays = np.tile(decay_of(spans), len(terms))
     averages = np.zeros((1, len(decays)), np.float32)
     for rows in blocks_of(len(x)):
-        values = (term_values(factors, x[rows]) + NEGLIGIBLE).repeat(len(spans), axis=1)
+        values = (term_values(factors, x[rows]) + TINY).repeat(len(spans), axis=1)
         averages = moving_averages(averages[-1], np.ascontiguousarray(values), decays)
         yield rows, averages

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foxhunt_jax.features.scaling import CLIP
-from foxhunt_jax.forecast.terms import BEYOND_ANY, Factor, Term, factor_values
+from foxhunt_jax.forecast.terms import BEYOND_ANY, TINY, Factor, Term, factor_values
 from foxhunt_kernels.numba_cache import compiled
 
 LANES = 64
@@ -21,7 +21,6 @@ BINS = int(2 * CLIP * STEPS_PER_UNIT) + 1
 LEAST_BARS = 30  # in a step's range
 ONE_SIDED_GUESSES = 40  # about how many independent tries the choice of a threshold is worth
 WINDOW_GUESSES = 100  # likewise of a window, for each time that it fits into the bars
-TINY = np.float32(1e-12)  # keeps a fading average out of the subnormal numbers, which are slow
 
 
 class Steps(NamedTuple):

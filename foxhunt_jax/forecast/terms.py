@@ -12,6 +12,7 @@ from foxhunt_kernels.numba_cache import compiled
 
 MOST_FACTORS = 3
 BEYOND_ANY = 2 * CLIP  # an end of a range that no standardised feature reaches
+TINY = np.float32(1e-12)  # keeps a fading average out of the subnormal numbers, which are slow
 
 
 class Factor(NamedTuple):
